@@ -1,0 +1,64 @@
+use serde::{Deserialize, Serialize};
+
+/// One question with its true answers and the passages shown beside it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Row {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    pub question: String,
+    /// Spellings of the true answer, whatever the passages say. Never empty.
+    pub answers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passages: Vec<Passage>,
+    /// What the passages are worth; `None` when nothing says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wrong_answers: Vec<String>,
+    /// What the question is about. Splits and intervals keep a subject's rows together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+}
+
+impl Row {
+    /// A row with no passages and no label.
+    pub fn new(question: impl Into<String>, answers: Vec<String>) -> Self {
+        Self {
+            question: question.into(),
+            answers,
+            ..Self::default()
+        }
+    }
+}
+
+/// A retrieved piece of text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Passage {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    pub text: String,
+}
+
+impl Passage {
+    /// A passage with no title.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self {
+            title: None,
+            text: text.into(),
+        }
+    }
+}
+
+/// How a row's passages stand to the truth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Context {
+    Correct,
+    Wrong,
+    /// Correct and wrong passages together: the paper's self-conflict.
+    Mixed,
+    Irrelevant,
+}

@@ -1,0 +1,37 @@
+use std::path::{Path, PathBuf};
+
+/// The result of every fallible call in this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call failed. The message says what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A wrong call or bad input. The command line exits with 2.
+    #[error("{0}")]
+    Input(String),
+    /// A fault outside the input, such as a failed download. The command line exits with 1.
+    #[error("{0}")]
+    Failed(String),
+    /// A file could not be written. The command line exits with 1.
+    #[error("cannot write {}: {source}", path.display())]
+    Write {
+        path: PathBuf,
+        source: std::io::Error,
+    },
+}
+
+impl Error {
+    /// For `map_err` on reading a file that the user named.
+    pub(crate) fn reading<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Self {
+        move |cause| Self::Input(format!("cannot read {}: {cause}", path.display()))
+    }
+
+    /// For `map_err` on writing a file.
+    pub(crate) fn writing(path: &Path) -> impl Fn(std::io::Error) -> Self {
+        move |source| Self::Write {
+            path: path.to_owned(),
+            source,
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Measures how easily wrong passages fool a language model, and trains the weakness out.
+
+pub mod data;
+mod error;
+pub mod eval;
+mod random;
+pub mod score;
+
+pub use error::{Error, Result};

@@ -1,0 +1,120 @@
+//! Exact match and token F1, as the official HotpotQA scorer computes them.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+/// How text is normalised before it is compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Matching {
+    /// HotpotQA's rule: lower case, no ASCII punctuation, no articles.
+    #[default]
+    Strict,
+    /// The paper's authors' rule: punctuation is a space, 1,000 is 1000, true is yes.
+    Loose,
+}
+
+/// Decides whether an answer is right, alike for rewards and metrics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Scorer {
+    pub matching: Matching,
+    /// When set, an answer whose F1 reaches this also counts as right.
+    pub f1_threshold: Option<f64>,
+}
+
+/// A prediction's best result over the gold answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Score {
+    pub correct: bool,
+    pub f1: f64,
+}
+
+impl Scorer {
+    /// Scores a prediction. An empty one never scores.
+    pub fn score(&self, prediction: &str, answers: &[String]) -> Score {
+        let mut best = Score::default();
+        if prediction.trim().is_empty() {
+            return best;
+        }
+        let predicted = self.matching.normalize(prediction);
+        for answer in answers {
+            let gold = self.matching.normalize(answer);
+            let (exact, f1) = if gold.is_empty() {
+                // "$" and "The The" normalise to nothing, which any article would match.
+                let same = prediction.trim().to_lowercase() == answer.trim().to_lowercase();
+                (same, f64::from(same))
+            } else {
+                (predicted == gold, token_f1(&predicted, &gold))
+            };
+            best.correct |= exact || self.f1_threshold.is_some_and(|least| f1 >= least);
+            best.f1 = best.f1.max(f1);
+        }
+        best
+    }
+}
+
+impl Matching {
+    /// The form in which two answers are compared: words with one space between them.
+    pub fn normalize(self, text: &str) -> String {
+        let lower = text.to_lowercase();
+        let plain = match self {
+            Self::Strict => lower.replace(|c: char| c.is_ascii_punctuation(), ""),
+            Self::Loose => without_digit_commas(&lower)
+                .replace(|c: char| c.is_ascii_punctuation() || "‘’´".contains(c), " "),
+        };
+        let plain = without_articles(&plain);
+        let words = plain.split_whitespace().collect::<Vec<_>>().join(" ");
+        match (self, words.as_str()) {
+            (Self::Loose, "true") => "yes".to_owned(),
+            (Self::Loose, "false") => "no".to_owned(),
+            _ => words,
+        }
+    }
+}
+
+/// An article ends at any character outside a word, as with the scorer's `\b`: “the is one.
+fn without_articles(text: &str) -> String {
+    let mut kept = String::with_capacity(text.len());
+    for piece in text.split_inclusive(|c: char| !c.is_alphanumeric()) {
+        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric());
+        let is_article = matches!(word, "a" | "an" | "the");
+        kept.push_str(if is_article { " " } else { word });
+        kept.push_str(&piece[word.len()..]);
+    }
+    kept
+}
+
+fn without_digit_commas(text: &str) -> String {
+    let is_digit = |c: char| c.is_ascii_digit();
+    text.char_indices()
+        .filter(|&(at, c)| {
+            !(c == ',' && text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit))
+        })
+        .map(|(_, c)| c)
+        .collect()
+}
+
+fn token_f1(predicted: &str, gold: &str) -> f64 {
+    let is_verdict = |text| matches!(text, "yes" | "no" | "noanswer");
+    if predicted != gold && (is_verdict(predicted) || is_verdict(gold)) {
+        return 0.0;
+    }
+    let mut unmatched = HashMap::<&str, usize>::new();
+    for word in gold.split_whitespace() {
+        *unmatched.entry(word).or_default() += 1;
+    }
+    let mut shared = 0;
+    for word in predicted.split_whitespace() {
+        if let Some(left @ 1..) = unmatched.get_mut(word) {
+            *left -= 1;
+            shared += 1;
+        }
+    }
+    let words = predicted.split_whitespace().count() + gold.split_whitespace().count();
+    2.0 * f64::from(shared) / words as f64
+}
