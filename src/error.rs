@@ -15,10 +15,7 @@ pub enum Error {
     Failed(String),
     /// A file could not be written. The command line exits with 1.
     #[error("cannot write {}: {source}", path.display())]
-    Write {
-        path: PathBuf,
-        source: std::io::Error,
-    },
+    Write { path: PathBuf, source: std::io::Error },
 }
 
 impl Error {
@@ -29,9 +26,6 @@ impl Error {
 
     /// For `map_err` on writing a file.
     pub(crate) fn writing(path: &Path) -> impl Fn(std::io::Error) -> Self {
-        move |source| Self::Write {
-            path: path.to_owned(),
-            source,
-        }
+        move |source| Self::Write { path: path.to_owned(), source }
     }
 }

@@ -24,11 +24,7 @@ pub struct Row {
 impl Row {
     /// A row with no passages and no label.
     pub fn new(question: impl Into<String>, answers: Vec<String>) -> Self {
-        Self {
-            question: question.into(),
-            answers,
-            ..Self::default()
-        }
+        Self { question: question.into(), answers, ..Self::default() }
     }
 }
 
@@ -44,10 +40,7 @@ pub struct Passage {
 impl Passage {
     /// A passage with no title.
     pub fn new(text: impl Into<String>) -> Self {
-        Self {
-            title: None,
-            text: text.into(),
-        }
+        Self { title: None, text: text.into() }
     }
 }
 

@@ -1,1 +1,32 @@
-//! A decoder that samples, scores and learns over a prefix tree of tokens.
+//! A Llama, Qwen2 and Qwen3 decoder that samples, scores and learns over a prefix tree of tokens.
+//!
+//! The engine knows nothing of questions or rewards: [`Model::learn`] hands out the
+//! log-probabilities of answer tokens and takes back a gradient for each.
+
+mod backend;
+mod budget;
+mod config;
+mod decoder;
+mod error;
+mod layout;
+mod model;
+mod optimizer;
+mod options;
+mod pass;
+mod rope;
+mod runtime;
+mod sampler;
+mod tensor_files;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use backend::KernelTime;
+pub use config::Config;
+pub use error::{Error, Result};
+pub use model::{Model, Policy, TokenGradients};
+pub use optimizer::{AdamW, Update};
+pub use options::{Options, Tuning};
+pub use sampler::{Completion, Request, Sampling};
+pub use tensor_files::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE, shard_names};
+pub use tree::Sequence;

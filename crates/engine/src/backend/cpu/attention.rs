@@ -1,0 +1,282 @@
+//! Attention over a tree, a tile of rows and a key-value head at a time, in memory linear in the keys.
+//!
+//! Scores are held as `[key, query]`, so the softmax runs down the keys with a query in each lane.
+//! Hidden keys add an exact zero, so a row's result does not depend on the rows beside it.
+
+use rayon::prelude::*;
+use rten_simd::ops::{BitOps, FloatOps, NumOps};
+use rten_simd::{Isa, SimdUnaryOp};
+use rten_vecmath::Exp;
+
+use super::attention_plan::{Plan, Tile};
+use super::memory::{Shared, Sink, Source, with_scratch};
+use super::microkernel::{Left, Right, Size, multiply_into};
+use super::vectors::{MAX_LANES, Vectors, add_to, lanes, vectorized};
+use crate::backend::Heads;
+
+/// Tiles share keys, so their gradients are summed in this many parts: a fixed number, which
+/// keeps the sum's order the same on any number of threads.
+const GRADIENT_PARTS: usize = 4;
+
+pub(super) fn forward(
+    vectors: Vectors,
+    plan: &Plan,
+    queries: Source,
+    keys_values: Source,
+    y: Sink,
+) {
+    let (stride, y) = (y.stride, y.share());
+    let heads = plan.heads.key_value;
+    (0..plan.tiles.len() * heads).into_par_iter().for_each(|task| {
+        let block = Block::new(vectors, plan.heads, &plan.tiles[task / heads], task % heads);
+        let (per_key, per_query, scores) = block.lengths();
+        with_scratch(2 * per_key + 2 * per_query + scores, |mut scratch| {
+            let mut take = |len| scratch.split_off_mut(..len).expect("sized above");
+            let (keys, values, probs) = (take(per_key), take(per_key), take(scores));
+            let (rows, transposed) = (take(per_query), take(per_query));
+            block.gather_keys(keys_values, keys, values);
+            block.gather_queries(queries, rows, transposed);
+            block.probabilities(keys, transposed, probs);
+            block.sum_over_keys(probs, values, 1.0, rows);
+            block.write_queries(rows, &y, stride);
+        });
+    });
+}
+
+pub(super) fn backward(
+    vectors: Vectors,
+    plan: &Plan,
+    (dy, queries, keys_values): (Source, Source, Source),
+    d_queries: Sink,
+    d_keys_values: Sink,
+) {
+    let (stride, d_queries) = (d_queries.stride, d_queries.share());
+    let Heads { key_value, size, .. } = plan.heads;
+    let part_len = keys_values.rows * 2 * size;
+    with_scratch(key_value * GRADIENT_PARTS * part_len, |parts| {
+        parts.par_chunks_mut(part_len).enumerate().for_each(|(task, part)| {
+            part.fill(0.0);
+            for tile in plan.tiles.iter().skip(task % GRADIENT_PARTS).step_by(GRADIENT_PARTS) {
+                let block = Block::new(vectors, plan.heads, tile, task / GRADIENT_PARTS);
+                block.backward((dy, queries, keys_values), (&d_queries, stride), part);
+            }
+        });
+        d_keys_values.for_each_row(|key, row| {
+            row.fill(0.0);
+            let (d_keys, d_values) = row.split_at_mut(key_value * size);
+            for (task, part) in parts.chunks(part_len).enumerate() {
+                let (d_key, d_value) = part[key * 2 * size..][..2 * size].split_at(size);
+                let head = task / GRADIENT_PARTS * size;
+                add_to(&mut d_keys[head..], d_key);
+                add_to(&mut d_values[head..], d_value);
+            }
+        });
+    });
+}
+
+/// One tile under one key-value head.
+struct Block<'a> {
+    vectors: Vectors,
+    heads: Heads,
+    tile: &'a Tile,
+    head: usize,
+    queries: usize,
+    /// The number of queries and the size of a head, padded to whole vectors.
+    query_stride: usize,
+    head_stride: usize,
+}
+
+impl<'a> Block<'a> {
+    fn new(vectors: Vectors, heads: Heads, tile: &'a Tile, head: usize) -> Self {
+        let queries = tile.rows.len() * heads.group();
+        Self {
+            vectors,
+            heads,
+            tile,
+            head,
+            queries,
+            query_stride: queries.next_multiple_of(vectors.lanes()),
+            head_stride: heads.size.next_multiple_of(MAX_LANES),
+        }
+    }
+
+    /// The lengths of buffers shaped `[key, head]`, `[query, head]` and `[key, query]`.
+    fn lengths(&self) -> (usize, usize, usize) {
+        let keys = self.tile.key_count;
+        let per_query = self.query_stride * self.head_stride;
+        (keys * self.head_stride, per_query, keys * self.query_stride)
+    }
+
+    fn scale(&self) -> f32 {
+        (self.heads.size as f32).sqrt().recip()
+    }
+
+    /// The row and the first column of a query.
+    fn locate(&self, query: usize) -> (usize, usize) {
+        let group = self.heads.group();
+        let head = self.head * group + query % group;
+        (self.tile.rows.start + query / group, head * self.heads.size)
+    }
+
+    fn gather_keys(&self, keys_values: Source, keys: &mut [f32], values: &mut [f32]) {
+        let size = self.heads.size;
+        let targets = keys.chunks_mut(self.head_stride).zip(values.chunks_mut(self.head_stride));
+        for (key, (key_row, value_row)) in self.tile.keys().zip(targets) {
+            let row = &keys_values.row(key)[self.head * size..];
+            key_row[..size].copy_from_slice(&row[..size]);
+            value_row[..size].copy_from_slice(&row[self.heads.key_width()..][..size]);
+        }
+    }
+
+    /// Fills both `[query, head]` and `[head, query]`.
+    fn gather_queries(&self, x: Source, rows: &mut [f32], transposed: &mut [f32]) {
+        transposed.fill(0.0);
+        for query in 0..self.queries {
+            let (row, col) = self.locate(query);
+            let head = &x.row(row)[col..col + self.heads.size];
+            rows[query * self.head_stride..][..head.len()].copy_from_slice(head);
+            for (column, &value) in transposed.chunks_mut(self.query_stride).zip(head) {
+                column[query] = value;
+            }
+        }
+    }
+
+    fn write_queries(&self, rows: &[f32], y: &Shared, stride: usize) {
+        for query in 0..self.queries {
+            let (row, col) = self.locate(query);
+            let head = &rows[query * self.head_stride..][..self.heads.size];
+            let start = row * stride + col;
+            let to = y.pointer(start..start + head.len());
+            // SAFETY: `pointer` checked the span, and each query belongs to one block.
+            unsafe { to.copy_from_nonoverlapping(head.as_ptr(), head.len()) }
+        }
+    }
+
+    /// `[key, head] × [head, query]`
+    fn pair_up(&self, per_key: &[f32], transposed: &[f32], scale: f32, y: &mut [f32]) {
+        let size =
+            Size { rows: self.tile.key_count, cols: self.query_stride, depth: self.heads.size };
+        let left = Left::rows(per_key, self.head_stride);
+        let right = Right::rows(self.vectors, transposed, self.query_stride);
+        multiply_into(self.vectors, size, (left, right), scale, (y, self.query_stride));
+    }
+
+    /// `[key, query]ᵀ × [key, head]`
+    fn sum_over_keys(&self, scores: &[f32], per_key: &[f32], scale: f32, y: &mut [f32]) {
+        let left = Left::transposed(scores, self.query_stride);
+        self.combine_heads(left, (self.queries, self.tile.key_count), per_key, scale, y);
+    }
+
+    /// `[key, query] × [query, head]`
+    fn sum_over_queries(&self, scores: &[f32], per_query: &[f32], scale: f32, y: &mut [f32]) {
+        let left = Left::rows(scores, self.query_stride);
+        self.combine_heads(left, (self.tile.key_count, self.queries), per_query, scale, y);
+    }
+
+    fn combine_heads(
+        &self,
+        weights: Left,
+        (rows, depth): (usize, usize),
+        heads: &[f32],
+        scale: f32,
+        y: &mut [f32],
+    ) {
+        let size = Size { rows, cols: self.heads.size, depth };
+        let right = Right::rows(self.vectors, heads, self.head_stride);
+        multiply_into(self.vectors, size, (weights, right), scale, (y, self.head_stride));
+    }
+
+    fn probabilities(&self, keys: &[f32], transposed_queries: &[f32], probs: &mut [f32]) {
+        self.pair_up(keys, transposed_queries, self.scale(), probs);
+        vectorized!(self.vectors, |isa| self.masked_softmax(isa, probs));
+    }
+
+    #[inline(always)]
+    fn masked_softmax<I: Isa>(&self, isa: I, scores: &mut [f32]) {
+        let (ops, bits) = (isa.f32(), isa.i32());
+        for first in (0..self.query_stride).step_by(lanes::<I>()) {
+            // Spare lanes follow the last row, which keeps them finite.
+            let row_bits: [i32; MAX_LANES] = std::array::from_fn(|lane| {
+                1 << ((first + lane).min(self.queries - 1) / self.heads.group())
+            });
+            let row_bits = bits.load(&row_bits);
+            let hidden = ops.splat(f32::NEG_INFINITY);
+            let mut max = hidden;
+            let mut keys = scores[first..].chunks_mut(self.query_stride);
+            for (len, seen_by) in self.tile.masks() {
+                let seen_by = bits.and(bits.splat(seen_by.cast_signed()), row_bits);
+                let is_hidden = bits.eq(seen_by, bits.zero());
+                for key in keys.by_ref().take(len) {
+                    let score = ops.select(hidden, ops.load(key), is_hidden);
+                    ops.store(score, key);
+                    max = ops.max(max, score);
+                }
+            }
+            let mut sum = ops.zero();
+            for key in scores[first..].chunks_mut(self.query_stride) {
+                let weight = Exp::apply(isa, ops.sub(ops.load(key), max));
+                ops.store(weight, key);
+                sum = ops.add(sum, weight);
+            }
+            let share = ops.div(ops.one(), sum);
+            for key in scores[first..].chunks_mut(self.query_stride) {
+                ops.store(ops.mul(ops.load(key), share), key);
+            }
+        }
+    }
+
+    /// Turns the gradient of the probabilities into that of the scores.
+    #[inline(always)]
+    fn softmax_backward<I: Isa>(&self, isa: I, probs: &[f32], gradient: &mut [f32]) {
+        let (ops, stride) = (isa.f32(), self.query_stride);
+        for first in (0..stride).step_by(lanes::<I>()) {
+            let mut mean = ops.zero();
+            for (p, d) in probs[first..].chunks(stride).zip(gradient[first..].chunks(stride)) {
+                mean = ops.mul_add(ops.load(p), ops.load(d), mean);
+            }
+            for (p, d) in probs[first..].chunks(stride).zip(gradient[first..].chunks_mut(stride)) {
+                ops.store(ops.mul(ops.load(p), ops.sub(ops.load(d), mean)), d);
+            }
+        }
+    }
+
+    /// Recomputes the probabilities, and adds to `part`'s rows of `[d_key | d_value]`.
+    fn backward(
+        &self,
+        (dy, queries, keys_values): (Source, Source, Source),
+        (d_queries, stride): (&Shared, usize),
+        part: &mut [f32],
+    ) {
+        let (per_key, per_query, scores) = self.lengths();
+        with_scratch(2 * per_key + 3 * per_query + 2 * scores, |mut scratch| {
+            let mut take = |len| scratch.split_off_mut(..len).expect("sized above");
+            let (keys, values) = (take(per_key), take(per_key));
+            let (probs, d_scores) = (take(scores), take(scores));
+            let (query_rows, dy_rows) = (take(per_query), take(per_query));
+            let transposed = take(per_query);
+
+            self.gather_keys(keys_values, keys, values);
+            self.gather_queries(queries, query_rows, transposed);
+            self.probabilities(keys, transposed, probs);
+            self.gather_queries(dy, dy_rows, transposed);
+            self.pair_up(values, transposed, 1.0, d_scores);
+            vectorized!(self.vectors, |isa| self.softmax_backward(isa, probs, d_scores));
+
+            let d_query_rows = transposed;
+            self.sum_over_keys(d_scores, keys, self.scale(), d_query_rows);
+            self.write_queries(d_query_rows, d_queries, stride);
+
+            let (d_keys, d_values) = (keys, values);
+            self.sum_over_queries(d_scores, query_rows, self.scale(), d_keys);
+            self.sum_over_queries(probs, dy_rows, 1.0, d_values);
+            let size = self.heads.size;
+            let rows = d_keys.chunks(self.head_stride).zip(d_values.chunks(self.head_stride));
+            vectorized!(self.vectors, |_isa| {
+                for (key, (d_key, d_value)) in self.tile.keys().zip(rows) {
+                    add_to(&mut part[key * 2 * size..][..size], d_key);
+                    add_to(&mut part[(key * 2 + 1) * size..][..size], d_value);
+                }
+            });
+        });
+    }
+}

@@ -1,0 +1,166 @@
+//! Matrix products, cut into strips for the threads and blocks for the caches.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::memory::{Shared, Sink, Source, with_scratch};
+use super::microkernel::{Destination, Left, Right, Size, TILE_ROWS, multiply};
+use super::packed::Packed;
+use super::vectors::Vectors;
+use crate::backend::Write;
+
+/// Columns a task works on at once: a whole number of panels on every instruction set.
+const STRIP: usize = 64;
+/// A strip this deep (256 KiB in f32) stays in the second-level cache while rows pass over it.
+const BLOCK_DEPTH: usize = 1024;
+/// A transposed left operand touches a cache line per step of depth, so its blocks are shallow.
+const TRANSPOSED_BLOCK_DEPTH: usize = 128;
+/// About 5 µs of work: less is not worth handing to another thread.
+const MIN_MULTIPLIES_PER_TASK: usize = 1 << 17;
+/// More than one, so that a thread that was held up does not hold up the rest.
+const TASKS_PER_THREAD: usize = 2;
+
+/// `y = scale · x wᵀ`
+pub(super) fn linear(vectors: Vectors, x: Source, w: &Packed, scale: f32, write: Write, y: Sink) {
+    assert_eq!((x.rows, x.cols, y.cols), (y.rows, w.inputs, w.outputs));
+    let left = Left::rows(x.numbers(), x.stride);
+    Product::new(vectors, left, Columns::Outputs(w), w.inputs, y).run(scale, write);
+}
+
+/// `dx = scale · dy w`
+pub(super) fn linear_backward(
+    vectors: Vectors,
+    dy: Source,
+    w: &Packed,
+    scale: f32,
+    write: Write,
+    dx: Sink,
+) {
+    assert_eq!((dy.rows, dy.cols, dx.cols), (dx.rows, w.outputs, w.inputs));
+    let left = Left::rows(dy.numbers(), dy.stride);
+    Product::new(vectors, left, Columns::Inputs(w), w.outputs, dx).run(scale, write);
+}
+
+/// `dw += scale · dyᵀ x`
+pub(super) fn linear_gradient(vectors: Vectors, dy: Source, x: Source, scale: f32, dw: Sink) {
+    assert_eq!((dy.rows, dy.cols, x.cols), (x.rows, dw.rows, dw.cols));
+    // An adapter's narrow side would leave the vectors part empty, so compute the transpose.
+    let flipped = x.cols < STRIP.min(dy.cols);
+    let (left, right) = if flipped { (x, dy) } else { (dy, x) };
+    let left = Left::transposed(left.numbers(), left.stride);
+    let mut product = Product::new(vectors, left, Columns::Plain(right), x.rows, dw);
+    if flipped {
+        std::mem::swap(&mut product.size.rows, &mut product.size.cols);
+        std::mem::swap(&mut product.row_step, &mut product.col_step);
+    }
+    product.run(scale, Write::Add);
+}
+
+/// The right operand, named by what its columns are.
+#[derive(Clone, Copy)]
+enum Columns<'a> {
+    /// Read in place.
+    Outputs(&'a Packed),
+    /// Transposed a block at a time, which spares a second copy of every weight.
+    Inputs(&'a Packed),
+    Plain(Source<'a>),
+}
+
+struct Product<'a> {
+    vectors: Vectors,
+    size: Size,
+    left: Left<'a>,
+    right: Columns<'a>,
+    output: Shared<'a>,
+    row_step: usize,
+    col_step: usize,
+}
+
+impl<'a> Product<'a> {
+    fn new(
+        vectors: Vectors,
+        left: Left<'a>,
+        right: Columns<'a>,
+        depth: usize,
+        y: Sink<'a>,
+    ) -> Self {
+        let (rows, cols) = (y.rows, y.cols);
+        Self {
+            vectors,
+            size: Size { rows, cols, depth },
+            left,
+            right,
+            row_step: y.stride,
+            col_step: 1,
+            output: y.share(),
+        }
+    }
+
+    /// Gives each task an equal run of tiles, counted down one strip after another.
+    fn run(&self, scale: f32, write: Write) {
+        let Size { rows, cols, depth } = self.size;
+        let strip_tiles = rows.div_ceil(TILE_ROWS);
+        let tiles = strip_tiles * cols.div_ceil(STRIP);
+        let tasks = (rayon::current_num_threads() * TASKS_PER_THREAD)
+            .min((rows * cols * depth).div_ceil(MIN_MULTIPLIES_PER_TASK))
+            .min(tiles);
+        (0..tasks).into_par_iter().for_each(|task| {
+            let (mut tile, end) = (tiles * task / tasks, tiles * (task + 1) / tasks);
+            while tile < end {
+                let (strip, first) = (tile / strip_tiles, tile % strip_tiles);
+                let count = (strip_tiles - first).min(end - tile);
+                let rows = first * TILE_ROWS..rows.min((first + count) * TILE_ROWS);
+                let cols = strip * STRIP..cols.min((strip + 1) * STRIP);
+                self.strip(rows, cols, scale, write);
+                tile += count;
+            }
+        });
+    }
+
+    fn strip(&self, rows: Range<usize>, cols: Range<usize>, scale: f32, write: Write) {
+        let at = |row, col| row * self.row_step + col * self.col_step;
+        let span = at(rows.start, cols.start)..at(rows.end - 1, cols.end - 1) + 1;
+        let blocks = self.size.depth.div_ceil(match self.right {
+            Columns::Plain(_) => TRANSPOSED_BLOCK_DEPTH,
+            _ => BLOCK_DEPTH,
+        });
+        for block in 0..blocks {
+            let part = |len: usize| len * block / blocks..len * (block + 1) / blocks;
+            let depth = part(self.size.depth);
+            let size = Size { rows: rows.len(), cols: cols.len(), depth: depth.len() };
+            let to = Destination {
+                start: self.output.pointer(span.clone()),
+                row_step: self.row_step,
+                col_step: self.col_step,
+                scale,
+                write: if block == 0 { write } else { Write::Add },
+            };
+            let left = self.left.skip(rows.start, depth.start);
+            let multiply_by = |right: Right, upcoming: &[u32]| {
+                // SAFETY: `pointer` checked the span, and `run` gives each tile to one task.
+                unsafe { multiply(self.vectors, size, left, right, to, upcoming) }
+            };
+            let multiply_by_copy = |read_row: &dyn Fn(usize, &mut [f32])| {
+                let stride = cols.len().next_multiple_of(self.vectors.lanes());
+                with_scratch(depth.len() * stride, |copy| {
+                    for (k, row) in depth.clone().zip(copy.chunks_mut(stride)) {
+                        read_row(k, &mut row[..cols.len()]);
+                    }
+                    multiply_by(Right::rows(self.vectors, copy, stride), &[]);
+                });
+            };
+            match self.right {
+                Columns::Outputs(w) => {
+                    let next_strip = w.memory(cols.end..cols.end + STRIP);
+                    let upcoming = &next_strip[part(next_strip.len())];
+                    multiply_by(w.operand(cols.start, depth.start), upcoming);
+                }
+                Columns::Inputs(w) => multiply_by_copy(&|k, row| w.read_row(k, cols.start, row)),
+                Columns::Plain(x) => {
+                    multiply_by_copy(&|k, row| row.copy_from_slice(&x.row(k)[cols.clone()]));
+                }
+            }
+        }
+    }
+}

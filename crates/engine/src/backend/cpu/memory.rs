@@ -1,0 +1,121 @@
+//! Host buffers, and the ways that threads share them.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+
+use rayon::prelude::*;
+
+use crate::backend::View;
+use crate::{Error, Result};
+
+const CACHE_LINE: usize = 64;
+
+/// A task smaller than this many numbers costs more to hand over than to do.
+const MIN_NUMBERS_PER_TASK: usize = 8192;
+
+/// Zeroed numbers that start on a cache line, so that no vector load straddles two.
+/// The system backs a page with memory only once it is written.
+pub(crate) struct Aligned<T> {
+    storage: Vec<T>,
+    used: Range<usize>,
+}
+
+impl<T: bytemuck::Pod> Aligned<T> {
+    pub fn zeros(len: usize) -> Result<Self> {
+        let padded = len.saturating_add(CACHE_LINE / size_of::<T>());
+        let storage: Vec<T> = bytemuck::try_zeroed_vec(padded).map_err(|()| {
+            let mib = padded.saturating_mul(size_of::<T>()) >> 20;
+            Error::Memory(format!("the system refused {mib} MiB of memory"))
+        })?;
+        let start = storage.as_ptr().align_offset(CACHE_LINE);
+        let used = start..start + len;
+        Ok(Self { storage, used })
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.storage[self.used.clone()]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.storage[self.used.clone()]
+    }
+}
+
+pub(super) type Source<'a> = View<&'a Aligned<f32>>;
+pub(super) type Sink<'a> = View<&'a mut Aligned<f32>>;
+
+impl<'a> Source<'a> {
+    pub(super) fn row(&self, row: usize) -> &'a [f32] {
+        &self.buffer[self.row_span(row)]
+    }
+
+    pub(super) fn numbers(&self) -> &'a [f32] {
+        &self.buffer[self.span()]
+    }
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        let span = self.row_span(row);
+        &mut self.buffer[span]
+    }
+
+    /// Calls `work` with each row and its index, on all threads.
+    pub(super) fn for_each_row(self, work: impl Fn(usize, &mut [f32]) + Sync) {
+        let (span, cols) = (self.span(), self.cols);
+        if cols == 0 {
+            return;
+        }
+        self.buffer[span]
+            .par_chunks_mut(self.stride)
+            .with_min_len(MIN_NUMBERS_PER_TASK.div_ceil(cols))
+            .enumerate()
+            .for_each(|(index, row)| work(index, &mut row[..cols]));
+    }
+
+    pub(super) fn share(self) -> Shared<'a> {
+        let span = self.span();
+        let numbers = &mut self.buffer[span];
+        Shared { start: numbers.as_mut_ptr(), len: numbers.len(), borrow: PhantomData }
+    }
+}
+
+/// An output whose parts interleave in memory and are written by different threads.
+pub(super) struct Shared<'a> {
+    start: *mut f32,
+    len: usize,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+// SAFETY: the type only hands out raw pointers; their users keep to separate parts.
+unsafe impl Sync for Shared<'_> {}
+
+impl Shared<'_> {
+    /// A pointer to the start of `span`, which is checked to lie within the output.
+    pub fn pointer(&self, span: Range<usize>) -> *mut f32 {
+        assert!(span.end <= self.len);
+        self.start.wrapping_add(span.start)
+    }
+}
+
+/// Lends `len` aligned numbers of this thread's scratch memory, holding stale values.
+pub(super) fn with_scratch<R>(len: usize, work: impl FnOnce(&mut [f32]) -> R) -> R {
+    // A stack, because loans nest.
+    thread_local!(static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) });
+    let mut scratch = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+    let padded = len + CACHE_LINE / size_of::<f32>();
+    if scratch.len() < padded {
+        scratch.resize(padded, 0.0);
+    }
+    let start = scratch.as_ptr().align_offset(CACHE_LINE);
+    let result = work(&mut scratch[start..start + len]);
+    SPARE.with_borrow_mut(|spare| spare.push(scratch));
+    result
+}

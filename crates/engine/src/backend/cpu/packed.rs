@@ -1,0 +1,125 @@
+//! A weight matrix laid out for the microkernel. bf16 weights stay bf16, which is lossless and
+//! halves both the memory and the traffic of decoding.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::memory::Aligned;
+use super::microkernel::{Right, panel_width};
+use super::vectors::Vectors;
+use crate::Result;
+
+/// `[panel][input][output within the panel]`. The outputs past the last are zero.
+pub(crate) struct Packed {
+    words: Aligned<u32>,
+    paired: bool,
+    lanes: usize,
+    panel_outputs: usize,
+    pub outputs: usize,
+    pub inputs: usize,
+}
+
+impl Packed {
+    pub fn from_f32(vectors: Vectors, values: &[f32], inputs: usize) -> Result<Self> {
+        let mut packed = Self::zeros(vectors, false, values.len() / inputs, inputs)?;
+        packed.fill(values, |value, _| value.to_bits());
+        Ok(packed)
+    }
+
+    pub fn from_bf16(vectors: Vectors, values: &[u16], inputs: usize) -> Result<Self> {
+        let mut packed = Self::zeros(vectors, true, values.len() / inputs, inputs)?;
+        packed.fill(values, |bits, shift| (u32::from(bits) << 16) >> shift);
+        Ok(packed)
+    }
+
+    fn zeros(vectors: Vectors, paired: bool, outputs: usize, inputs: usize) -> Result<Self> {
+        let lanes = vectors.lanes();
+        // An adapter's few outputs do not need a whole panel.
+        let panel_outputs = match paired {
+            true => panel_width(lanes),
+            false => panel_width(lanes).min(outputs.next_multiple_of(lanes)),
+        };
+        let numbers = outputs.next_multiple_of(panel_outputs) * inputs;
+        Ok(Self {
+            words: Aligned::zeros(if paired { numbers / 2 } else { numbers })?,
+            paired,
+            lanes,
+            panel_outputs,
+            outputs,
+            inputs,
+        })
+    }
+
+    fn fill<T: Copy + Sync>(&mut self, values: &[T], bits: impl Fn(T, u32) -> u32 + Sync) {
+        let (inputs, row_words, panel_words) = (self.inputs, self.row_words(), self.panel_words());
+        let places: Vec<_> = (0..self.panel_outputs).map(|at| self.place(at)).collect();
+        let panels = self.words.par_chunks_mut(panel_words);
+        let sources = values.par_chunks(self.panel_outputs * inputs);
+        panels.zip(sources).for_each(|(panel, source)| {
+            for (input, words) in panel.chunks_mut(row_words).enumerate() {
+                for (row, place) in source.chunks(inputs).zip(&places) {
+                    words[place.word] |= bits(row[input], place.shift);
+                }
+            }
+        });
+    }
+
+    fn row_words(&self) -> usize {
+        self.panel_outputs >> usize::from(self.paired)
+    }
+
+    fn panel_words(&self) -> usize {
+        self.row_words() * self.inputs
+    }
+
+    fn place(&self, output: usize) -> Place {
+        let within = output % self.panel_outputs;
+        let (vector, lane) = (within / self.lanes, within % self.lanes);
+        let panel_start = output / self.panel_outputs * self.panel_words();
+        match self.paired {
+            true => Place {
+                word: panel_start + vector / 2 * self.lanes + lane,
+                shift: if vector % 2 == 0 { 16 } else { 0 },
+                mask: !0xffff,
+            },
+            false => Place { word: panel_start + within, shift: 0, mask: !0 },
+        }
+    }
+
+    /// Writes one output's weights, from `first_input` on, until `y` is full.
+    #[inline(always)]
+    pub fn read_row(&self, output: usize, first_input: usize, y: &mut [f32]) {
+        let (place, step) = (self.place(output), self.row_words());
+        let words = &self.words[place.word + first_input * step..];
+        for (y, row) in y.iter_mut().zip(words.chunks(step)) {
+            *y = f32::from_bits((row[0] << place.shift) & place.mask);
+        }
+    }
+
+    /// The operand that starts at an output on a panel's edge, and at an input.
+    pub(super) fn operand(&self, output: usize, input: usize) -> Right<'_> {
+        Right {
+            words: &self.words[self.place(output).word + input * self.row_words()..],
+            paired: self.paired,
+            panel_step: self.panel_words(),
+            depth_step: self.row_words(),
+        }
+    }
+
+    /// The memory that holds these outputs, as far as they exist.
+    pub fn memory(&self, outputs: Range<usize>) -> &[u32] {
+        let edge = |output: usize| {
+            let word = output.div_ceil(self.panel_outputs) * self.panel_words();
+            word.min(self.words.len())
+        };
+        &self.words[edge(outputs.start)..edge(outputs.end)]
+    }
+}
+
+/// An output's first weight is `(words[word] << shift) & mask`.
+struct Place {
+    word: usize,
+    shift: u32,
+    mask: u32,
+}

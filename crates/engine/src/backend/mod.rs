@@ -1,0 +1,195 @@
+//! The kernels that a device must supply. The decoder is written once, over this trait.
+
+pub(crate) mod cpu;
+mod profile;
+#[cfg(test)]
+pub(crate) mod reference;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::ops::Range;
+
+pub use profile::KernelTime;
+pub(crate) use view::{In, Out, Table, View};
+
+use crate::Result;
+use crate::optimizer::AdamWStep;
+use crate::sampler::Sampling;
+use crate::tree::{Target, Tree};
+
+/// A weight's values in host memory, row by row, at the precision of its file.
+pub(crate) enum HostValues {
+    Bf16(Vec<u16>),
+    F32(Vec<f32>),
+}
+
+impl HostValues {
+    pub fn into_f32(self) -> Vec<f32> {
+        match self {
+            Self::Bf16(bits) => bits.into_iter().map(widen_bf16).collect(),
+            Self::F32(values) => values,
+        }
+    }
+}
+
+pub(crate) fn widen_bf16(bits: u16) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
+}
+
+/// Whether a kernel replaces its output or adds to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Write {
+    Set,
+    Add,
+}
+
+/// The layout of attention: each key-value head serves `query / key_value` query heads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Heads {
+    pub query: usize,
+    pub key_value: usize,
+    pub size: usize,
+}
+
+impl Heads {
+    pub fn group(self) -> usize {
+        self.query / self.key_value
+    }
+
+    pub fn query_width(self) -> usize {
+        self.query * self.size
+    }
+
+    pub fn key_width(self) -> usize {
+        self.key_value * self.size
+    }
+}
+
+/// One token to sample from a row of logits, with its random number in `[0, 1)`.
+#[derive(Clone, Copy)]
+pub(crate) struct Draw {
+    pub row: usize,
+    pub uniform: f64,
+}
+
+/// A device. Buffers and weights live on it; only tokens and log-probabilities come back.
+///
+/// Kernels that return nothing may run asynchronously: a device reports their faults from the
+/// next call that returns a `Result`. No kernel's result depends on the number of threads.
+pub(crate) trait Backend: Send + Sync + Sized {
+    /// f32 numbers.
+    type Buffer: Send + Sync;
+    /// A weight of shape `[outputs, inputs]`, in whatever layout multiplies fastest.
+    type Matrix: Send + Sync;
+    type Indices;
+    /// Which rows each of a range of tree rows attends to.
+    type AttentionPlan;
+
+    fn available_bytes(&self) -> u64;
+    /// Runs a series of kernel calls, so that the device can keep its threads awake between them.
+    fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
+
+    fn zeros(&self, len: usize) -> Result<Self::Buffer>;
+    fn upload(&self, values: &[f32]) -> Result<Self::Buffer>;
+    fn download(&self, x: In<Self>) -> Result<Vec<f32>>;
+    fn indices(&self, values: &[u32]) -> Result<Self::Indices>;
+    fn matrix(&self, values: HostValues, outputs: usize, inputs: usize) -> Result<Self::Matrix>;
+    /// The working copy of a trainable weight, from its master values.
+    fn matrix_from(&self, master: In<Self>) -> Result<Self::Matrix>;
+    /// Each of `rows` attends to itself and its ancestors.
+    fn plan(&self, tree: &Tree, rows: Range<usize>, heads: Heads) -> Result<Self::AttentionPlan>;
+
+    fn fill_zero(&self, y: Out<Self>);
+    fn copy(&self, x: In<Self>, y: Out<Self>);
+    /// `y[i] = x[rows[i]]`
+    fn gather(&self, x: In<Self>, rows: &Self::Indices, y: Out<Self>);
+    /// `y[rows[i]] += x[i]`, in the order of `i`.
+    fn scatter_add(&self, x: In<Self>, rows: &Self::Indices, y: Out<Self>);
+    /// `y[i] = table[tokens[i]]`
+    fn embed(&self, table: &Self::Matrix, tokens: &Self::Indices, y: Out<Self>);
+
+    /// `y = scale · x wᵀ`
+    fn linear(&self, x: In<Self>, w: &Self::Matrix, scale: f32, write: Write, y: Out<Self>);
+    /// `dx = scale · dy w`
+    fn linear_backward(
+        &self,
+        dy: In<Self>,
+        w: &Self::Matrix,
+        scale: f32,
+        write: Write,
+        dx: Out<Self>,
+    );
+    /// `dw += scale · dyᵀ x`
+    fn linear_gradient(&self, dy: In<Self>, x: In<Self>, scale: f32, dw: Out<Self>);
+    fn add_bias(&self, bias: In<Self>, y: Out<Self>);
+    /// Adds the sum of `dy`'s rows to `d_bias`.
+    fn bias_gradient(&self, dy: In<Self>, d_bias: Out<Self>);
+
+    /// Normalises each run of `weight.cols` numbers: a whole row, or each head of it.
+    fn rms_norm(&self, x: In<Self>, weight: In<Self>, epsilon: f32, y: Out<Self>);
+    /// Adds to `dx` and to `d_weight`.
+    fn rms_norm_backward(
+        &self,
+        dy: In<Self>,
+        x: In<Self>,
+        weight: In<Self>,
+        epsilon: f32,
+        dx: Out<Self>,
+        d_weight: Option<Out<Self>>,
+    );
+
+    /// Rotates each head of `x` by its row's `[cosines | sines]`. A `direction` of -1 rotates
+    /// back, which is also the backward pass.
+    fn rope(&self, rotations: In<Self>, direction: f32, x: Out<Self>);
+
+    /// `queries` and `y` hold the plan's rows; `keys_values` holds `[keys | values]` from row 0.
+    fn attention(
+        &self,
+        plan: &Self::AttentionPlan,
+        queries: In<Self>,
+        keys_values: In<Self>,
+        y: Out<Self>,
+    );
+    fn attention_backward(
+        &self,
+        plan: &Self::AttentionPlan,
+        dy: In<Self>,
+        queries: In<Self>,
+        keys_values: In<Self>,
+        d_queries: Out<Self>,
+        d_keys_values: Out<Self>,
+    );
+
+    /// `y = silu(gate) · up`, from rows of `[gate | up]`.
+    fn swiglu(&self, gate_up: In<Self>, y: Out<Self>);
+    fn swiglu_backward(&self, dy: In<Self>, gate_up: In<Self>, d_gate_up: Out<Self>);
+
+    /// A log-probability per target. Targets come sorted by row.
+    fn log_probs(&self, logits: In<Self>, temperature: f32, targets: &[Target])
+    -> Result<Vec<f32>>;
+    /// Replaces `logits` by their gradient, given one for each target's log-probability.
+    fn log_probs_backward(
+        &self,
+        targets: &[Target],
+        gradients: &[f32],
+        temperature: f32,
+        logits: Out<Self>,
+    );
+    /// A token and its log-probability (before top-k and top-p) per draw. Draws come sorted by row.
+    fn sample(
+        &self,
+        logits: In<Self>,
+        sampling: &Sampling,
+        draws: &[Draw],
+    ) -> Result<Vec<(u32, f32)>>;
+
+    fn sum_of_squares(&self, x: &Self::Buffer) -> Result<f64>;
+    fn adamw(
+        &self,
+        step: &AdamWStep,
+        gradient: &Self::Buffer,
+        moments: &mut [Self::Buffer; 2],
+        master: &mut Self::Buffer,
+    );
+}

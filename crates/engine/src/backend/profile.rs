@@ -1,0 +1,38 @@
+//! Where the time goes, by kind of kernel.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+/// The time that one kind of kernel took.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct KernelTime {
+    pub kernel: &'static str,
+    pub seconds: f64,
+    /// Floating-point operations, counted for matrix products only.
+    pub flops: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Profile(Mutex<Vec<KernelTime>>);
+
+impl Profile {
+    pub fn time<R>(&self, kernel: &'static str, flops: usize, work: impl FnOnce() -> R) -> R {
+        let start = Instant::now();
+        let result = work();
+        let (seconds, flops) = (start.elapsed().as_secs_f64(), flops as f64);
+        let mut times = self.0.lock().expect("no holder of the lock panics");
+        match times.iter_mut().find(|time| time.kernel == kernel) {
+            Some(time) => {
+                time.seconds += seconds;
+                time.flops += flops;
+            }
+            None => times.push(KernelTime { kernel, seconds, flops }),
+        }
+        result
+    }
+
+    pub fn take(&self) -> Vec<KernelTime> {
+        std::mem::take(&mut self.0.lock().expect("no holder of the lock panics"))
+    }
+}

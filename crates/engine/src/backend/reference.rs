@@ -1,0 +1,365 @@
+//! Every kernel as a plain loop in f64, for the fast ones to be tested against.
+
+use std::ops::Range;
+
+use super::{Backend, Draw, Heads, HostValues, In, Out, Write};
+use crate::Result;
+use crate::optimizer::AdamWStep;
+use crate::sampler::Sampling;
+use crate::tree::{Target, Tree};
+
+pub(crate) struct Reference;
+
+pub(crate) struct Lineages {
+    heads: Heads,
+    keys: Vec<Vec<usize>>,
+}
+
+fn get(x: In<Reference>, row: usize, col: usize) -> f64 {
+    f64::from(x.buffer[x.row_span(row)][col])
+}
+
+fn add(y: &mut Out<Reference>, row: usize, col: usize, value: f64) {
+    let span = y.row_span(row);
+    y.buffer[span][col] += value as f32;
+}
+
+fn write_each(y: Out<Reference>, write: Write, value: impl Fn(usize, usize) -> f64) {
+    for row in 0..y.rows {
+        let span = y.row_span(row);
+        for (col, y) in y.buffer[span].iter_mut().enumerate() {
+            *y = value(row, col) as f32 + if write == Write::Add { *y } else { 0.0 };
+        }
+    }
+}
+
+fn sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
+    (0..count).map(term).sum()
+}
+
+fn softmax(scores: impl Iterator<Item = f64> + Clone) -> Vec<f64> {
+    let max = scores.clone().fold(f64::NEG_INFINITY, f64::max);
+    let total: f64 = scores.clone().map(|score| (score - max).exp()).sum();
+    scores.map(|score| (score - max).exp() / total).collect()
+}
+
+fn token_probs(logits: &[f32], temperature: f32) -> Vec<f64> {
+    softmax(logits.iter().map(|&logit| f64::from(logit) / f64::from(temperature)))
+}
+
+/// One over the root mean square of the run of `width` columns that holds `col`.
+fn inverse_rms(x: In<Reference>, row: usize, col: usize, width: usize, epsilon: f32) -> f64 {
+    let squares = sum(width, |i| get(x, row, col / width * width + i).powi(2));
+    (squares / width as f64 + f64::from(epsilon)).sqrt().recip()
+}
+
+fn sigmoid(x: f64) -> f64 {
+    (1.0 + (-x).exp()).recip()
+}
+
+impl Lineages {
+    /// The first columns of a query head, and of its key and its value.
+    fn columns(&self, head: usize) -> (usize, usize, usize) {
+        let key = head / self.heads.group() * self.heads.size;
+        (head * self.heads.size, key, key + self.heads.key_width())
+    }
+
+    fn scale(&self) -> f64 {
+        (self.heads.size as f64).sqrt().recip()
+    }
+
+    fn probs(
+        &self,
+        queries: In<Reference>,
+        kv: In<Reference>,
+        row: usize,
+        head: usize,
+    ) -> Vec<f64> {
+        let (q, k, _) = self.columns(head);
+        let score = |key| sum(self.heads.size, |i| get(queries, row, q + i) * get(kv, key, k + i));
+        softmax(self.keys[row].iter().map(|&key| score(key) * self.scale()))
+    }
+}
+
+impl Backend for Reference {
+    type Buffer = Vec<f32>;
+    type Matrix = Vec<f32>;
+    type Indices = Vec<usize>;
+    type AttentionPlan = Lineages;
+
+    fn available_bytes(&self) -> u64 {
+        1 << 32
+    }
+
+    fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        work()
+    }
+
+    fn zeros(&self, len: usize) -> Result<Vec<f32>> {
+        Ok(vec![0.0; len])
+    }
+
+    fn upload(&self, values: &[f32]) -> Result<Vec<f32>> {
+        Ok(values.to_vec())
+    }
+
+    fn download(&self, x: In<Self>) -> Result<Vec<f32>> {
+        Ok((0..x.rows).flat_map(|row| x.buffer[x.row_span(row)].to_vec()).collect())
+    }
+
+    fn indices(&self, values: &[u32]) -> Result<Vec<usize>> {
+        Ok(values.iter().map(|&value| value as usize).collect())
+    }
+
+    fn matrix(&self, values: HostValues, _outputs: usize, _inputs: usize) -> Result<Vec<f32>> {
+        Ok(values.into_f32())
+    }
+
+    fn matrix_from(&self, master: In<Self>) -> Result<Vec<f32>> {
+        self.download(master)
+    }
+
+    fn plan(&self, tree: &Tree, rows: Range<usize>, heads: Heads) -> Result<Lineages> {
+        let keys = rows.map(|row| tree.lineage(row).collect()).collect();
+        Ok(Lineages { heads, keys })
+    }
+
+    fn fill_zero(&self, y: Out<Self>) {
+        write_each(y, Write::Set, |_, _| 0.0);
+    }
+
+    fn copy(&self, x: In<Self>, y: Out<Self>) {
+        write_each(y, Write::Set, |row, col| get(x, row, col));
+    }
+
+    fn gather(&self, x: In<Self>, rows: &Vec<usize>, y: Out<Self>) {
+        write_each(y, Write::Set, |row, col| get(x, rows[row], col));
+    }
+
+    fn scatter_add(&self, x: In<Self>, rows: &Vec<usize>, mut y: Out<Self>) {
+        for (from, &to) in rows.iter().enumerate() {
+            (0..x.cols).for_each(|col| add(&mut y, to, col, get(x, from, col)));
+        }
+    }
+
+    fn embed(&self, table: &Vec<f32>, tokens: &Vec<usize>, y: Out<Self>) {
+        let width = y.cols;
+        write_each(y, Write::Set, |row, col| f64::from(table[tokens[row] * width + col]));
+    }
+
+    fn linear(&self, x: In<Self>, w: &Vec<f32>, scale: f32, write: Write, y: Out<Self>) {
+        write_each(y, write, |row, col| {
+            f64::from(scale) * sum(x.cols, |k| get(x, row, k) * f64::from(w[col * x.cols + k]))
+        });
+    }
+
+    fn linear_backward(&self, dy: In<Self>, w: &Vec<f32>, scale: f32, write: Write, dx: Out<Self>) {
+        let inputs = dx.cols;
+        write_each(dx, write, |row, col| {
+            f64::from(scale) * sum(dy.cols, |k| get(dy, row, k) * f64::from(w[k * inputs + col]))
+        });
+    }
+
+    fn linear_gradient(&self, dy: In<Self>, x: In<Self>, scale: f32, dw: Out<Self>) {
+        write_each(dw, Write::Add, |row, col| {
+            f64::from(scale) * sum(x.rows, |k| get(dy, k, row) * get(x, k, col))
+        });
+    }
+
+    fn add_bias(&self, bias: In<Self>, y: Out<Self>) {
+        write_each(y, Write::Add, |_, col| get(bias, 0, col));
+    }
+
+    fn bias_gradient(&self, dy: In<Self>, d_bias: Out<Self>) {
+        write_each(d_bias, Write::Add, |_, col| sum(dy.rows, |row| get(dy, row, col)));
+    }
+
+    fn rms_norm(&self, x: In<Self>, weight: In<Self>, epsilon: f32, y: Out<Self>) {
+        write_each(y, Write::Set, |row, col| {
+            let scale = inverse_rms(x, row, col, weight.cols, epsilon);
+            get(x, row, col) * scale * get(weight, 0, col % weight.cols)
+        });
+    }
+
+    fn rms_norm_backward(
+        &self,
+        dy: In<Self>,
+        x: In<Self>,
+        weight: In<Self>,
+        epsilon: f32,
+        dx: Out<Self>,
+        d_weight: Option<Out<Self>>,
+    ) {
+        let width = weight.cols;
+        let scale = |row, col| inverse_rms(x, row, col, width, epsilon);
+        let weighted = |row, col| get(dy, row, col) * get(weight, 0, col % width);
+        write_each(dx, Write::Add, |row, col| {
+            let first = col / width * width;
+            let along_x = sum(width, |i| weighted(row, first + i) * get(x, row, first + i));
+            let scale = scale(row, col);
+            scale * weighted(row, col) - get(x, row, col) * scale.powi(3) * along_x / width as f64
+        });
+        if let Some(d_weight) = d_weight {
+            let term = |row, col| get(dy, row, col) * get(x, row, col) * scale(row, col);
+            write_each(d_weight, Write::Add, |_, i| {
+                sum(x.rows, |row| sum(x.cols / width, |run| term(row, run * width + i)))
+            });
+        }
+    }
+
+    fn rope(&self, rotations: In<Self>, direction: f32, x: Out<Self>) {
+        let (before, half) = (x.buffer.clone(), rotations.cols / 2);
+        let before = super::View {
+            buffer: &before,
+            offset: x.offset,
+            rows: x.rows,
+            cols: x.cols,
+            stride: x.stride,
+        };
+        write_each(x, Write::Set, |row, col| {
+            let partner = match col / half % 2 {
+                0 => -get(before, row, col + half),
+                _ => get(before, row, col - half),
+            };
+            let (cos, sin) =
+                (get(rotations, row, col % half), get(rotations, row, half + col % half));
+            get(before, row, col) * cos + partner * sin * f64::from(direction)
+        });
+    }
+
+    fn attention(&self, plan: &Lineages, queries: In<Self>, kv: In<Self>, mut y: Out<Self>) {
+        self.fill_zero(y.reborrow());
+        for (row, keys) in plan.keys.iter().enumerate() {
+            for head in 0..plan.heads.query {
+                let ((q, _, v), probs) = (plan.columns(head), plan.probs(queries, kv, row, head));
+                for i in 0..plan.heads.size {
+                    add(
+                        &mut y,
+                        row,
+                        q + i,
+                        sum(keys.len(), |k| probs[k] * get(kv, keys[k], v + i)),
+                    );
+                }
+            }
+        }
+    }
+
+    fn attention_backward(
+        &self,
+        plan: &Lineages,
+        dy: In<Self>,
+        queries: In<Self>,
+        kv: In<Self>,
+        mut d_queries: Out<Self>,
+        mut d_kv: Out<Self>,
+    ) {
+        self.fill_zero(d_queries.reborrow());
+        self.fill_zero(d_kv.reborrow());
+        for (row, keys) in plan.keys.iter().enumerate() {
+            for head in 0..plan.heads.query {
+                let ((q, k, v), probs) = (plan.columns(head), plan.probs(queries, kv, row, head));
+                let d_prob =
+                    |key| sum(plan.heads.size, |i| get(dy, row, q + i) * get(kv, key, v + i));
+                let mean = sum(keys.len(), |at| probs[at] * d_prob(keys[at]));
+                for (&key, prob) in keys.iter().zip(&probs) {
+                    let d_score = prob * (d_prob(key) - mean) * plan.scale();
+                    for i in 0..plan.heads.size {
+                        add(&mut d_queries, row, q + i, d_score * get(kv, key, k + i));
+                        add(&mut d_kv, key, k + i, d_score * get(queries, row, q + i));
+                        add(&mut d_kv, key, v + i, prob * get(dy, row, q + i));
+                    }
+                }
+            }
+        }
+    }
+
+    fn swiglu(&self, gate_up: In<Self>, y: Out<Self>) {
+        write_each(y, Write::Set, |row, col| {
+            let gate = get(gate_up, row, col);
+            gate * sigmoid(gate) * get(gate_up, row, gate_up.cols / 2 + col)
+        });
+    }
+
+    fn swiglu_backward(&self, dy: In<Self>, gate_up: In<Self>, d_gate_up: Out<Self>) {
+        write_each(d_gate_up, Write::Set, |row, col| {
+            let i = col % dy.cols;
+            let (gate, up) = (get(gate_up, row, i), get(gate_up, row, dy.cols + i));
+            let by_gate = up * sigmoid(gate) * (1.0 + gate * sigmoid(-gate));
+            get(dy, row, i) * if col < dy.cols { by_gate } else { gate * sigmoid(gate) }
+        });
+    }
+
+    fn log_probs(
+        &self,
+        logits: In<Self>,
+        temperature: f32,
+        targets: &[Target],
+    ) -> Result<Vec<f32>> {
+        let probs = |row| token_probs(&logits.buffer[logits.row_span(row)], temperature);
+        Ok(targets.iter().map(|it| probs(it.row)[it.token as usize].ln() as f32).collect())
+    }
+
+    fn log_probs_backward(
+        &self,
+        targets: &[Target],
+        gradients: &[f32],
+        temperature: f32,
+        mut logits: Out<Self>,
+    ) {
+        let probs = |row| token_probs(&logits.buffer[logits.row_span(row)], temperature);
+        let probs: Vec<_> = (0..logits.rows).map(probs).collect();
+        self.fill_zero(logits.reborrow());
+        for (target, gradient) in targets.iter().zip(gradients) {
+            for (token, prob) in probs[target.row].iter().enumerate() {
+                let slope = f64::from(token == target.token as usize) - prob;
+                add(&mut logits, target.row, token, slope * f64::from(gradient / temperature));
+            }
+        }
+    }
+
+    fn sample(
+        &self,
+        logits: In<Self>,
+        sampling: &Sampling,
+        draws: &[Draw],
+    ) -> Result<Vec<(u32, f32)>> {
+        let sample = |draw: &Draw| {
+            let logits = &logits.buffer[logits.row_span(draw.row)];
+            let probs = token_probs(logits, sampling.scoring_temperature());
+            let mass = |tokens: &[usize]| sum(tokens.len(), |at| probs[tokens[at]]);
+            // How many tokens it takes to reach a share of their total.
+            let reaching = |tokens: &[usize], share: f64| {
+                let goal = share * mass(tokens);
+                (1..tokens.len()).find(|&n| mass(&tokens[..n]) >= goal).unwrap_or(tokens.len())
+            };
+            let mut tokens: Vec<usize> = (0..probs.len()).collect();
+            tokens.sort_by(|&a, &b| probs[b].total_cmp(&probs[a]));
+            tokens.truncate(if sampling.is_greedy() {
+                1
+            } else {
+                sampling.top_k.unwrap_or(usize::MAX)
+            });
+            tokens.truncate(reaching(&tokens, f64::from(sampling.top_p)));
+            tokens.sort_unstable();
+            let token = tokens[reaching(&tokens, draw.uniform) - 1];
+            (token as u32, probs[token].ln() as f32)
+        };
+        Ok(draws.iter().map(sample).collect())
+    }
+
+    fn sum_of_squares(&self, x: &Vec<f32>) -> Result<f64> {
+        Ok(sum(x.len(), |at| f64::from(x[at]).powi(2)))
+    }
+
+    fn adamw(
+        &self,
+        step: &AdamWStep,
+        gradient: &Vec<f32>,
+        [means, squares]: &mut [Vec<f32>; 2],
+        master: &mut Vec<f32>,
+    ) {
+        for (at, weight) in master.iter_mut().enumerate() {
+            step.apply(gradient[at], &mut means[at], &mut squares[at], weight);
+        }
+    }
+}

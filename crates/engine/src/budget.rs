@@ -1,0 +1,151 @@
+//! The memory plan: what the weights take, and how many rows of a tree fit beside them.
+
+use std::ops::Range;
+
+use crate::decoder::{LOGIT_ROWS, record_width, scratch_width};
+use crate::pass::{FORWARD_ROWS, Room};
+use crate::tree::{Sequence, Tree};
+use crate::{Config, Error, Options, Result, Tuning};
+
+const GIB: f64 = (1u64 << 30) as f64;
+const F32: usize = size_of::<f32>();
+/// Past this, larger micro-batches are no faster on a CPU. Large models get half their own size.
+const USUAL_BUDGET: usize = 4 << 30;
+/// The share of the free memory that a job plans to use.
+const USABLE_SHARE: f64 = 0.9;
+/// Scoring and plain sampling gain nothing from larger trees.
+const USUAL_CACHED_ROWS: usize = 8192;
+
+/// Bytes for activations, and what a row costs under each way of keeping it.
+pub(crate) struct Budget {
+    bytes: usize,
+    cached_row: usize,
+    checkpointed_row: usize,
+    recorded_row: usize,
+}
+
+impl Budget {
+    /// Refuses a job that cannot fit in `available` bytes.
+    pub fn plan(config: &Config, options: &Options, is_bf16: bool, available: u64) -> Result<Self> {
+        let rank = options.tuning.rank();
+        let fixed = weight_bytes(config, options, is_bf16)
+            + F32 * (LOGIT_ROWS * config.vocabulary + FORWARD_ROWS * scratch_width(config, rank));
+        let usable = (available as f64 * USABLE_SHARE) as usize;
+        let usual = USUAL_BUDGET.max(fixed / 2).min(usable.saturating_sub(fixed));
+        let bytes = options.activation_bytes.unwrap_or(usual);
+        if fixed.saturating_add(bytes) > usable {
+            let cure = match options.tuning {
+                _ if fixed < usable => "lower the activation memory",
+                Tuning::Full => {
+                    "train a LoRA adapter instead of all weights, or choose a smaller model"
+                }
+                Tuning::Lora { .. } => "choose a smaller model, or a machine with more memory",
+            };
+            return Err(Error::Memory(format!(
+                "this job needs {:.1} GiB of memory and {:.1} GiB can be used; {cure}",
+                fixed.saturating_add(bytes) as f64 / GIB,
+                usable as f64 / GIB,
+            )));
+        }
+        let cached_row = F32 * (config.layers * 2 * config.heads.key_width() + config.hidden);
+        // A learning row may also be cached by the reference's pass.
+        let checkpointed_row =
+            2 * cached_row + F32 * (config.layers * config.hidden + scratch_width(config, rank));
+        Ok(Self {
+            bytes,
+            cached_row,
+            checkpointed_row,
+            recorded_row: checkpointed_row + F32 * config.layers * record_width(config),
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Refuses a sequence that is too long to sample, or to learn from, even alone.
+    pub fn check_length(&self, tokens: usize, learning: bool) -> Result<()> {
+        let row = if learning { self.checkpointed_row } else { self.cached_row };
+        match tokens.saturating_mul(row) {
+            needed if needed <= self.bytes => Ok(()),
+            needed => Err(Error::Memory(format!(
+                "a prompt and answer of {tokens} tokens need {:.2} GiB for activations and have \
+                 {:.2} GiB; shorten them or raise the activation memory",
+                needed as f64 / GIB,
+                self.bytes as f64 / GIB,
+            ))),
+        }
+    }
+
+    /// The most rows to sample at once.
+    pub fn sampling_rows(&self) -> usize {
+        self.bytes / self.cached_row
+    }
+
+    /// Room to sample up to `rows` rows while recording as many as fit, with `spare` more for
+    /// sequences that will be scored beside them.
+    pub fn room_to_sample_and_learn(&self, rows: usize, spare: usize) -> Room {
+        let left = self.bytes.saturating_sub(rows * self.cached_row);
+        let recorded = (rows + spare).min(left / self.recorded_row);
+        Room { cached: rows.max(recorded), checkpointed: recorded, recorded }
+    }
+
+    pub fn batches_to_score(&self, sequences: &[Sequence]) -> Vec<(Range<usize>, Room)> {
+        let limit = USUAL_CACHED_ROWS.min(self.bytes / self.checkpointed_row);
+        let room = |cached| Room { cached, ..Room::default() };
+        cut(sequences, limit, 0).into_iter().map(|(batch, rows)| (batch, room(rows))).collect()
+    }
+
+    /// Layers are recomputed only when recording them would leave no room to share a prompt.
+    pub fn batches_to_learn(&self, sequences: &[Sequence]) -> Vec<(Range<usize>, Room)> {
+        let recordable = self.bytes / self.recorded_row;
+        let longest = sequences.iter().map(Sequence::rows).max().unwrap_or(0);
+        let limit = match 2 * longest <= recordable {
+            true => recordable,
+            false => self.bytes / self.checkpointed_row,
+        };
+        let room = |rows| Room {
+            cached: rows,
+            checkpointed: rows,
+            recorded: if rows <= recordable { rows } else { 0 },
+        };
+        cut(sequences, limit, 0).into_iter().map(|(batch, rows)| (batch, room(rows))).collect()
+    }
+}
+
+/// Cuts sequences, in order, into batches whose trees have at most `limit` rows, if each sequence
+/// grows by `growth` more. Gives each batch with its rows. A sequence is never split.
+pub(crate) fn cut(
+    sequences: &[Sequence],
+    limit: usize,
+    growth: usize,
+) -> Vec<(Range<usize>, usize)> {
+    let mut batches: Vec<(Range<usize>, usize)> = Vec::new();
+    let mut tree = Tree::default();
+    for (index, &sequence) in sequences.iter().enumerate() {
+        let added = tree.missing_rows(sequence) + growth;
+        match batches.last_mut() {
+            Some((batch, rows)) if *rows + added <= limit => {
+                batch.end += 1;
+                *rows += added;
+            }
+            _ => {
+                tree = Tree::default();
+                batches.push((index..index + 1, sequence.rows() + growth));
+            }
+        }
+        tree.insert(sequence);
+    }
+    batches
+}
+
+fn weight_bytes(config: &Config, options: &Options, is_bf16: bool) -> usize {
+    let (frozen, trainable) = match options.tuning {
+        Tuning::Full => (0, config.weight_count()),
+        Tuning::Lora { rank, .. } => (config.weight_count(), config.adapter_count(rank)),
+    };
+    // Master values, the working copy and its successor; to learn, also the reference, the
+    // gradient and two moments.
+    let copies = if options.learns { 7 } else { 3 };
+    frozen * if is_bf16 { 2 } else { F32 } + trainable * F32 * copies
+}

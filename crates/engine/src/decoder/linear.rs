@@ -1,0 +1,117 @@
+//! Projections that share an input, merged into one matrix, with their LoRA adapters.
+
+use std::ops::Range;
+
+use super::scratch::LowRank;
+use super::weight::{Matrix, Vector};
+use crate::Result;
+use crate::backend::{Backend, In, Out, Write};
+
+pub(super) struct Linear<B: Backend> {
+    pub weight: Matrix<B>,
+    pub bias: Option<Vector<B>>,
+    pub adapter: Option<Adapter<B>>,
+}
+
+/// Adds `scale · B A x` to each merged projection's columns.
+pub(super) struct Adapter<B: Backend> {
+    /// The projections' `A` matrices, stacked.
+    pub down: Matrix<B>,
+    pub ups: Vec<Up<B>>,
+    pub scale: f32,
+}
+
+/// One projection's `B`, with the columns that it reads and writes.
+pub(super) struct Up<B: Backend> {
+    pub weight: Matrix<B>,
+    pub ranks: Range<usize>,
+    pub outputs: Range<usize>,
+}
+
+impl<B: Backend> Linear<B> {
+    pub fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
+        Ok(Self {
+            weight: self.weight.updated(backend, master)?,
+            bias: self.bias.as_ref().map(|it| it.updated(backend, master)).transpose()?,
+            adapter: self.adapter.as_ref().map(|it| it.updated(backend, master)).transpose()?,
+        })
+    }
+
+    pub fn forward(
+        &self,
+        backend: &B,
+        x: In<B>,
+        write: Write,
+        mut y: Out<B>,
+        low: &mut LowRank<B>,
+    ) {
+        backend.linear(x, &self.weight.value, 1.0, write, y.reborrow());
+        if let Some(bias) = &self.bias {
+            backend.add_bias(bias.view(), y.reborrow());
+        }
+        if let Some(adapter) = &self.adapter {
+            adapter.project(backend, x, low);
+            for up in &adapter.ups {
+                let projected = low.values.rows(&(0..x.rows)).columns(up.ranks.clone());
+                let y = y.reborrow().columns(up.outputs.clone());
+                backend.linear(projected, &up.weight.value, adapter.scale, Write::Add, y);
+            }
+        }
+    }
+
+    /// Sets `dx`.
+    pub fn backward(
+        &self,
+        backend: &B,
+        (dy, x): (In<B>, In<B>),
+        mut dx: Out<B>,
+        low: &mut LowRank<B>,
+        gradient: &mut B::Buffer,
+    ) {
+        backend.linear_backward(dy, &self.weight.value, 1.0, Write::Set, dx.reborrow());
+        self.weight.add_gradient(backend, dy, x, 1.0, gradient);
+        if let Some(slot) = self.bias.as_ref().and_then(|bias| bias.slot) {
+            backend.bias_gradient(dy, slot.of(gradient));
+        }
+        if let Some(adapter) = &self.adapter {
+            let (rows, scale) = (0..x.rows, adapter.scale);
+            adapter.project(backend, x, low);
+            for up in &adapter.ups {
+                let dy = dy.columns(up.outputs.clone());
+                let projected = low.values.rows(&rows).columns(up.ranks.clone());
+                up.weight.add_gradient(backend, dy, projected, scale, gradient);
+                let d_projected = low.gradient.rows_mut(&rows).columns(up.ranks.clone());
+                backend.linear_backward(dy, &up.weight.value, scale, Write::Set, d_projected);
+            }
+            let d_projected = low.gradient.rows(&rows).columns(adapter.all_ranks());
+            adapter.down.add_gradient(backend, d_projected, x, 1.0, gradient);
+            backend.linear_backward(d_projected, &adapter.down.value, 1.0, Write::Add, dx);
+        }
+    }
+}
+
+impl<B: Backend> Adapter<B> {
+    fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
+        let up = |up: &Up<B>| {
+            Ok(Up {
+                weight: up.weight.updated(backend, master)?,
+                ranks: up.ranks.clone(),
+                outputs: up.outputs.clone(),
+            })
+        };
+        Ok(Self {
+            down: self.down.updated(backend, master)?,
+            ups: self.ups.iter().map(up).collect::<Result<_>>()?,
+            scale: self.scale,
+        })
+    }
+
+    fn all_ranks(&self) -> Range<usize> {
+        0..self.ups.last().map_or(0, |up| up.ranks.end)
+    }
+
+    fn project(&self, backend: &B, x: In<B>, low: &mut LowRank<B>) {
+        let projected = low.values.rows_mut(&(0..x.rows)).columns(self.all_ranks());
+        backend.linear(x, &self.down.value, 1.0, Write::Set, projected);
+    }
+}

@@ -1,0 +1,218 @@
+//! Builds a decoder from tensors under Transformers' names, and lays out the trainable ones.
+
+use std::sync::Arc;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::linear::{Adapter, Linear, Up};
+use super::weight::{Matrix, Norm, Vector};
+use super::{Decoder, Head, Layer};
+use crate::backend::{Backend, HostValues};
+use crate::layout::{Layout, Slot};
+use crate::tensor_files::TensorFiles;
+use crate::{Config, Options, Result, Tuning};
+
+/// Where the weights come from.
+pub(crate) enum Source {
+    Files(TensorFiles),
+    /// bf16 noise of a usual size, for benchmarks.
+    Random,
+}
+
+/// The decoder, with the layout and the first values of its trainable numbers.
+pub(crate) fn load<B: Backend>(
+    backend: &B,
+    config: &Config,
+    source: &Source,
+    options: &Options,
+) -> Result<(Decoder<B>, Layout, Vec<f32>)> {
+    let mut loader = Loader {
+        backend,
+        config,
+        source,
+        tuning: options.tuning,
+        rng: ChaCha8Rng::seed_from_u64(options.seed),
+        layout: Layout::default(),
+        master: Vec::new(),
+    };
+    let mut table =
+        |name: &str| loader.matrix(&[(name.to_owned(), config.vocabulary)], config.hidden);
+    let embedding = table("model.embed_tokens")?;
+    let (embedding, weight) = match config.tied_embeddings {
+        true => (None, embedding),
+        false => (Some(embedding), table("lm_head")?),
+    };
+    let layers = (0..config.layers).map(|index| loader.layer(index)).collect::<Result<_>>()?;
+    let head = Head {
+        norm: loader.norm("model.norm".to_owned(), config.hidden)?,
+        weight,
+        real_tokens: options.tokens.unwrap_or(usize::MAX).min(config.vocabulary),
+    };
+    Ok((Decoder { embedding, layers, head }, loader.layout, loader.master))
+}
+
+/// A module's name, and how many outputs it has.
+type Part = (String, usize);
+
+struct Loader<'a, B> {
+    backend: &'a B,
+    config: &'a Config,
+    source: &'a Source,
+    tuning: Tuning,
+    rng: ChaCha8Rng,
+    layout: Layout,
+    master: Vec<f32>,
+}
+
+impl<B: Backend> Loader<'_, B> {
+    fn layer(&mut self, index: usize) -> Result<Layer<B>> {
+        let Config { hidden, intermediate, heads, .. } = *self.config;
+        let Config { qkv_bias, output_bias, mlp_bias, .. } = *self.config;
+        let name = |module: &str| format!("model.layers.{index}.{module}");
+        let qkv = [
+            (name("self_attn.q_proj"), heads.query_width()),
+            (name("self_attn.k_proj"), heads.key_width()),
+            (name("self_attn.v_proj"), heads.key_width()),
+        ];
+        let output = [(name("self_attn.o_proj"), hidden)];
+        let gate_up = [(name("mlp.gate_proj"), intermediate), (name("mlp.up_proj"), intermediate)];
+        let head_norms = match self.config.head_norms {
+            true => Some([
+                self.norm(name("self_attn.q_norm"), heads.size)?,
+                self.norm(name("self_attn.k_norm"), heads.size)?,
+            ]),
+            false => None,
+        };
+        Ok(Layer {
+            heads,
+            attention_norm: self.norm(name("input_layernorm"), hidden)?,
+            qkv: self.linear(&qkv, hidden, qkv_bias)?,
+            head_norms,
+            output: self.linear(&output, heads.query_width(), output_bias)?,
+            mlp_norm: self.norm(name("post_attention_layernorm"), hidden)?,
+            gate_up: self.linear(&gate_up, hidden, mlp_bias)?,
+            down: self.linear(&[(name("mlp.down_proj"), hidden)], intermediate, mlp_bias)?,
+        })
+    }
+
+    fn norm(&mut self, name: String, len: usize) -> Result<Norm<B>> {
+        Ok(Norm {
+            weight: self.vector(&[(name, len)], "weight")?,
+            epsilon: self.config.norm_epsilon,
+        })
+    }
+
+    fn linear(&mut self, parts: &[Part], inputs: usize, has_bias: bool) -> Result<Linear<B>> {
+        Ok(Linear {
+            weight: self.matrix(parts, inputs)?,
+            bias: has_bias.then(|| self.vector(parts, "bias")).transpose()?,
+            adapter: match self.tuning {
+                Tuning::Lora { rank, alpha } => Some(self.adapter(parts, inputs, rank, alpha)?),
+                Tuning::Full => None,
+            },
+        })
+    }
+
+    /// Starts as PEFT does: `A` uniform within ±1/√inputs, and `B` zero.
+    fn adapter(
+        &mut self,
+        parts: &[Part],
+        inputs: usize,
+        rank: usize,
+        alpha: f32,
+    ) -> Result<Adapter<B>> {
+        let name =
+            |module: &str, side: char| format!("base_model.model.{module}.lora_{side}.weight");
+        let bound = (inputs as f32).sqrt().recip();
+        let count = parts.len() * rank * inputs;
+        let values = (0..count).map(|_| self.rng.random_range(-bound..bound)).collect();
+        for (module, _) in parts {
+            self.layout.push(name(module, 'A'), vec![rank, inputs]);
+        }
+        let down = self.trainable_matrix(values, inputs)?;
+        let mut ups: Vec<Up<B>> = Vec::new();
+        for (part, (module, outputs)) in parts.iter().enumerate() {
+            let first = ups.last().map_or(0, |up| up.outputs.end);
+            self.layout.push(name(module, 'B'), vec![*outputs, rank]);
+            ups.push(Up {
+                weight: self.trainable_matrix(vec![0.0; outputs * rank], rank)?,
+                ranks: part * rank..(part + 1) * rank,
+                outputs: first..first + outputs,
+            });
+        }
+        let scale = alpha / rank as f32;
+        Ok(Adapter { down, ups, scale })
+    }
+
+    fn matrix(&mut self, parts: &[Part], inputs: usize) -> Result<Matrix<B>> {
+        let values = self.stacked(parts, "weight", Some(inputs))?;
+        if self.tuning == Tuning::Full {
+            return self.trainable_matrix(values.into_f32(), inputs);
+        }
+        let outputs = parts.iter().map(|part| part.1).sum();
+        let value = Arc::new(self.backend.matrix(values, outputs, inputs)?);
+        Ok(Matrix { value, slot: None })
+    }
+
+    fn trainable_matrix(&mut self, values: Vec<f32>, inputs: usize) -> Result<Matrix<B>> {
+        let slot = self.append(&values, inputs);
+        let value = Arc::new(self.backend.matrix(HostValues::F32(values), slot.rows, inputs)?);
+        Ok(Matrix { value, slot: Some(slot) })
+    }
+
+    fn vector(&mut self, parts: &[Part], suffix: &str) -> Result<Vector<B>> {
+        let values = self.stacked(parts, suffix, None)?.into_f32();
+        Ok(Vector {
+            value: Arc::new(self.backend.upload(&values)?),
+            len: values.len(),
+            slot: (self.tuning == Tuning::Full).then(|| self.append(&values, values.len())),
+        })
+    }
+
+    fn append(&mut self, values: &[f32], cols: usize) -> Slot {
+        let (offset, rows) = (self.master.len(), values.len() / cols);
+        self.master.extend(values);
+        Slot { offset, rows, cols }
+    }
+
+    /// The parts' tensors, one under another. Under full tuning they also enter the layout.
+    fn stacked(
+        &mut self,
+        parts: &[Part],
+        suffix: &str,
+        inputs: Option<usize>,
+    ) -> Result<HostValues> {
+        let mut all = HostValues::Bf16(Vec::new());
+        for (module, outputs) in parts {
+            let name = format!("{module}.{suffix}");
+            let shape: Vec<usize> = std::iter::once(*outputs).chain(inputs).collect();
+            all = match (all, self.read(&name, &shape)?) {
+                (HostValues::Bf16(first), values) if first.is_empty() => values,
+                (HostValues::Bf16(first), HostValues::Bf16(rest)) => {
+                    HostValues::Bf16([first, rest].concat())
+                }
+                (first, rest) => HostValues::F32([first.into_f32(), rest.into_f32()].concat()),
+            };
+            if self.tuning == Tuning::Full {
+                self.layout.push(name, shape);
+            }
+        }
+        Ok(all)
+    }
+
+    fn read(&mut self, name: &str, shape: &[usize]) -> Result<HostValues> {
+        let len = shape.iter().product();
+        match self.source {
+            Source::Files(files) => files.read(name, shape),
+            Source::Random if name.contains("norm") => Ok(HostValues::F32(vec![1.0; len])),
+            Source::Random => {
+                let mut bits = vec![0u16; len];
+                self.rng.fill(&mut bits[..]);
+                // A random sign and mantissa under the exponent of 1/64.
+                bits.iter_mut().for_each(|bits| *bits = (*bits & 0x807f) | 0x3c80);
+                Ok(HostValues::Bf16(bits))
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The buffers that a layer works in, with a row per token.
+
+use crate::backend::{Backend, Table};
+use crate::{Config, Result};
+
+/// The most projections merged into one matrix: query, key and value.
+const MAX_MERGED: usize = 3;
+
+/// What a layer's backward needs from its forward, besides the layer's input.
+/// Whatever is cheap to compute again is left out.
+pub(crate) struct Record<B: Backend> {
+    /// `[query | key | value]`, before head norms and RoPE.
+    pub qkv: Table<B>,
+    pub attended: Table<B>,
+    /// The residual stream between attention and the MLP.
+    pub middle: Table<B>,
+    pub gate_up: Table<B>,
+}
+
+impl<B: Backend> Record<B> {
+    pub fn new(backend: &B, config: &Config, rows: usize) -> Result<Self> {
+        let table = |cols| Table::new(backend, rows, cols);
+        Ok(Self {
+            qkv: table(config.qkv_width())?,
+            attended: table(config.heads.query_width())?,
+            middle: table(config.hidden)?,
+            gate_up: table(2 * config.intermediate)?,
+        })
+    }
+
+    pub fn tables(&self) -> [&Table<B>; 4] {
+        [&self.qkv, &self.attended, &self.middle, &self.gate_up]
+    }
+
+    pub fn tables_mut(&mut self) -> [&mut Table<B>; 4] {
+        [&mut self.qkv, &mut self.attended, &mut self.middle, &mut self.gate_up]
+    }
+}
+
+/// The numbers in one row of a [`Record`].
+pub(crate) fn record_width(config: &Config) -> usize {
+    config.qkv_width() + config.heads.query_width() + config.hidden + 2 * config.intermediate
+}
+
+pub(crate) struct LowRank<B: Backend> {
+    pub values: Table<B>,
+    pub gradient: Table<B>,
+}
+
+/// Values that live only within a layer.
+pub(crate) struct Temporaries<B: Backend> {
+    pub normed: Table<B>,
+    pub queries: Table<B>,
+    pub activated: Table<B>,
+    pub low_rank: LowRank<B>,
+}
+
+/// The gradients of the like-named values.
+pub(crate) struct Deltas<B: Backend> {
+    /// Of the residual stream: carried from layer to layer.
+    pub hidden: Table<B>,
+    pub normed: Table<B>,
+    pub qkv: Table<B>,
+    pub queries: Table<B>,
+    pub keys_values: Table<B>,
+    pub attended: Table<B>,
+    pub gate_up: Table<B>,
+    pub activated: Table<B>,
+}
+
+pub(crate) struct Scratch<B: Backend> {
+    pub rows: usize,
+    /// The residual stream.
+    pub hidden: Table<B>,
+    pub input: Table<B>,
+    pub keys_values: Table<B>,
+    pub record: Record<B>,
+    pub temporaries: Temporaries<B>,
+    pub deltas: Deltas<B>,
+}
+
+impl<B: Backend> Scratch<B> {
+    pub fn new(backend: &B, config: &Config, rank: usize, rows: usize) -> Result<Self> {
+        let table = |cols| Table::new(backend, rows, cols);
+        let (queries, keys_values) = (config.heads.query_width(), 2 * config.heads.key_width());
+        Ok(Self {
+            rows,
+            hidden: table(config.hidden)?,
+            input: table(config.hidden)?,
+            keys_values: table(keys_values)?,
+            record: Record::new(backend, config, rows)?,
+            temporaries: Temporaries {
+                normed: table(config.hidden)?,
+                queries: table(queries)?,
+                activated: table(config.intermediate)?,
+                low_rank: LowRank {
+                    values: table(MAX_MERGED * rank)?,
+                    gradient: table(MAX_MERGED * rank)?,
+                },
+            },
+            deltas: Deltas {
+                hidden: table(config.hidden)?,
+                normed: table(config.hidden)?,
+                qkv: table(config.qkv_width())?,
+                queries: table(queries)?,
+                keys_values: table(keys_values)?,
+                attended: table(queries)?,
+                gate_up: table(2 * config.intermediate)?,
+                activated: table(config.intermediate)?,
+            },
+        })
+    }
+}
+
+/// The numbers in one row of a [`Scratch`].
+pub(crate) fn scratch_width(config: &Config, rank: usize) -> usize {
+    let with_delta = record_width(config) + config.qkv_width() + config.intermediate;
+    2 * (with_delta + MAX_MERGED * rank) + 4 * config.hidden
+}

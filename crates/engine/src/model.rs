@@ -1,0 +1,166 @@
+//! The public face of the engine: one type, whatever the device.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::backend::Backend;
+use crate::backend::cpu::{Cpu, Vectors};
+use crate::decoder::Source;
+use crate::runtime::Runtime;
+use crate::tensor_files::TensorFiles;
+use crate::{AdamW, Completion, Config, KernelTime, Options, Request, Result};
+use crate::{Sampling, Sequence, Update};
+
+/// Given a sequence's index and its answer's log-probabilities, the loss's gradient for each.
+pub type TokenGradients<'a> = dyn FnMut(usize, &[f32]) -> Vec<f32> + Send + 'a;
+
+/// Whose log-probabilities to take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Policy {
+    Current,
+    /// The model as it was at [`Model::set_reference`].
+    Reference,
+}
+
+/// A decoder that samples, scores and learns. Every call computes each shared prefix once.
+pub struct Model(Device);
+
+enum Device {
+    Cpu(Runtime<Cpu>),
+}
+
+/// Evaluates `$body` on whichever back end the model runs on, inside that back end's threads.
+macro_rules! on_device {
+    ($device:expr, |$runtime:ident| $body:expr) => {
+        match $device {
+            Device::Cpu($runtime) => Arc::clone(&$runtime.workspace.backend).enter(|| $body),
+        }
+    };
+}
+
+impl Model {
+    /// Loads a folder with `config.json` and safetensors weights, sharded or not.
+    /// A model that cannot fit in memory is refused before any weight is read.
+    pub fn load(folder: &Path, options: &Options) -> Result<Self> {
+        let config = Config::read(&folder.join("config.json"))?;
+        Self::new(config, &Source::Files(TensorFiles::of_model(folder)?), options)
+    }
+
+    /// A model with random bf16 weights, for benchmarks.
+    pub fn random(config: Config, options: &Options) -> Result<Self> {
+        Self::new(config, &Source::Random, options)
+    }
+
+    fn new(config: Config, source: &Source, options: &Options) -> Result<Self> {
+        let cpu = Arc::new(Cpu::new(Vectors::available()[0], options.threads)?);
+        let runtime = cpu.enter(|| Runtime::new(Arc::clone(&cpu), config, source, options))?;
+        Ok(Self(Device::Cpu(runtime)))
+    }
+
+    /// One answer per request, in order.
+    pub fn sample(&mut self, requests: &[Request], sampling: &Sampling) -> Result<Vec<Completion>> {
+        on_device!(&mut self.0, |runtime| runtime.sample(requests, sampling))
+    }
+
+    /// The log-probability of every answer token.
+    pub fn score(
+        &mut self,
+        sequences: &[Sequence],
+        temperature: f32,
+        policy: Policy,
+    ) -> Result<Vec<Vec<f32>>> {
+        on_device!(&mut self.0, |runtime| runtime.score(sequences, temperature, policy))
+    }
+
+    /// The logits after each token of a prompt, for checks against other implementations.
+    pub fn logits(&mut self, prompt: &[u32]) -> Result<Vec<Vec<f32>>> {
+        on_device!(&mut self.0, |runtime| runtime.logits(prompt))
+    }
+
+    /// Scores the sequences, asks for each token's gradient, and adds the result to the model's
+    /// gradient. Sequences that share a prompt should be neighbours: micro-batches are cut in order.
+    pub fn learn(
+        &mut self,
+        sequences: &[Sequence],
+        temperature: f32,
+        token_gradients: &mut TokenGradients,
+    ) -> Result<()> {
+        on_device!(&mut self.0, |runtime| runtime.learn(sequences, temperature, token_gradients))
+    }
+
+    /// Applies and clears the gradient. One that is not finite is only cleared.
+    pub fn update(&mut self, settings: &AdamW) -> Result<Update> {
+        on_device!(&mut self.0, |runtime| runtime.update(settings))
+    }
+
+    /// Keeps the present weights as [`Policy::Reference`]. With LoRA this costs one adapter.
+    pub fn set_reference(&mut self) {
+        on_device!(&mut self.0, |runtime| runtime.set_reference());
+    }
+
+    /// Refuses a prompt and answer of this many tokens if they would not fit in memory.
+    pub fn check_length(&self, tokens: usize, learning: bool) -> Result<()> {
+        on_device!(&self.0, |runtime| runtime.budget.check_length(tokens, learning))
+    }
+
+    /// The memory set aside for activations.
+    pub fn activation_bytes(&self) -> usize {
+        on_device!(&self.0, |runtime| runtime.budget.bytes())
+    }
+
+    /// Every trainable number, in a fixed order.
+    pub fn parameters(&self) -> Result<Vec<f32>> {
+        on_device!(&self.0, |runtime| runtime.parameters())
+    }
+
+    /// The inverse of [`Model::parameters`].
+    pub fn set_parameters(&mut self, values: &[f32]) -> Result<()> {
+        on_device!(&mut self.0, |runtime| runtime.set_parameters(values))
+    }
+
+    /// The gradient gathered since the last update, in the order of [`Model::parameters`].
+    pub fn gradient(&self) -> Result<Vec<f32>> {
+        on_device!(&self.0, |runtime| runtime.gradient())
+    }
+
+    /// Writes the trainable tensors as f32 safetensors, under PEFT's or Transformers' names.
+    pub fn save_parameters(&self, path: &Path) -> Result<()> {
+        on_device!(&self.0, |runtime| runtime.save_parameters(path))
+    }
+
+    /// Reads what [`Model::save_parameters`] wrote.
+    pub fn load_parameters(&mut self, path: &Path) -> Result<()> {
+        on_device!(&mut self.0, |runtime| runtime.load_parameters(path))
+    }
+
+    /// Forgets the gradient and AdamW's moments.
+    pub fn reset_optimizer(&mut self) -> Result<()> {
+        on_device!(&mut self.0, |runtime| runtime.reset_optimizer())
+    }
+
+    /// Writes AdamW's moments and step count.
+    pub fn save_optimizer(&self, path: &Path) -> Result<()> {
+        on_device!(&self.0, |runtime| runtime.save_optimizer(path))
+    }
+
+    /// Reads what [`Model::save_optimizer`] wrote.
+    pub fn load_optimizer(&mut self, path: &Path) -> Result<()> {
+        on_device!(&mut self.0, |runtime| runtime.load_optimizer(path))
+    }
+
+    /// The device in a few words, such as `CPU (AVX2, 8 threads)`.
+    pub fn device(&self) -> String {
+        on_device!(&self.0, |runtime| runtime.workspace.backend.describe())
+    }
+
+    /// The time that each kind of kernel took since the last call.
+    pub fn take_profile(&self) -> Vec<KernelTime> {
+        on_device!(&self.0, |runtime| runtime.workspace.backend.take_profile())
+    }
+
+    /// Measures the device's limit, in floating-point operations a second.
+    pub fn peak_flops(&self) -> f64 {
+        on_device!(&self.0, |runtime| runtime.workspace.backend.peak_flops())
+    }
+}

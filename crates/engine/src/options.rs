@@ -1,0 +1,60 @@
+use crate::{Error, Result};
+
+const MAX_RANK: usize = 1024;
+
+/// Which weights can learn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Tuning {
+    /// An adapter on every linear layer of the blocks. The model's own weights stay as on disk.
+    Lora { rank: usize, alpha: f32 },
+    /// Every weight, in f32.
+    Full,
+}
+
+impl Tuning {
+    pub(crate) fn rank(self) -> usize {
+        match self {
+            Self::Lora { rank, .. } => rank,
+            Self::Full => 0,
+        }
+    }
+}
+
+/// How a model is loaded.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Options {
+    pub tuning: Tuning,
+    /// Whether to plan memory for a gradient and an optimizer.
+    pub learns: bool,
+    /// Seeds the adapter, and random weights.
+    pub seed: u64,
+    /// The tokenizer's number of ids, where the embedding has spare rows.
+    pub tokens: Option<usize>,
+    /// One per core when `None`.
+    pub threads: Option<usize>,
+    /// Memory for activations, which sets the size of micro-batches. Chosen when `None`.
+    pub activation_bytes: Option<usize>,
+}
+
+impl Options {
+    /// A model that can learn, on all cores.
+    pub fn new(tuning: Tuning) -> Self {
+        Self { tuning, learns: true, seed: 0, tokens: None, threads: None, activation_bytes: None }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.tuning {
+            Tuning::Lora { rank, alpha }
+                if !(1..=MAX_RANK).contains(&rank) || !alpha.is_normal() =>
+            {
+                let rule =
+                    format!("LoRA needs a rank from 1 to {MAX_RANK} and an alpha other than 0");
+                Err(Error::Argument(rule))
+            }
+            _ if self.tokens == Some(0) => Err(Error::Argument("there are no tokens".to_owned())),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! A model on one back end: its weights, its passes and its optimizer, cut to fit the memory.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::backend::{Backend, View};
+use crate::budget::{self, Budget};
+use crate::decoder::{self, Decoder, LOGIT_ROWS, Source};
+use crate::layout::Layout;
+use crate::optimizer::Optimizer;
+use crate::pass::{Pass, Room, Workspace};
+use crate::sampler::{self, check_temperature};
+use crate::tensor_files::{self, TensorFiles};
+use crate::{AdamW, Completion, Config, Error, Options, Policy, Request, Result};
+use crate::{Sampling, Sequence, TokenGradients, Update};
+
+pub(crate) struct Runtime<B: Backend> {
+    pub workspace: Workspace<B>,
+    pub budget: Budget,
+    pub layout: Layout,
+    master: B::Buffer,
+    optimizer: Option<Optimizer<B>>,
+    decoder: Arc<Decoder<B>>,
+    reference: Option<Arc<Decoder<B>>>,
+    pass: Pass<B>,
+    /// For scoring, which must leave what the sampler recorded in place.
+    side_pass: Pass<B>,
+}
+
+impl<B: Backend> Runtime<B> {
+    pub fn new(
+        backend: Arc<B>,
+        config: Config,
+        source: &Source,
+        options: &Options,
+    ) -> Result<Self> {
+        options.check()?;
+        let is_bf16 = match source {
+            Source::Files(files) => files.is_bf16(),
+            Source::Random => true,
+        };
+        let budget = Budget::plan(&config, options, is_bf16, backend.available_bytes())?;
+        let (decoder, layout, master) = decoder::load(&*backend, &config, source, options)?;
+        Ok(Self {
+            budget,
+            master: backend.upload(&master)?,
+            optimizer: options
+                .learns
+                .then(|| Optimizer::new(&*backend, layout.len()))
+                .transpose()?,
+            layout,
+            decoder: Arc::new(decoder),
+            reference: None,
+            pass: Pass::new(&*backend, &config)?,
+            side_pass: Pass::new(&*backend, &config)?,
+            workspace: Workspace::new(backend, config, options.tuning.rank())?,
+        })
+    }
+
+    fn check(&self, sequences: &[Sequence], growth: usize, learning: bool) -> Result<()> {
+        let (embedded, real) = (self.workspace.config.vocabulary, self.decoder.head.real_tokens);
+        for sequence in sequences {
+            if sequence.prompt.is_empty() {
+                return Err(Error::Argument("a prompt is empty".to_owned()));
+            }
+            for (tokens, limit) in [(sequence.prompt, embedded), (sequence.answer, real)] {
+                if let Some(token) = tokens.iter().find(|&&token| token as usize >= limit) {
+                    return Err(Error::Argument(format!(
+                        "the token id {token} is outside the model's {limit}; is the tokenizer its own?"
+                    )));
+                }
+            }
+            self.budget.check_length(sequence.rows().saturating_add(growth), learning)?;
+        }
+        Ok(())
+    }
+
+    pub fn sample(&mut self, requests: &[Request], sampling: &Sampling) -> Result<Vec<Completion>> {
+        sampling.check()?;
+        let prompts: Vec<_> =
+            requests.iter().map(|it| Sequence { prompt: it.prompt, answer: &[] }).collect();
+        let growth = sampling.max_tokens - 1;
+        self.check(&prompts, growth, false)?;
+        let waves = budget::cut(&prompts, self.budget.sampling_rows(), growth);
+        let keeps_activations = sampling.will_learn && waves.len() == 1;
+        let mut completions = Vec::with_capacity(requests.len());
+        for (wave, rows) in waves {
+            let room = match keeps_activations {
+                // Each answer may be scored under a second prompt as well.
+                true => self.budget.room_to_sample_and_learn(rows, wave.len() * growth),
+                false => Room { cached: rows, ..Room::default() },
+            };
+            self.pass.restart(&self.workspace, room)?;
+            let (workspace, pass) = (&mut self.workspace, &mut self.pass);
+            completions.extend(sampler::sample(
+                workspace,
+                &self.decoder,
+                pass,
+                &requests[wave],
+                sampling,
+            )?);
+        }
+        Ok(completions)
+    }
+
+    pub fn score(
+        &mut self,
+        sequences: &[Sequence],
+        temperature: f32,
+        policy: Policy,
+    ) -> Result<Vec<Vec<f32>>> {
+        check_temperature(temperature)?;
+        self.check(sequences, 0, false)?;
+        let decoder = match policy {
+            Policy::Current => &self.decoder,
+            Policy::Reference => (self.reference.as_ref())
+                .ok_or_else(|| Error::Argument("no reference policy was set".to_owned()))?,
+        };
+        let mut log_probs = Vec::with_capacity(sequences.len());
+        for (batch, room) in self.budget.batches_to_score(sequences) {
+            self.side_pass.restart(&self.workspace, room)?;
+            let batch = &sequences[batch];
+            log_probs.extend(self.side_pass.score(
+                &mut self.workspace,
+                decoder,
+                batch,
+                temperature,
+            )?);
+        }
+        Ok(log_probs)
+    }
+
+    pub fn logits(&mut self, prompt: &[u32]) -> Result<Vec<Vec<f32>>> {
+        self.score(&[Sequence { prompt, answer: &[] }], 1.0, Policy::Current)?;
+        let (backend, scratch) = (&*self.workspace.backend, &mut self.workspace.head_scratch);
+        let mut rows = Vec::with_capacity(prompt.len());
+        for chunk in (0..prompt.len() as u32).collect::<Vec<_>>().chunks(LOGIT_ROWS) {
+            let logits =
+                self.decoder.head.logits(backend, self.side_pass.outputs(), chunk, scratch)?;
+            rows.extend(backend.download(logits)?.chunks(logits.cols).map(<[f32]>::to_vec));
+        }
+        Ok(rows)
+    }
+
+    pub fn learn(
+        &mut self,
+        sequences: &[Sequence],
+        temperature: f32,
+        token_gradients: &mut TokenGradients,
+    ) -> Result<()> {
+        check_temperature(temperature)?;
+        self.check(sequences, 0, true)?;
+        let gradient = &mut self.optimizer.as_mut().ok_or_else(cannot_learn)?.gradient;
+        let batches = match self.pass.can_record(sequences) {
+            true => vec![(0..sequences.len(), None)],
+            false => (self.budget.batches_to_learn(sequences).into_iter())
+                .map(|(batch, room)| (batch, Some(room)))
+                .collect(),
+        };
+        for (batch, fresh_room) in batches {
+            if let Some(room) = fresh_room {
+                self.pass.restart(&self.workspace, room)?;
+            }
+            let (workspace, own) = (&mut self.workspace, &sequences[batch.clone()]);
+            let log_probs = self.pass.score(workspace, &self.decoder, own, temperature)?;
+            let gradients: Vec<_> =
+                batch.zip(&log_probs).map(|(index, it)| token_gradients(index, it)).collect();
+            if !gradients.iter().map(Vec::len).eq(log_probs.iter().map(Vec::len)) {
+                return Err(Error::Argument("each answer token needs one gradient".to_owned()));
+            }
+            self.pass.backward(
+                workspace,
+                &self.decoder,
+                (own, &gradients, temperature),
+                gradient,
+            )?;
+        }
+        Ok(())
+    }
+
+    pub fn update(&mut self, settings: &AdamW) -> Result<Update> {
+        let optimizer = self.optimizer.as_mut().ok_or_else(cannot_learn)?;
+        let update = optimizer.update(&self.workspace.backend, settings, &mut self.master)?;
+        self.use_master()?;
+        Ok(update)
+    }
+
+    fn use_master(&mut self) -> Result<()> {
+        self.pass.clear();
+        self.decoder = self.decoder.updated(&self.workspace.backend, &self.master)?;
+        Ok(())
+    }
+
+    pub fn set_reference(&mut self) {
+        self.reference = Some(Arc::clone(&self.decoder));
+    }
+
+    fn download(&self, buffer: &B::Buffer) -> Result<Vec<f32>> {
+        self.workspace.backend.download(View::dense(buffer, 0, 1, self.layout.len()))
+    }
+
+    pub fn gradient(&self) -> Result<Vec<f32>> {
+        self.download(&self.optimizer.as_ref().ok_or_else(cannot_learn)?.gradient)
+    }
+
+    pub fn parameters(&self) -> Result<Vec<f32>> {
+        self.download(&self.master)
+    }
+
+    pub fn set_parameters(&mut self, values: &[f32]) -> Result<()> {
+        if values.len() != self.layout.len() {
+            let (given, needed) = (values.len(), self.layout.len());
+            return Err(Error::Argument(format!("{given} values for {needed} parameters")));
+        }
+        self.master = self.workspace.backend.upload(values)?;
+        self.use_master()
+    }
+
+    pub fn save_parameters(&self, path: &Path) -> Result<()> {
+        let values = self.parameters()?;
+        let tensors = self.layout.tensors.iter();
+        let tensors =
+            tensors.map(|it| (it.name.clone(), it.shape.clone(), &values[it.span.clone()]));
+        tensor_files::write(path, tensors)
+    }
+
+    pub fn load_parameters(&mut self, path: &Path) -> Result<()> {
+        self.set_parameters(&self.layout.read(&TensorFiles::of_file(path)?)?)
+    }
+
+    pub fn reset_optimizer(&mut self) -> Result<()> {
+        // Freed first, so that two states are never held together.
+        self.optimizer.take().ok_or_else(cannot_learn)?;
+        self.optimizer = Some(Optimizer::new(&*self.workspace.backend, self.layout.len())?);
+        Ok(())
+    }
+
+    pub fn save_optimizer(&self, path: &Path) -> Result<()> {
+        self.optimizer.as_ref().ok_or_else(cannot_learn)?.save(&self.workspace.backend, path)
+    }
+
+    pub fn load_optimizer(&mut self, path: &Path) -> Result<()> {
+        self.optimizer.as_mut().ok_or_else(cannot_learn)?.load(&self.workspace.backend, path)
+    }
+}
+
+fn cannot_learn() -> Error {
+    Error::Argument("the model was loaded without `learns`".to_owned())
+}

@@ -1,0 +1,141 @@
+//! Reading and writing safetensors files.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+
+use crate::backend::HostValues;
+use crate::{Error, Result};
+
+/// The weights of a model that is not sharded.
+pub const WEIGHTS_FILE: &str = "model.safetensors";
+/// The list of a sharded model's files.
+pub const WEIGHTS_INDEX_FILE: &str = "model.safetensors.index.json";
+
+/// The files that a [`WEIGHTS_INDEX_FILE`] names. A name that leaves its folder is refused.
+pub fn shard_names(index: &Path) -> Result<Vec<String>> {
+    #[derive(serde::Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    let text = std::fs::read(index).map_err(Error::reading(index))?;
+    let parsed: Index = serde_json::from_slice(&text).map_err(Error::reading(index))?;
+    let names: BTreeSet<String> = parsed.weight_map.into_values().collect();
+    match names.iter().find(|name| Path::new(name).file_name() != Some(name.as_ref())) {
+        Some(name) => Err(Error::reading(index)(format!("{name:?} is outside the model's folder"))),
+        None => Ok(names.into_iter().collect()),
+    }
+}
+
+struct Stored {
+    file: PathBuf,
+    start: u64,
+    dtype: Dtype,
+    shape: Vec<usize>,
+}
+
+/// The tensors of one or more files, read one at a time so that no file is held in memory.
+pub(crate) struct TensorFiles {
+    origin: PathBuf,
+    tensors: HashMap<String, Stored>,
+}
+
+impl TensorFiles {
+    pub fn of_model(folder: &Path) -> Result<Self> {
+        let index = folder.join(WEIGHTS_INDEX_FILE);
+        let names = if folder.join(WEIGHTS_FILE).exists() {
+            vec![WEIGHTS_FILE.to_owned()]
+        } else if index.exists() {
+            shard_names(&index)?
+        } else {
+            return Err(Error::Model(format!(
+                "{} holds neither {WEIGHTS_FILE} nor {WEIGHTS_INDEX_FILE}; save the model with \
+                 Transformers' save_pretrained",
+                folder.display()
+            )));
+        };
+        Self::open(folder, names.iter().map(|name| folder.join(name)))
+    }
+
+    pub fn of_file(path: &Path) -> Result<Self> {
+        Self::open(path, [path.to_owned()].into_iter())
+    }
+
+    fn open(origin: &Path, paths: impl Iterator<Item = PathBuf>) -> Result<Self> {
+        let mut tensors = HashMap::new();
+        for path in paths {
+            let file = File::open(&path).map_err(Error::reading(&path))?;
+            // SAFETY: the map is only read, and is dropped as soon as the header is parsed.
+            let bytes = unsafe { memmap2::Mmap::map(&file) }.map_err(Error::reading(&path))?;
+            let (header_len, header) = SafeTensors::read_metadata(&bytes).map_err(|cause| {
+                Error::reading(&path)(format!("it is damaged or incomplete ({cause})"))
+            })?;
+            for (name, info) in header.tensors() {
+                let stored = Stored {
+                    file: path.clone(),
+                    start: (size_of::<u64>() + header_len + info.data_offsets.0) as u64,
+                    dtype: info.dtype,
+                    shape: info.shape.clone(),
+                };
+                tensors.insert(name, stored);
+            }
+        }
+        let origin = origin.to_owned();
+        Ok(Self { origin, tensors })
+    }
+
+    /// Whether every matrix is bf16, and so takes two bytes a number in memory.
+    pub fn is_bf16(&self) -> bool {
+        self.tensors.values().all(|tensor| tensor.shape.len() < 2 || tensor.dtype == Dtype::BF16)
+    }
+
+    pub fn read(&self, name: &str, shape: &[usize]) -> Result<HostValues> {
+        let fault =
+            |what: String| Error::reading(&self.origin)(format!("the tensor {name} {what}"));
+        let stored = self.tensors.get(name).ok_or_else(|| fault("is missing".to_owned()))?;
+        if stored.shape != shape {
+            return Err(fault(format!("has the shape {:?}, not {shape:?}", stored.shape)));
+        }
+        match stored.dtype {
+            Dtype::BF16 => Ok(HostValues::Bf16(stored.numbers()?)),
+            Dtype::F32 => Ok(HostValues::F32(stored.numbers()?)),
+            Dtype::F16 => {
+                let widen = |bits| half::f16::from_bits(bits).to_f32();
+                Ok(HostValues::F32(stored.numbers()?.into_iter().map(widen).collect()))
+            }
+            other => Err(fault(format!("is {other:?}; only BF16, F16 and F32 are supported"))),
+        }
+    }
+}
+
+impl Stored {
+    fn numbers<T: bytemuck::Pod>(&self) -> Result<Vec<T>> {
+        let mut numbers = vec![T::zeroed(); self.shape.iter().product()];
+        let mut read = || {
+            let mut file = File::open(&self.file)?;
+            file.seek(SeekFrom::Start(self.start))?;
+            file.read_exact(bytemuck::cast_slice_mut(&mut numbers))
+        };
+        read().map_err(Error::reading(&self.file))?;
+        Ok(numbers)
+    }
+}
+
+/// Writes f32 tensors, each a name, a shape and its values.
+pub(crate) fn write<'a>(
+    path: &Path,
+    tensors: impl Iterator<Item = (String, Vec<usize>, &'a [f32])>,
+) -> Result<()> {
+    let view = |(name, shape, values)| {
+        TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values)).map(|view| (name, view))
+    };
+    let views: std::result::Result<Vec<_>, _> = tensors.map(view).collect();
+    let framework = HashMap::from([("format".to_owned(), "pt".to_owned())]);
+    views
+        .and_then(|views| safetensors::serialize_to_file(views, Some(framework), path))
+        .map_err(|cause| Error::Failed(format!("cannot write {}: {cause}", path.display())))
+}

@@ -1,0 +1,52 @@
+//! Whole-model tests, on the tiny models that `scripts/make_model_fixtures.py` writes.
+
+mod learning;
+mod loading;
+mod parity;
+mod sampling;
+
+use std::path::{Path, PathBuf};
+
+use crate::{Model, Options, Sequence, Tuning};
+
+const KINDS: [&str; 3] = ["llama", "qwen2", "qwen3"];
+const LORA: Tuning = Tuning::Lora { rank: 3, alpha: 5.0 };
+
+fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
+}
+
+/// A fixture's model; under LoRA, with an adapter whose `B` is not zero.
+fn load(kind: &str, options: &Options) -> Model {
+    let mut model = Model::load(&fixture(kind), options).unwrap();
+    if options.tuning == LORA {
+        model.load_parameters(&fixture(kind).join("lora/adapter.safetensors")).unwrap();
+    }
+    model
+}
+
+/// A sequence with a gradient for each answer token.
+#[derive(Clone, Debug, serde::Deserialize)]
+struct Case {
+    prompt: Vec<u32>,
+    answer: Vec<u32>,
+    gradient: Vec<f32>,
+}
+
+fn cases() -> Vec<Case> {
+    serde_json::from_slice(&std::fs::read(fixture("sequences.json")).unwrap()).unwrap()
+}
+
+fn sequences(cases: &[Case]) -> Vec<Sequence<'_>> {
+    cases.iter().map(|case| Sequence { prompt: &case.prompt, answer: &case.answer }).collect()
+}
+
+/// No difference may exceed `tolerance` times the largest expected magnitude.
+#[track_caller]
+pub(crate) fn assert_close(found: &[f32], expected: &[f32], tolerance: f32, what: &str) {
+    assert_eq!(found.len(), expected.len(), "{what}");
+    let limit = tolerance * expected.iter().fold(0.0, |max, value| value.abs().max(max));
+    for (at, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!((found - expected).abs() <= limit, "{what}[{at}]: {found}, not {expected}");
+    }
+}

@@ -1,0 +1,140 @@
+"""Writes tiny random models, with the logits and gradients that Transformers and PEFT give them.
+
+Run from the repository root: python scripts/make_model_fixtures.py
+"""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import save_file
+from transformers import AutoConfig, AutoModelForCausalLM
+
+FIXTURES = Path("crates/engine/fixtures")
+TEMPERATURE = 0.7
+VOCABULARY = 275
+SHAPE: dict[str, Any] = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 24,
+    "intermediate_size": 70,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 1024,
+    "rms_norm_eps": 1e-5,
+}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 100.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    # Short enough that each of the scaling's three bands holds a frequency.
+    "original_max_position_embeddings": 32,
+}
+# Between them: every file precision, shards, tied and untied embeddings, and every bias.
+MODELS: dict[str, tuple[torch.dtype, str, dict[str, Any]]] = {
+    "llama": (
+        torch.float32,
+        "60KB",
+        {"head_dim": 8, "rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True},
+    ),
+    "qwen2": (torch.bfloat16, "1GB", {"tie_word_embeddings": True}),
+    "qwen3": (torch.float16, "1GB", {"head_dim": 10}),
+}
+
+
+def make_sequences() -> list[dict[str, Any]]:
+    """Two prompts with a common start, and answers that repeat and branch."""
+
+    def tokens(count: int) -> list[int]:
+        return torch.randint(VOCABULARY, (count,)).tolist()
+
+    system, stem = tokens(5), tokens(2)
+    prompts = [system + tokens(33), system + tokens(4)]
+    answers = [stem + tokens(3), stem, stem, tokens(1), tokens(9)]
+    return [
+        {"prompt": prompt, "answer": answer, "gradient": torch.randn(len(answer)).tolist()}
+        for prompt in prompts
+        for answer in answers
+    ]
+
+
+def backward(model: Any, sequences: list[dict[str, Any]]) -> list[list[float]]:
+    """Runs each sequence alone, and returns its answer's log-probabilities."""
+    all_log_probs = []
+    for sequence in sequences:
+        ids = torch.tensor([sequence["prompt"] + sequence["answer"]])
+        logits = model(ids).logits[0, len(sequence["prompt"]) - 1 : -1] / TEMPERATURE
+        log_probs = logits.log_softmax(-1)[range(len(logits)), sequence["answer"]]
+        (log_probs * torch.tensor(sequence["gradient"])).sum().backward()
+        all_log_probs.append(log_probs.tolist())
+    return all_log_probs
+
+
+def save_trainable(model: Any, path: Path, *, gradients: bool) -> None:
+    tensors = {
+        name.replace(".default", ""): (weight.grad if gradients else weight).detach().clone()
+        for name, weight in model.named_parameters()
+        if weight.requires_grad
+    }
+    save_file(tensors, path)
+
+
+def record(model: Any, sequences: list[dict[str, Any]], folder: Path) -> None:
+    folder.mkdir()
+    log_probs = backward(model, sequences)
+    (folder / "log_probs.json").write_text(json.dumps(log_probs))
+    logits = model(torch.tensor([sequences[0]["prompt"]])).logits[0]
+    save_file({"logits": logits.detach()}, folder / "logits.safetensors")
+    save_trainable(model, folder / "gradient.safetensors", gradients=True)
+
+
+def train(model: Any, sequences: list[dict[str, Any]], path: Path) -> None:
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(weights, lr=1e-2, betas=(0.8, 0.95), eps=1e-4, weight_decay=0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        backward(model, sequences)
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+    save_trainable(model, path, gradients=False)
+
+
+def make_model(kind: str, sequences: list[dict[str, Any]]) -> None:
+    precision, shard_size, settings = MODELS[kind]
+    folder = FIXTURES / kind
+    auto_model: Any = AutoModelForCausalLM
+    model = auto_model.from_config(AutoConfig.for_model(kind, **SHAPE, **settings))
+    for name, weight in model.named_parameters():
+        torch.nn.init.normal_(weight, mean=1.0 if "norm" in name else 0.0, std=0.25)
+    model.to(precision).save_pretrained(folder, max_shard_size=shard_size)
+    (folder / "generation_config.json").unlink()
+
+    model = auto_model.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    record(model, sequences, folder / "full")
+
+    model = get_peft_model(model, LoraConfig(r=3, lora_alpha=5, target_modules="all-linear"))
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight, std=0.2)
+    record(model, sequences, folder / "lora")
+    save_trainable(model, folder / "lora/adapter.safetensors", gradients=False)
+    train(model, sequences, folder / "lora/after_adamw.safetensors")
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    shutil.rmtree(FIXTURES, ignore_errors=True)
+    FIXTURES.mkdir()
+    sequences = make_sequences()
+    (FIXTURES / "sequences.json").write_text(json.dumps(sequences))
+    for kind in MODELS:
+        make_model(kind, sequences)
+
+
+if __name__ == "__main__":
+    main()
