@@ -1,6 +1,7 @@
 //! Measures how easily wrong passages fool a language model, and trains the weakness out.
 
 pub mod data;
+mod demo;
 mod error;
 pub mod eval;
 mod random;

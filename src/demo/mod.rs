@@ -1,0 +1,3 @@
+//! The main job on built-in data.
+
+pub(crate) mod facts;
