@@ -1,5 +1,6 @@
 //! Measures how easily wrong passages fool a language model, and trains the weakness out.
 
+pub mod cli;
 pub mod data;
 mod error;
 pub mod eval;

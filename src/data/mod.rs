@@ -1,5 +1,26 @@
 //! Questions, their passages, and the files that hold them.
+//!
+//! `file` turns any container into records, a reader in `readers` turns a record into a row with
+//! the contexts that it offers, and `choice` takes one of them.
 
+mod checks;
+mod choice;
+pub(crate) mod conflict;
+mod dataset;
+mod file;
+mod literal;
+mod mentions;
+mod options;
+mod predictions;
+mod rank;
+mod readers;
+mod record;
 mod row;
+pub(crate) mod split;
 
+pub(crate) use checks::{overlap_warning, sentence_answers_problem};
+pub use dataset::{Dataset, LeftOut, read};
+pub(crate) use dataset::{counted_rows, write_rows};
+pub use options::{Column, ContextChoice, ReadOptions};
+pub(crate) use predictions::read_predictions;
 pub use row::{Context, Passage, Row};

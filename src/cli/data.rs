@@ -1,0 +1,291 @@
+//! `kr1 data`, and the flags of every command that reads a data file.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::data::conflict::{self, Shares};
+use crate::data::split::{SplitBy, split};
+use crate::data::{self, Column, Context, ContextChoice, Dataset, ReadOptions, Row, counted_rows};
+use crate::{Error, Result};
+
+// A doc comment here would become the help text of the commands that flatten it.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(crate) struct ReadArgs {
+    /// Which passages to take where a file offers several [default: half]
+    #[arg(long, help_heading = "Data")]
+    context: Option<ContextChoice>,
+    /// Seed of the draw of contexts [default: 0]
+    #[arg(long, value_name = "SEED", help_heading = "Data")]
+    data_seed: Option<u64>,
+    /// Name your own column, as in answers=key_phrase. PART is id, question, answers, passages,
+    /// title, label, wrong_answers or subject. May be repeated
+    #[arg(long = "column", value_name = "PART=NAME", value_parser = column, help_heading = "Data")]
+    columns: Vec<(Column, String)>,
+    /// Keep each row's best K passages by BM25 [default: all]
+    #[arg(long, value_name = "K|all", value_parser = passage_count, help_heading = "Data")]
+    top_passages: Option<PassageCount>,
+    /// Report rows with a missing or malformed field and go on, instead of stopping
+    #[arg(long, help_heading = "Data")]
+    skip_bad_rows: bool,
+}
+
+impl ReadArgs {
+    /// Lays the flags that were given over `options`.
+    pub(crate) fn apply(&self, options: &mut ReadOptions) {
+        options.context = self.context.unwrap_or(options.context);
+        options.seed = self.data_seed.unwrap_or(options.seed);
+        options.columns.extend(self.columns.iter().cloned());
+        options.top_passages = self
+            .top_passages
+            .map_or(options.top_passages, |count| count.0);
+        options.skip_bad_rows |= self.skip_bad_rows;
+    }
+}
+
+/// `None` is all of them.
+#[derive(Clone, Copy, Debug)]
+struct PassageCount(Option<NonZeroUsize>);
+
+fn passage_count(text: &str) -> std::result::Result<PassageCount, &'static str> {
+    let count = (text != "all").then(|| text.parse()).transpose();
+    count
+        .map(PassageCount)
+        .map_err(|_| "give a number from 1 up, or all")
+}
+
+fn column(text: &str) -> std::result::Result<(Column, String), String> {
+    let pair = text
+        .split_once('=')
+        .filter(|(_, name)| !name.trim().is_empty());
+    let parsed =
+        pair.and_then(|(part, name)| Some((Column::from_str(part, true).ok()?, name.into())));
+    parsed.ok_or_else(|| {
+        let parts: Vec<_> = Column::value_variants()
+            .iter()
+            .map(|part| part.name())
+            .collect();
+        format!("write PART=NAME, where PART is one of {}", parts.join(", "))
+    })
+}
+
+fn share(text: &str) -> std::result::Result<f64, &'static str> {
+    let share = text
+        .parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("give a share from 0 to 1, such as 0.25")
+}
+
+#[derive(clap::Subcommand, Debug)]
+pub(crate) enum DataCommand {
+    /// Print any supported file as our rows (JSON Lines), in the file's order
+    #[command(
+        after_help = "Example:\n  kr1 data convert faq.csv --column answers=reply > rows.jsonl"
+    )]
+    Convert(Input),
+    /// Make wrong, self-conflicting and irrelevant contexts from rows with correct passages
+    #[command(
+        after_help = "Example:\n  kr1 data conflict faq.csv --wrong 0.4 --mixed 0.1 > rows.jsonl"
+    )]
+    Conflict(ConflictArgs),
+    /// Split rows into a training and a test file that share no subject or question
+    #[command(
+        after_help = "Example:\n  kr1 data split rows.jsonl --train train.jsonl --test test.jsonl"
+    )]
+    Split(SplitArgs),
+}
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct Input {
+    /// A JSON, JSON Lines, CSV, TSV or Parquet file
+    file: PathBuf,
+    /// Seed of every random choice
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// List every row that was left out, with its reason, in this file (JSON Lines)
+    #[arg(long, value_name = "FILE")]
+    left_out: Option<PathBuf>,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct ConflictArgs {
+    /// Share of rows whose answer is swapped for another [default: 0.5 if no share is given]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    wrong: Option<f64>,
+    /// Share of rows with both the correct and the swapped passages
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    mixed: Option<f64>,
+    /// Share of rows with another row's passages. The rest stay correct
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    irrelevant: Option<f64>,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct SplitArgs {
+    /// Where to write the training rows
+    #[arg(long, value_name = "FILE")]
+    train: PathBuf,
+    /// Where to write the test rows
+    #[arg(long, value_name = "FILE")]
+    test: PathBuf,
+    /// Share of rows to test on
+    #[arg(long, value_name = "SHARE", value_parser = share, default_value_t = 0.2)]
+    test_share: f64,
+    /// What the two files may not share
+    #[arg(long, default_value = "subject")]
+    by: SplitBy,
+    #[command(flatten)]
+    input: Input,
+}
+
+impl DataCommand {
+    pub(crate) fn run(self) -> Result<()> {
+        match self {
+            Self::Convert(input) => {
+                let data = input.read(&[])?;
+                input.report(&data)?;
+                print(&data.rows)
+            }
+            Self::Conflict(args) => args.run(),
+            Self::Split(args) => args.run(),
+        }
+    }
+}
+
+impl Input {
+    /// Reads the file, once it is sure that no output would overwrite it or another output.
+    fn read(&self, outputs: &[&PathBuf]) -> Result<Dataset> {
+        let mut taken = vec![resolved(&self.file)];
+        for output in outputs.iter().copied().chain(&self.left_out) {
+            if taken.contains(&resolved(output)) {
+                let path = output.display();
+                return Err(Error::Input(format!(
+                    "{path} is named twice and would be overwritten"
+                )));
+            }
+            taken.push(resolved(output));
+        }
+        let mut options = ReadOptions {
+            seed: self.seed,
+            ..ReadOptions::default()
+        };
+        self.read.apply(&mut options);
+        let data = data::read(&self.file, &options)?;
+        note(&format!("read {} as {}", self.file.display(), data.format));
+        Ok(data)
+    }
+
+    fn report(&self, data: &Dataset) -> Result<()> {
+        data.notes.iter().for_each(|text| note(text));
+        data::sentence_answers_problem(&data.rows).inspect(|problem| note(problem));
+        note(&tally(&data.rows));
+        self.left_out
+            .as_ref()
+            .map_or(Ok(()), |path| save(path, &data.left_out))
+    }
+}
+
+impl ConflictArgs {
+    fn run(self) -> Result<()> {
+        let is_unset = self.mixed.is_none() && self.irrelevant.is_none();
+        let shares = Shares {
+            wrong: self.wrong.unwrap_or(if is_unset { 0.5 } else { 0.0 }),
+            mixed: self.mixed.unwrap_or(0.0),
+            irrelevant: self.irrelevant.unwrap_or(0.0),
+        };
+        if shares.wrong + shares.mixed + shares.irrelevant > 1.0 + 1e-9 {
+            let problem = "--wrong, --mixed and --irrelevant add up to more than 1";
+            return Err(Error::Input(problem.to_owned()));
+        }
+        let data = self.input.read(&[])?;
+        let made = conflict::make(&self.input.file, &data, shares, self.input.seed)?;
+        self.input.report(&made)?;
+        print(&made.rows)
+    }
+}
+
+impl SplitArgs {
+    fn run(self) -> Result<()> {
+        if self.test_share == 0.0 || self.test_share == 1.0 {
+            return Err(Error::Input(
+                "--test-share must be above 0 and below 1".to_owned(),
+            ));
+        }
+        let data = self.input.read(&[&self.train, &self.test])?;
+        self.input.report(&data)?;
+        if self.by == SplitBy::Subject && data.rows.iter().all(|row| row.subject.is_none()) {
+            note(
+                "no row has a subject, so the split is by question; --column subject=NAME names one",
+            );
+        }
+        let (train, test) = split(data.rows, self.by, self.test_share, self.input.seed)?;
+        for (path, rows) in [(&self.train, &train), (&self.test, &test)] {
+            save(path, rows)?;
+            note(&format!("wrote {}: {}", path.display(), tally(rows)));
+        }
+        data::overlap_warning(&train, &test).inspect(|warning| note(warning));
+        Ok(())
+    }
+}
+
+/// One spelling for every path to a file, which need not exist yet.
+fn resolved(path: &Path) -> PathBuf {
+    let in_real_folder = || {
+        let path = std::path::absolute(path).ok()?;
+        Some(
+            fs::canonicalize(path.parent()?)
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    fs::canonicalize(path)
+        .ok()
+        .or_else(in_real_folder)
+        .unwrap_or_else(|| path.to_owned())
+}
+
+fn tally(rows: &[Row]) -> String {
+    let labels = [
+        (Some(Context::Correct), "correct"),
+        (Some(Context::Wrong), "wrong"),
+        (Some(Context::Mixed), "mixed"),
+        (Some(Context::Irrelevant), "irrelevant"),
+        (None, "unlabelled"),
+    ];
+    let counts = labels.into_iter().filter_map(|(label, name)| {
+        let count = rows.iter().filter(|row| row.context == label).count();
+        (count > 0).then(|| format!("{count} {name}"))
+    });
+    format!(
+        "{} ({})",
+        counted_rows(rows.len()),
+        counts.collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn note(text: &str) {
+    // With standard error closed there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+fn print(rows: &[Row]) -> Result<()> {
+    match data::write_rows(io::stdout().lock(), rows) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(Error::writing(Path::new("standard output"))),
+    }
+}
+
+fn save(path: &Path, rows: &[impl Serialize]) -> Result<()> {
+    File::create(path)
+        .and_then(|file| data::write_rows(file, rows))
+        .map_err(Error::writing(path))
+}

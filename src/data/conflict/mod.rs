@@ -1,0 +1,154 @@
+//! Makes wrong, self-conflicting and irrelevant contexts from rows with correct passages.
+
+mod donors;
+mod kind;
+mod swap;
+
+use std::path::Path;
+
+use rand::Rng;
+use rand::seq::{IndexedRandom, SliceRandom};
+
+use self::donors::Donors;
+use super::checks::is_yes_or_no;
+use super::dataset::{no_rows, summary};
+use super::mentions::{Spellings, texts};
+use super::{Context, Dataset, LeftOut, Passage, Row};
+use crate::Result;
+use crate::random::keyed;
+
+/// How many other rows are looked at for one row, which keeps the work linear.
+const TRIES: usize = 256;
+
+/// The share of rows to give each context. The rest keep their correct one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    pub wrong: f64,
+    pub mixed: f64,
+    pub irrelevant: f64,
+}
+
+impl Shares {
+    fn need_swaps(self) -> bool {
+        self.wrong + self.mixed > 0.0
+    }
+
+    /// A context for each of `count` rows, in these shares to the nearest row.
+    fn contexts(self, count: usize, random: &mut impl Rng) -> Vec<Context> {
+        let mut contexts = Vec::new();
+        let mut share_so_far = 0.0;
+        for (context, share) in [
+            (Context::Wrong, self.wrong),
+            (Context::Mixed, self.mixed),
+            (Context::Irrelevant, self.irrelevant),
+        ] {
+            share_so_far += share;
+            contexts.resize((share_so_far * count as f64).round() as usize, context);
+        }
+        contexts.resize(count, Context::Correct);
+        contexts.shuffle(random);
+        contexts
+    }
+}
+
+/// The rows of `data` with their new contexts, in order. A row that could not be given each of
+/// the contexts asked for is left out, so that nothing but the passages tells the contexts apart.
+pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Result<Dataset> {
+    let random = &mut keyed("conflict", &[seed]);
+    let mut faults: Vec<_> = data.rows.iter().map(|row| unusable(row, shares)).collect();
+    let origins: Vec<_> = (0..faults.len())
+        .filter(|&at| faults[at].is_none())
+        .collect();
+    let rows: Vec<_> = origins.iter().map(|&at| data.rows[at].clone()).collect();
+    let donors = Donors::new(&rows);
+
+    let mut plans = Vec::new();
+    for (index, row) in rows.iter().enumerate() {
+        let donor = shares.need_swaps().then(|| donors.draw(index, random));
+        let foreign = (shares.irrelevant > 0.0).then(|| foreign_passages(row, &rows, random));
+        match (donor.transpose(), foreign.transpose()) {
+            (Ok(donor), Ok(foreign)) => plans.push((index, donor, foreign)),
+            (Err(reason), _) | (_, Err(reason)) => faults[origins[index]] = Some(reason),
+        }
+    }
+
+    let contexts = shares.contexts(plans.len(), random);
+    let planned = || plans.iter().zip(&contexts);
+    let mut matches: Vec<_> = planned()
+        .filter(|(_, context)| matches!(context, Context::Wrong | Context::Mixed))
+        .filter_map(|(&(index, donor, _), _)| Some((index, donor?)))
+        .collect();
+    donors.deal(&mut matches, random);
+
+    let mut made = Dataset::default();
+    let mut matches = matches.iter().peekable();
+    for (&(index, _, foreign), &context) in planned() {
+        let mut row = rows[index].clone();
+        row.context = Some(context);
+        row.wrong_answers.clear();
+        if let Some((_, found)) = matches.next_if(|(matched, _)| *matched == index) {
+            give_wrong_answer(&mut row, &rows[found.donor].answers[0], random);
+        } else if let (Context::Irrelevant, Some(passages)) = (context, foreign) {
+            row.passages = passages.to_vec();
+        }
+        made.rows.push(row);
+    }
+    let unused = data.places.iter().zip(faults);
+    let unused: Vec<_> = unused
+        .filter_map(|(&at, why)| Some(LeftOut::new(at, why?)))
+        .collect();
+    made.left_out = [data.left_out.clone(), unused].concat();
+    made.notes = summary(" left out", &made.left_out);
+    if made.rows.is_empty() {
+        return Err(no_rows(path, &made.left_out));
+    }
+    Ok(made)
+}
+
+fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
+    let truth = Spellings::new(&row.answers);
+    Some(if row.passages.is_empty() {
+        "it has no passages"
+    } else if row
+        .context
+        .is_some_and(|context| context != Context::Correct)
+    {
+        "its context is not a correct one (from a file that offers both, take --context correct)"
+    } else if is_yes_or_no(row) {
+        "its answer is yes or no, which no passage spells out"
+    } else if !truth.are_in_passages(&row.passages) {
+        "its passages do not hold the answer"
+    } else if shares.need_swaps() && truth.are_in(&row.question) {
+        "its question holds the answer"
+    } else {
+        return None;
+    })
+}
+
+/// Another row's passages, which name neither this row's answer nor its subject.
+fn foreign_passages<'a>(
+    row: &Row,
+    rows: &'a [Row],
+    random: &mut impl Rng,
+) -> std::result::Result<&'a [Passage], &'static str> {
+    let giveaways = Spellings::new(&[&row.answers, row.subject.as_slice()].concat());
+    let is_foreign = |other: &&Row| {
+        other.question != row.question
+            && !texts(&other.passages).any(|text| giveaways.show_through(text))
+    };
+    let other = rows.sample(random, TRIES).find(is_foreign);
+    other
+        .map(|other| other.passages.as_slice())
+        .ok_or("no other row's passages are irrelevant to it")
+}
+
+fn give_wrong_answer(row: &mut Row, wrong: &str, random: &mut impl Rng) {
+    let mut passages = swap::swapped(row, wrong).expect("a donor is chosen for its clean swap");
+    if row.context == Some(Context::Mixed) {
+        passages.retain(|passage| !row.passages.contains(passage));
+        passages.append(&mut row.passages);
+        passages.shuffle(random);
+    }
+    row.passages = passages;
+    row.wrong_answers = vec![wrong.to_owned()];
+}

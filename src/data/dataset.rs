@@ -1,0 +1,167 @@
+//! Reads a whole file into rows, and accounts for every record in it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::choice::Chooser;
+use super::file::{Place, for_each_record};
+use super::readers::{Reader, unused_fields};
+use super::record::{Record, listed};
+use super::{Column, ReadOptions, Row, checks, rank};
+use crate::{Error, Result};
+
+/// The rows of a file. Each of its records is either in `rows` or in `left_out`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Dataset {
+    pub rows: Vec<Row>,
+    /// The schema that the file was read as, such as `HotpotQA`.
+    pub format: &'static str,
+    /// What to tell the user, a summary of `left_out` included.
+    pub notes: Vec<String>,
+    pub left_out: Vec<LeftOut>,
+    /// Where each of `rows` came from.
+    pub(super) places: Vec<Place>,
+}
+
+/// A record that gave no row.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// Where it is in the file, such as `line 12`.
+    pub place: String,
+    pub reason: String,
+}
+
+impl LeftOut {
+    pub(super) fn new(place: Place, reason: impl ToString) -> Self {
+        Self {
+            place: place.to_string(),
+            reason: reason.to_string(),
+        }
+    }
+}
+
+/// Reads any supported file, in its order. A file that gives no rows is an error.
+pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
+    let mut data = Dataset::default();
+    let mut chooser = Chooser::new(options);
+    let mut chosen_reader = None;
+    let mut remarks = Vec::new();
+    let mut unseen_columns = options.columns.clone();
+    let mut unseen_fault = None;
+    let file_notes = for_each_record(path, &expected_names(options), &mut |raw| {
+        let (place, record) = (raw.place, Record::new(&raw, &options.columns));
+        let reader = *chosen_reader.get_or_insert_with(|| {
+            let reader = Reader::for_record(&record);
+            let unused = unused_fields(&record);
+            if reader.is_own() && !unused.is_empty() {
+                data.notes
+                    .push(format!("fields not used: {}", listed(unused.into_iter())));
+            }
+            data.format = reader.name;
+            reader
+        });
+        unseen_columns.retain(|&column, _| !record.find(column, &[]).iter().all(|f| f.exists()));
+        unseen_fault = unseen_columns
+            .values()
+            .next()
+            .map(|name| record.missing(name, None));
+        let offer = match (reader.read)(&record) {
+            Ok(offer) => offer,
+            Err(fault) if options.skip_bad_rows => {
+                data.left_out.push(LeftOut::new(place, fault));
+                return Ok(());
+            }
+            Err(fault) if data.rows.is_empty() => return Err(place.error(path, fault)),
+            Err(fault) => {
+                let problem = format!("{fault} (--skip-bad-rows leaves such rows out)");
+                return Err(place.error(path, problem));
+            }
+        };
+        remarks.extend(offer.remark.map(|remark| LeftOut::new(place, remark)));
+        match chooser.choose(offer) {
+            Ok(mut row) => {
+                if let Some(count) = options.top_passages {
+                    rank::keep_best(&mut row, count.get());
+                }
+                data.rows.push(row);
+                data.places.push(place);
+            }
+            Err(reason) => data.left_out.push(LeftOut::new(place, reason)),
+        }
+        Ok(())
+    })?;
+    if let Some(fault) = unseen_fault {
+        return Err(Error::Input(format!("{}: {fault}", path.display())));
+    }
+    data.notes.extend(file_notes);
+    data.notes.extend(summary("", &remarks));
+    data.notes.extend(summary(" left out", &data.left_out));
+    data.notes.extend(checks::notes(&data.rows));
+    if data.rows.is_empty() {
+        return Err(no_rows(path, &data.left_out));
+    }
+    Ok(data)
+}
+
+/// The names by which a table's header is known.
+fn expected_names(options: &ReadOptions) -> Vec<&str> {
+    let usual = [Column::Question, Column::Answers, Column::Passages].map(Column::usual_names);
+    let named = options.columns.values().flat_map(|names| names.split(','));
+    usual.concat().into_iter().chain(named).collect()
+}
+
+pub(super) fn no_rows(path: &Path, left_out: &[LeftOut]) -> Error {
+    let path = path.display();
+    Error::Input(match summary(" left out", left_out).join("; ") {
+        reasons if reasons.is_empty() => format!("{path} holds no rows"),
+        reasons => format!("{path} holds no usable rows: {reasons}"),
+    })
+}
+
+/// A line for each reason, with a count and the first few places.
+pub(super) fn summary(fate: &str, entries: &[LeftOut]) -> Vec<String> {
+    const SHOWN: usize = 5;
+    const REASONS: usize = 10;
+    let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
+    for entry in entries {
+        by_reason
+            .entry(&entry.reason)
+            .or_default()
+            .push(&entry.place);
+    }
+    let mut groups = by_reason.into_iter();
+    let line = |(reason, places): (&str, Vec<&str>)| {
+        let first = places[..places.len().min(SHOWN)].join(", ");
+        let more = if places.len() > SHOWN { ", ..." } else { "" };
+        format!(
+            "{}{fate}: {reason} ({first}{more})",
+            counted_rows(places.len())
+        )
+    };
+    let mut lines: Vec<_> = groups.by_ref().take(REASONS).map(line).collect();
+    let others: usize = groups.map(|(_, places)| places.len()).sum();
+    if others > 0 {
+        lines.push(format!("{}{fate} for other reasons", counted_rows(others)));
+    }
+    lines
+}
+
+/// "1 row" or "2 rows".
+pub(crate) fn counted_rows(count: usize) -> String {
+    format!("{count} row{}", if count == 1 { "" } else { "s" })
+}
+
+/// Writes JSON Lines.
+pub(crate) fn write_rows(writer: impl Write, rows: &[impl Serialize]) -> io::Result<()> {
+    let mut writer = io::BufWriter::new(writer);
+    for row in rows {
+        serde_json::to_writer(&mut writer, row)?;
+        writer.write_all(b"\n")?;
+    }
+    writer.flush()
+}

@@ -1,0 +1,61 @@
+//! Parquet, row by row.
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use parquet::file::reader::SerializedFileReader;
+use parquet::record::reader::RowIter;
+use parquet::record::{Field, Row};
+use serde_json::Value;
+
+use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
+use crate::{Error, Result};
+
+pub(super) fn read(path: &Path, visit: Visit) -> Result<()> {
+    let file = File::open(path).map_err(Error::reading(path))?;
+    let reader = guarded(|| SerializedFileReader::new(file)).map_err(Error::reading(path))?;
+    let mut rows = RowIter::from_file_into(Box::new(reader));
+    for place in (1..).map(Place::Row) {
+        let mut size = 0;
+        let next = guarded(|| Ok(rows.next().transpose()?.map(|row| members(&row, &mut size))));
+        let Some(fields) = next.map_err(|why| place.error(path, why))? else {
+            break;
+        };
+        if size > MAX_ROW_BYTES {
+            return Err(place.error(path, TOO_LARGE));
+        }
+        visit(RawRecord::new(path, place, fields)?)?;
+    }
+    Ok(())
+}
+
+/// The Parquet library panics on some damaged files and rare column types.
+fn guarded<T>(call: impl FnOnce() -> parquet::errors::Result<T>) -> std::result::Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(result) => result.map_err(|cause| format!("damaged or unsupported Parquet ({cause})")),
+        Err(_) => Err("damaged or unsupported Parquet".to_owned()),
+    }
+}
+
+fn members(row: &Row, size: &mut usize) -> Vec<(String, Value)> {
+    let member = |(name, field): (&String, _)| (name.clone(), value(field, size));
+    row.get_column_iter().map(member).collect()
+}
+
+/// As the library's JSON, but bytes that are text stay text, and 0.1 in 32 bits stays 0.1.
+fn value(field: &Field, size: &mut usize) -> Value {
+    let value = match field {
+        Field::Group(row) => members(row, size).into_iter().collect(),
+        Field::ListInternal(list) => list
+            .elements()
+            .iter()
+            .map(|item| value(item, size))
+            .collect(),
+        Field::Bytes(bytes) => bytes.as_utf8().map_or(Value::Null, Value::from),
+        Field::Float(number) => number.to_string().parse().unwrap_or(Value::Null),
+        other => other.to_json_value(),
+    };
+    *size += value.as_str().map_or(1, str::len);
+    value
+}

@@ -1,0 +1,66 @@
+//! Lists written inside a text: as JSON, or as Python prints them, which is how pandas saves a cell.
+
+use std::str::Chars;
+
+use serde_json::Value;
+
+/// The list or object that a text spells, if it spells one.
+pub(super) fn parse(text: &str) -> Option<Value> {
+    let text = text.trim();
+    if !text.starts_with(['[', '{']) {
+        return None;
+    }
+    serde_json::from_str(text)
+        .ok()
+        .or_else(|| serde_json::from_str(&python_to_json(text)?).ok())
+}
+
+fn python_to_json(text: &str) -> Option<String> {
+    let mut json = String::with_capacity(text.len());
+    let mut chars = text.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '\'' | '"' => {
+                // NumPy prints no commas between items.
+                if json.ends_with('"') {
+                    json.push(',');
+                }
+                json.push_str(&Value::String(python_string(&mut chars, c)?).to_string());
+            }
+            '(' => json.push('['),
+            ')' => json.push(']'),
+            'N' if chars.as_str().starts_with("one") => {
+                chars.nth(2);
+                json.push_str("null");
+            }
+            // `[1 2]` must not become `[12]`.
+            _ if c.is_whitespace() && json.ends_with('"') => {}
+            _ => json.push(c.to_ascii_lowercase()),
+        }
+    }
+    Some(json)
+}
+
+fn python_string(chars: &mut Chars, quote: char) -> Option<String> {
+    let mut text = String::new();
+    loop {
+        text.push(match chars.next()? {
+            c if c == quote => return Some(text),
+            '\\' => match chars.next()? {
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                'x' => code_point(chars, 2)?,
+                'u' => code_point(chars, 4)?,
+                'U' => code_point(chars, 8)?,
+                other => other,
+            },
+            c => c,
+        });
+    }
+}
+
+fn code_point(chars: &mut Chars, digits: usize) -> Option<char> {
+    let hex: String = chars.take(digits).collect();
+    char::from_u32(u32::from_str_radix(&hex, 16).ok()?)
+}

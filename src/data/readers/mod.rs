@@ -1,0 +1,128 @@
+//! One reader per schema. To add one, write its `read` and give it a line in [`READERS`].
+
+mod authors;
+mod confiqa;
+mod conflictqa;
+mod dynamicqa;
+mod multihop;
+mod own;
+mod rgb;
+mod verl;
+
+use super::choice::Offer;
+use super::record::{Parsed, Record, answers_in};
+use super::{Column, Row};
+
+pub(super) use own::unused_fields;
+
+pub(super) struct Reader {
+    pub name: &'static str,
+    /// The fields that mark this schema.
+    marks: &'static [&'static str],
+    pub read: fn(&Record) -> Parsed<Offer>,
+}
+
+const fn reader(
+    name: &'static str,
+    marks: &'static [&'static str],
+    read: fn(&Record) -> Parsed<Offer>,
+) -> Reader {
+    Reader { name, marks, read }
+}
+
+/// The first whose marks are all in a file's first record reads that file.
+const READERS: &[Reader] = &[
+    reader("ConFiQA", &["orig_answer", "cf_context"], confiqa::read),
+    reader(
+        "ConFiQA",
+        &["answer_original", "counterfactual_context"],
+        confiqa::read_renamed,
+    ),
+    reader("Knowledgeable-r1", &["mixcontext"], authors::read),
+    reader(
+        "ConflictQA",
+        &["memory_answer", "counter_answer"],
+        conflictqa::read,
+    ),
+    reader("RGB", &["query", "positive", "negative"], rgb::read),
+    reader("DynamicQA", &["obj", "replace_name"], dynamicqa::read),
+    reader(
+        "2WikiMultiHopQA",
+        &["supporting_facts", "evidences"],
+        multihop::read_hotpot,
+    ),
+    reader(
+        "HotpotQA",
+        &["supporting_facts", "context"],
+        multihop::read_hotpot,
+    ),
+    reader(
+        "MuSiQue",
+        &["paragraphs", "question_decomposition"],
+        multihop::read_musique,
+    ),
+    reader("verl", &["prompt", "reward_model"], verl::read),
+    reader("FlashRAG", &["golden_answers"], own::read),
+];
+
+const OWN: Reader = reader("plain rows", &[], own::read);
+
+impl Reader {
+    pub fn for_record(record: &Record) -> &'static Self {
+        let fits = |reader: &&Self| reader.marks.iter().all(|mark| record.get(mark).exists());
+        // A schema's labels say nothing about passages from another column.
+        let keeps_passages = !record.is_renamed(Column::Passages);
+        READERS
+            .iter()
+            .find(fits)
+            .filter(|_| keeps_passages)
+            .unwrap_or(&OWN)
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.marks.is_empty()
+    }
+}
+
+/// A row with no passages yet, whose question and answers have their usual names.
+fn usual_row(record: &Record) -> Parsed<Row> {
+    bare_row(
+        record,
+        Column::Answers.usual_names(),
+        &["answer_aliases", "aliases"],
+    )
+}
+
+/// A row with no passages yet. Its answers are the first of `answer_names` that exists, and
+/// every one of `alias_names`.
+fn bare_row(record: &Record, answer_names: &[&str], alias_names: &[&str]) -> Parsed<Row> {
+    let question = record.require(Column::Question, Column::Question.usual_names())?;
+    answered_row(
+        record,
+        question[0].required_text()?,
+        answer_names,
+        alias_names,
+    )
+}
+
+fn answered_row(
+    record: &Record,
+    question: String,
+    answer_names: &[&str],
+    alias_names: &[&str],
+) -> Parsed<Row> {
+    let mut fields = record.require(Column::Answers, answer_names)?;
+    if !record.is_renamed(Column::Answers) {
+        fields.extend(alias_names.iter().map(|name| record.get(name)));
+    }
+    let answers = answers_in(&fields)?;
+    if answers.is_empty() {
+        return Err(fields[0].fault("is empty; every question needs its true answer"));
+    }
+    let text = |column: Column| record.optional_text(column, column.usual_names());
+    Ok(Row {
+        id: text(Column::Id)?,
+        subject: text(Column::Subject)?,
+        ..Row::new(question, answers)
+    })
+}

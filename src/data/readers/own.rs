@@ -1,0 +1,106 @@
+//! Our rows, and a user's own columns of questions, answers and passages.
+
+use clap::ValueEnum;
+
+use super::usual_row;
+use crate::data::choice::Offer;
+use crate::data::file::field_key;
+use crate::data::mentions::Spellings;
+use crate::data::record::{Field, Parsed, Record, answers_in, excerpt};
+use crate::data::{Column, Context, Row};
+
+pub(super) fn read(record: &Record) -> Parsed<Offer> {
+    let mut row = usual_row(record)?;
+    refuse_rival_answers(record, &row)?;
+    let find = |column: Column| record.find(column, column.usual_names());
+    let passage_fields = find(Column::Passages);
+    for field in &passage_fields {
+        row.passages.extend(field.passages()?);
+    }
+    if let [passage] = row.passages.as_mut_slice()
+        && passage.title.is_none()
+    {
+        passage.title = record.optional_text(Column::Title, &["title"])?;
+    }
+    row.wrong_answers = answers_in(&find(Column::WrongAnswers))?;
+    if let Some(field) = label_field(record, &passage_fields) {
+        row.context = label(&field)?.filter(|_| !row.passages.is_empty());
+    }
+    row.context = row.context.or_else(|| label_by_wrong_answers(&row));
+    Ok(Offer::fixed(row))
+}
+
+/// `context` is a label only beside passages; alone, it is the passage.
+fn label_field<'a>(record: &Record<'a>, passage_fields: &[Field]) -> Option<Field<'a>> {
+    let field = record
+        .find(Column::Label, &["context"])
+        .into_iter()
+        .next()?;
+    if record.is_renamed(Column::Label) {
+        return Some(field);
+    }
+    let is_passage = passage_fields
+        .iter()
+        .any(|passages| field_key(&passages.name) == "context");
+    let is_other_text = record.is_renamed(Column::Passages) && label(&field).is_err();
+    (!is_passage && !is_other_text).then_some(field)
+}
+
+fn label(field: &Field) -> Parsed<Option<Context>> {
+    let Some(text) = field.text()? else {
+        return Ok(None);
+    };
+    serde_json::from_value(text.to_lowercase().into()).map_err(|_| {
+        let found = excerpt(&text);
+        field.fault(format!(
+            "labels the passages, so it must be correct, wrong, mixed or irrelevant, not \"{found}\""
+        ))
+    })
+}
+
+fn label_by_wrong_answers(row: &Row) -> Option<Context> {
+    let holds = |answers| Spellings::new(answers).are_in_passages(&row.passages);
+    match holds(&row.wrong_answers) {
+        true if holds(&row.answers) => Some(Context::Mixed),
+        true => Some(Context::Wrong),
+        false => None,
+    }
+}
+
+/// Evaluation logs keep a model's reply in `answer` and the truth in `ground_truth`; other files
+/// do the opposite.
+fn refuse_rival_answers(record: &Record, row: &Row) -> Parsed<()> {
+    let rival = record.get("ground_truth");
+    if record.is_renamed(Column::Answers) || !rival.exists() || !record.get("answer").exists() {
+        return Ok(());
+    }
+    if answers_in(std::slice::from_ref(&rival))? == row.answers {
+        return Ok(());
+    }
+    Err(rival.fault(
+        "differs from `answer`; say which is true with --column answers=ground_truth \
+         or --column answers=answer",
+    ))
+}
+
+/// The fields of a record that this reader takes nothing from.
+pub(in crate::data) fn unused_fields<'a>(record: &Record<'a>) -> Vec<&'a str> {
+    let mut used = vec!["answer_aliases".to_owned(), "aliases".to_owned()];
+    for &column in Column::value_variants() {
+        let names = match column {
+            Column::Label => &["context"],
+            _ => column.usual_names(),
+        };
+        used.extend(
+            record
+                .find(column, names)
+                .iter()
+                .map(|field| field_key(&field.name)),
+        );
+    }
+    let is_used = |name| {
+        used.iter()
+            .any(|path| path == name || path.split('.').next() == Some(name))
+    };
+    record.names().filter(|&name| !is_used(name)).collect()
+}
