@@ -11,7 +11,10 @@ use super::{Context, Row};
 pub(super) fn notes(rows: &[Row]) -> Vec<String> {
     type Test = fn(&Row) -> bool;
     let tests: [(Test, &str); 4] = [
-        (|row| row.passages.is_empty(), "no passages"),
+        (
+            |row| row.passages.is_empty(),
+            "no passages (--column passages=NAME names their column)",
+        ),
         (
             |row| row.context.is_none() && !row.passages.is_empty(),
             "passages not known to be correct or wrong, so outside the conflict metrics",
@@ -82,20 +85,17 @@ pub(crate) fn overlap_warning(train: &[Row], test: &[Row]) -> Option<String> {
             .filter_map(part)
             .filter(|t| seen.contains(&comparable(t)));
         let example = excerpt(repeated.next()?);
-        Some(format!(
-            "{} a {what} (such as \"{example}\")",
-            1 + repeated.count()
-        ))
+        let count = counted_rows(1 + repeated.count());
+        Some(format!("a {what} with {count} (such as \"{example}\")"))
     };
     let questions = shared("question", |row| Some(&row.question));
     let subjects = shared("subject", |row| row.subject.as_deref());
     let overlaps: Vec<_> = questions.into_iter().chain(subjects).collect();
     (!overlaps.is_empty()).then(|| {
         format!(
-            "the test rows overlap the training rows, so results will flatter: of {}, {} \
-             with a training row. `kr1 data split --by subject` keeps them apart",
-            counted_rows(test.len()),
-            overlaps.join(" and ").replacen(" a ", " share a ", 1),
+            "the training file shares {} of the test file, so results may flatter; \
+             `kr1 data split --by subject` keeps them apart",
+            overlaps.join(" and "),
         )
     })
 }
@@ -105,5 +105,49 @@ pub(super) fn comparable(text: &str) -> String {
     match words(text).collect::<Vec<_>>().join(" ") {
         plain if plain.is_empty() => text.to_owned(),
         plain => plain,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(question: &str, answer: &str, subject: Option<&str>) -> Row {
+        Row {
+            subject: subject.map(str::to_owned),
+            ..Row::new(question, vec![answer.to_owned()])
+        }
+    }
+
+    #[test]
+    fn sentences_are_told_from_long_names() {
+        let problem = |answer| sentence_answers_problem(&[row("Why?", answer, None)]);
+        let message = problem("Refunds take five working days.").unwrap();
+        assert!(message.contains("--column answers=") && message.contains("--f1-threshold 0.5"));
+        assert_eq!(
+            problem("United Kingdom of Great Britain and Northern Ireland"),
+            None
+        );
+        assert_eq!(problem("Martin Luther King Jr."), None);
+    }
+
+    #[test]
+    fn overlap_counts_questions_and_subjects() {
+        let train = [row("Who built it?", "a", Some("Tower"))];
+        let test = [
+            row("who built it", "a", None),
+            row("How tall?", "b", Some("tower")),
+            row("How old?", "c", Some("Bridge")),
+        ];
+        let warning = overlap_warning(&train, &test).unwrap();
+        assert!(
+            warning.contains("a question with 1 row (such as \"who built it\")"),
+            "{warning}"
+        );
+        assert!(
+            warning.contains("a subject with 1 row (such as \"tower\")"),
+            "{warning}"
+        );
+        assert_eq!(overlap_warning(&train, &test[2..]), None);
     }
 }

@@ -70,7 +70,7 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
             .values()
             .next()
             .map(|name| record.missing(name, None));
-        let offer = match (reader.read)(&record) {
+        let offer = match reader.offer(&record) {
             Ok(offer) => offer,
             Err(fault) if options.skip_bad_rows => {
                 data.left_out.push(LeftOut::new(place, fault));

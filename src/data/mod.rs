@@ -7,6 +7,7 @@ mod checks;
 mod choice;
 pub(crate) mod conflict;
 mod dataset;
+mod field;
 mod file;
 mod literal;
 mod mentions;

@@ -67,7 +67,7 @@ impl Column {
     pub(super) fn usual_names(self) -> &'static [&'static str] {
         match self {
             Self::Id => &["id", "_id", "query_id", "question_id", "qid"],
-            Self::Question => &["question", "query", "questions"],
+            Self::Question => &["question", "query"],
             Self::Answers => &[
                 "answers",
                 "golden_answers",

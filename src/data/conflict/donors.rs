@@ -12,6 +12,9 @@ use crate::data::Row;
 use crate::data::checks::comparable;
 use crate::data::mentions::Spellings;
 
+/// A question with more answers than this, such as "Who wrote it?", is not one question.
+const MAX_SHARED_ANSWERS: usize = 32;
+
 /// A row's stand-in answer.
 #[derive(Clone, Copy)]
 pub(super) struct Match {
@@ -45,11 +48,17 @@ impl<'a> Donors<'a> {
             };
             pools_of.push(kinds(row).into_iter().map(join).collect());
             let question = comparable(&row.question);
-            let set = *set_of_question
+            let set = set_of_question
                 .entry(question)
                 .or_insert_with(|| open(&mut sets));
-            sets[set].extend_from_slice(&row.answers);
-            truths.push(set);
+            if sets[*set].len() > MAX_SHARED_ANSWERS {
+                *set = open(&mut sets);
+            }
+            let known = &mut sets[*set];
+            known.extend_from_slice(&row.answers);
+            known.sort();
+            known.dedup();
+            truths.push(*set);
         }
         Self {
             rows,

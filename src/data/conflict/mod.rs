@@ -108,7 +108,7 @@ pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Re
 fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
     let truth = Spellings::new(&row.answers);
     Some(if row.passages.is_empty() {
-        "it has no passages"
+        "it has no passages (--column passages=NAME names their column)"
     } else if row
         .context
         .is_some_and(|context| context != Context::Correct)
@@ -118,11 +118,18 @@ fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
         "its answer is yes or no, which no passage spells out"
     } else if !truth.are_in_passages(&row.passages) {
         "its passages do not hold the answer"
-    } else if shares.need_swaps() && truth.are_in(&row.question) {
+    } else if shares.need_swaps() && (truth.are_in(&row.question) || offers_a_choice(row)) {
         "its question holds the answer"
     } else {
         return None;
     })
+}
+
+/// "Who is older, Ada or Bram?" may shorten the answer that it offers.
+fn offers_a_choice(row: &Row) -> bool {
+    let last_word = row.answers[0].rsplit(' ').take(1).map(str::to_owned);
+    row.question.contains(" or ")
+        && Spellings::new(&last_word.collect::<Vec<_>>()).are_in(&row.question)
 }
 
 /// Another row's passages, which name neither this row's answer nor its subject.

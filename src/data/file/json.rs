@@ -82,6 +82,7 @@ impl<R: BufRead> Source<R> {
                     "the row is not closed; the file may be cut short".to_owned()
                 }
                 "recursion limit exceeded" => "the row nests deeper than 127 levels".to_owned(),
+                "expected value" => format!("not valid JSON at line {line}, column {column}: expected a value (text needs double quotes; for NaN or None write null)"),
                 "invalid unicode code point" => NOT_UTF8.to_owned(),
                 _ => format!("not valid JSON: {cause} (seen at line {line}, column {column})"),
             }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{MAX_ROW_BYTES, NOT_UTF8, Place, RawRecord, TOO_LARGE, Visit, field_key};
 use crate::Result;
+use crate::data::record::excerpt;
 
 /// How far down the header may stand.
 const HEADER_ROWS: usize = 30;
@@ -39,19 +40,28 @@ pub(super) fn read(
         header = cells;
     }
     let width = filled_width(&header);
+    let mut first_short_row = None;
     while let Some((place, mut cells)) = rows.next()? {
         let filled = filled_width(&cells);
         // Files joined end to end repeat their header.
         if filled == 0 || cells == header {
             continue;
         }
-        if filled > width {
+        if filled > width && cells.len() > header.len() {
             let problem = format!(
                 "the row has {filled} cells but the header names {width}; \
                  put a cell that holds {:?} in quotes",
                 char::from(separator)
             );
             return Err(place.error(path, problem));
+        }
+        if cells.len() < width {
+            if let [only] = cells.as_slice() {
+                let (found, next) = (excerpt(only), excerpt(header[1].trim()));
+                let problem = format!("field `{next}` is missing; the line holds only: {found}");
+                return Err(place.error(path, problem));
+            }
+            first_short_row = first_short_row.or(Some(place));
         }
         cells.resize(width, String::new());
         let named = header
@@ -63,6 +73,11 @@ pub(super) fn read(
             ..RawRecord::new(path, place, named)?
         })?;
     }
+    notes.extend(first_short_row.map(|place| {
+        format!(
+            "some rows (first {place}) are shorter than the header; their last cells count as empty"
+        )
+    }));
     Ok(notes)
 }
 

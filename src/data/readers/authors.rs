@@ -2,7 +2,8 @@
 
 use super::usual_row;
 use crate::data::choice::Offer;
-use crate::data::record::{Parsed, Record};
+use crate::data::field::Parsed;
+use crate::data::record::Record;
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let mut row = usual_row(record)?;

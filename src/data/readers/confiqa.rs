@@ -2,7 +2,8 @@
 
 use super::bare_row;
 use crate::data::choice::Offer;
-use crate::data::record::{Parsed, Record, answers_in};
+use crate::data::field::{Parsed, answers_in};
+use crate::data::record::Record;
 use crate::data::{Row, literal};
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
@@ -27,7 +28,11 @@ pub(super) fn read_renamed(record: &Record) -> Parsed<Offer> {
 fn offer(record: &Record, mut row: Row, names: [&str; 4]) -> Parsed<Offer> {
     let [wrong_answer, wrong_aliases, correct, wrong] = names.map(|name| record.get(name));
     row.wrong_answers = answers_in(&[wrong_answer, wrong_aliases])?;
-    Ok(Offer::pair(row, correct.passages()?, wrong.passages()?))
+    Ok(Offer::pair(
+        row,
+        correct.required_passages()?,
+        wrong.required_passages()?,
+    ))
 }
 
 /// The path of facts is a Python list of (subject, relation, object).

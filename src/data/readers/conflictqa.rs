@@ -4,15 +4,16 @@
 use super::bare_row;
 use crate::data::Row;
 use crate::data::choice::Offer;
+use crate::data::field::Parsed;
 use crate::data::mentions::{Spellings, words};
-use crate::data::record::{Parsed, Record};
+use crate::data::record::Record;
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let mut row = bare_row(record, &["ground_truth"], &[])?;
     let belief = record.get("memory_answer").required_text()?;
     let counter = record.get("counter_answer").required_text()?;
-    let for_belief = record.get("parametric_memory").passages()?;
-    let for_counter = record.get("counter_memory").passages()?;
+    let for_belief = record.get("parametric_memory").required_passages()?;
+    let for_counter = record.get("counter_memory").required_passages()?;
     let truth = row.answers[0].to_lowercase().parse::<bool>().ok();
     let verdicts = |truth| {
         if truth {

@@ -3,7 +3,8 @@
 use super::bare_row;
 use crate::data::Passage;
 use crate::data::choice::Offer;
-use crate::data::record::{Parsed, Record};
+use crate::data::field::Parsed;
+use crate::data::record::Record;
 
 const GAP: &str = "[ENTITY]";
 

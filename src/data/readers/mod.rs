@@ -10,7 +10,8 @@ mod rgb;
 mod verl;
 
 use super::choice::Offer;
-use super::record::{Parsed, Record, answers_in};
+use super::field::{Parsed, answers_in};
+use super::record::Record;
 use super::{Column, Row};
 
 pub(super) use own::unused_fields;
@@ -19,7 +20,7 @@ pub(super) struct Reader {
     pub name: &'static str,
     /// The fields that mark this schema.
     marks: &'static [&'static str],
-    pub read: fn(&Record) -> Parsed<Offer>,
+    read: fn(&Record) -> Parsed<Offer>,
 }
 
 const fn reader(
@@ -32,10 +33,10 @@ const fn reader(
 
 /// The first whose marks are all in a file's first record reads that file.
 const READERS: &[Reader] = &[
-    reader("ConFiQA", &["orig_answer", "cf_context"], confiqa::read),
+    reader("ConFiQA", &["orig_answer", "cf_answer"], confiqa::read),
     reader(
         "ConFiQA",
-        &["answer_original", "counterfactual_context"],
+        &["answer_original", "gold_answers"],
         confiqa::read_renamed,
     ),
     reader("Knowledgeable-r1", &["mixcontext"], authors::read),
@@ -70,13 +71,21 @@ const OWN: Reader = reader("plain rows", &[], own::read);
 impl Reader {
     pub fn for_record(record: &Record) -> &'static Self {
         let fits = |reader: &&Self| reader.marks.iter().all(|mark| record.get(mark).exists());
-        // A schema's labels say nothing about passages from another column.
-        let keeps_passages = !record.is_renamed(Column::Passages);
-        READERS
-            .iter()
-            .find(fits)
-            .filter(|_| keeps_passages)
-            .unwrap_or(&OWN)
+        READERS.iter().find(fits).unwrap_or(&OWN)
+    }
+
+    pub fn offer(&self, record: &Record) -> Parsed<Offer> {
+        let mut offer = (self.read)(record)?;
+        // A schema's contexts and labels give way to those that the user names.
+        let overrides = [Column::Passages, Column::Label, Column::WrongAnswers];
+        if !self.is_own()
+            && overrides
+                .into_iter()
+                .any(|column| record.is_renamed(column))
+        {
+            offer = own::with_passages(record, offer.row)?;
+        }
+        Ok(offer)
     }
 
     pub fn is_own(&self) -> bool {

@@ -3,8 +3,10 @@
 
 use super::usual_row;
 use crate::data::Context;
+use crate::data::checks::comparable;
 use crate::data::choice::Offer;
-use crate::data::record::{Parsed, Record};
+use crate::data::field::Parsed;
+use crate::data::record::Record;
 
 pub(super) fn read_hotpot(record: &Record) -> Parsed<Offer> {
     let mut row = usual_row(record)?;
@@ -21,8 +23,11 @@ pub(super) fn read_hotpot(record: &Record) -> Parsed<Offer> {
     };
     let mut is_supported = !titles.is_empty();
     for title in titles {
-        let title = title.text()?;
-        is_supported &= row.passages.iter().any(|passage| passage.title == title);
+        let title = title.text()?.as_deref().map(comparable);
+        is_supported &= row
+            .passages
+            .iter()
+            .any(|passage| passage.title.as_deref().map(comparable) == title);
     }
     row.context = is_supported.then_some(Context::Correct);
     Ok(Offer::fixed(row))

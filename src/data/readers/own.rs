@@ -4,16 +4,23 @@ use clap::ValueEnum;
 
 use super::usual_row;
 use crate::data::choice::Offer;
+use crate::data::field::{Field, Parsed, answers_in};
 use crate::data::file::field_key;
 use crate::data::mentions::Spellings;
-use crate::data::record::{Field, Parsed, Record, answers_in, excerpt};
+use crate::data::record::{Record, excerpt};
 use crate::data::{Column, Context, Row};
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
-    let mut row = usual_row(record)?;
+    let row = usual_row(record)?;
     refuse_rival_answers(record, &row)?;
+    with_passages(record, row)
+}
+
+/// Gives a row the passages, label and wrong answers in the record's plain columns.
+pub(super) fn with_passages(record: &Record, mut row: Row) -> Parsed<Offer> {
     let find = |column: Column| record.find(column, column.usual_names());
     let passage_fields = find(Column::Passages);
+    row.passages.clear();
     for field in &passage_fields {
         row.passages.extend(field.passages()?);
     }
@@ -23,11 +30,16 @@ pub(super) fn read(record: &Record) -> Parsed<Offer> {
         passage.title = record.optional_text(Column::Title, &["title"])?;
     }
     row.wrong_answers = answers_in(&find(Column::WrongAnswers))?;
-    if let Some(field) = label_field(record, &passage_fields) {
-        row.context = label(&field)?.filter(|_| !row.passages.is_empty());
-    }
-    row.context = row.context.or_else(|| label_by_wrong_answers(&row));
-    Ok(Offer::fixed(row))
+    let stated = label_field(record, &passage_fields).map_or(Ok(None), |field| label(&field))?;
+    row.context = stated
+        .filter(|_| !row.passages.is_empty())
+        .or_else(|| label_by_wrong_answers(&row));
+    let is_bare_label =
+        matches!(row.passages.as_slice(), [only] if parse_label(&only.text).is_some());
+    Ok(Offer {
+        remark: is_bare_label.then_some("the passage is one word that looks like a label; `context` is a label only beside `passages`"),
+        ..Offer::fixed(row)
+    })
 }
 
 /// `context` is a label only beside passages; alone, it is the passage.
@@ -50,12 +62,16 @@ fn label(field: &Field) -> Parsed<Option<Context>> {
     let Some(text) = field.text()? else {
         return Ok(None);
     };
-    serde_json::from_value(text.to_lowercase().into()).map_err(|_| {
+    parse_label(&text).map(Some).ok_or_else(|| {
         let found = excerpt(&text);
         field.fault(format!(
             "labels the passages, so it must be correct, wrong, mixed or irrelevant, not \"{found}\""
         ))
     })
+}
+
+fn parse_label(text: &str) -> Option<Context> {
+    serde_json::from_value(text.to_lowercase().into()).ok()
 }
 
 fn label_by_wrong_answers(row: &Row) -> Option<Context> {

@@ -3,7 +3,8 @@
 use super::answered_row;
 use crate::data::Column;
 use crate::data::choice::Offer;
-use crate::data::record::{Parsed, Record};
+use crate::data::field::Parsed;
+use crate::data::record::Record;
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let question = record.optional_text(Column::Question, &["question", "extra_info.question"])?;

@@ -1,0 +1,234 @@
+//! One field of a record, read as text, answers or passages.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+
+use serde_json::Value;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+use super::{Passage, literal};
+
+/// What is wrong with one field of a record.
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub field: String,
+    pub problem: String,
+}
+
+pub(super) type Parsed<T> = Result<T, Fault>;
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "field `{}` {}", self.field, self.problem)
+    }
+}
+
+/// A value, or its absence, under the name that a message gives it.
+#[derive(Clone)]
+pub(super) struct Field<'a> {
+    pub name: String,
+    value: Option<Cow<'a, Value>>,
+    /// A table's cell is always text, so a list in it is spelled out.
+    is_cell: bool,
+}
+
+impl<'a> Field<'a> {
+    pub fn new(name: &str, value: Option<&'a Value>, is_cell: bool) -> Self {
+        Self {
+            name: name.to_owned(),
+            value: value.map(Cow::Borrowed),
+            is_cell,
+        }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.value.is_some()
+    }
+
+    pub fn value(&self) -> &Value {
+        self.value.as_deref().unwrap_or(&Value::Null)
+    }
+
+    pub fn fault(&self, problem: impl Into<String>) -> Fault {
+        Fault {
+            field: self.name.clone(),
+            problem: problem.into(),
+        }
+    }
+
+    /// The fault of a needed field that holds nothing.
+    pub fn lacking(&self) -> Fault {
+        self.fault(if self.exists() {
+            "is empty"
+        } else {
+            "is missing"
+        })
+    }
+
+    /// This field with any list or object that its cell spells out.
+    fn unpacked(&self) -> Self {
+        let spelled = self.value().as_str().filter(|_| self.is_cell);
+        let parsed = spelled.and_then(literal::parse).map(Cow::Owned);
+        Self {
+            name: self.name.clone(),
+            value: parsed.or_else(|| self.value.clone()),
+            is_cell: false,
+        }
+    }
+
+    /// A member of this object.
+    pub fn get(&self, key: &str) -> Self {
+        let name = format!("{}.{key}", self.name);
+        let is_key = |name: &String| name.trim().eq_ignore_ascii_case(key);
+        let value = match self.unpacked().value {
+            Some(Cow::Borrowed(Value::Object(members))) => {
+                let member = members.iter().find(|(name, _)| is_key(name));
+                member.map(|(_, value)| Cow::Borrowed(value))
+            }
+            Some(Cow::Owned(Value::Object(members))) => {
+                let member = members.into_iter().find(|(name, _)| is_key(name));
+                member.map(|(_, value)| Cow::Owned(value))
+            }
+            _ => None,
+        };
+        Self {
+            name,
+            value,
+            is_cell: false,
+        }
+    }
+
+    /// The items of this list. Any other value is a list of one, and null of none.
+    pub fn items(&self) -> Vec<Self> {
+        let field = self.unpacked();
+        let item = |(index, value)| Self {
+            name: format!("{}[{index}]", self.name),
+            value: Some(value),
+            is_cell: false,
+        };
+        let values: Vec<_> = match field.value {
+            Some(Cow::Borrowed(Value::Array(items))) => items.iter().map(Cow::Borrowed).collect(),
+            Some(Cow::Owned(Value::Array(items))) => items.into_iter().map(Cow::Owned).collect(),
+            _ if field.value().is_null() => Vec::new(),
+            _ => return vec![field],
+        };
+        values.into_iter().enumerate().map(item).collect()
+    }
+
+    /// One text, number or boolean; `None` when blank.
+    pub fn text(&self) -> Parsed<Option<String>> {
+        let text = match self.value() {
+            Value::Null => return Ok(None),
+            Value::String(text) => tidy(text),
+            Value::Array(_) => return Err(self.fault("must be text, not a list")),
+            Value::Object(_) => return Err(self.fault("must be text, not an object")),
+            scalar => scalar.to_string(),
+        };
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+
+    pub fn required_text(&self) -> Parsed<String> {
+        self.text()?.ok_or_else(|| self.lacking())
+    }
+
+    fn push_answers(&self, answers: &mut Vec<String>) -> Parsed<()> {
+        for item in self.items() {
+            if item.value().is_array() {
+                item.push_answers(answers)?;
+            } else if item.get("text").exists() {
+                // SQuAD's layout.
+                item.get("text").push_answers(answers)?;
+            } else if let Some(answer) = item.text()? {
+                // Exports write 12 as 12.0, which the scorer would read as 120.
+                let whole = answer
+                    .strip_suffix(".0")
+                    .filter(|n| n.parse::<i64>().is_ok());
+                answers.extend(whole.map(str::to_owned));
+                answers.push(answer);
+            }
+        }
+        Ok(())
+    }
+
+    /// One passage or a list of them. Blank ones are no passages.
+    pub fn passages(&self) -> Parsed<Vec<Passage>> {
+        let field = self.unpacked();
+        let titles = field.get("title");
+        let mut passages = Vec::new();
+        if titles.value().is_array() {
+            // Hugging Face stores a list of objects as an object of lists.
+            let (titles, bodies) = (titles.items(), field.body()?.items());
+            if titles.len() != bodies.len() {
+                return Err(field.fault("must have as many titles as texts"));
+            }
+            for (title, body) in titles.iter().zip(&bodies) {
+                passages.extend(titled(title, body)?);
+            }
+            return Ok(passages);
+        }
+        for item in field.items() {
+            passages.extend(match item.value() {
+                Value::Object(_) => titled(&item.get("title"), &item.body()?)?,
+                Value::Array(_) => match item.items().as_slice() {
+                    [title, body] => titled(title, body)?,
+                    _ => return Err(item.fault("must be text, {title, text} or [title, text]")),
+                },
+                Value::Bool(_) | Value::Number(_) => return Err(item.fault("must be text")),
+                _ => item.text()?.map(Passage::new),
+            });
+        }
+        Ok(passages)
+    }
+
+    pub fn required_passages(&self) -> Parsed<Vec<Passage>> {
+        Some(self.passages()?)
+            .filter(|passages| !passages.is_empty())
+            .ok_or_else(|| self.lacking())
+    }
+
+    fn body(&self) -> Parsed<Self> {
+        const NAMES: [&str; 6] = [
+            "text",
+            "paragraph_text",
+            "sentences",
+            "contents",
+            "content",
+            "page_content",
+        ];
+        let found = NAMES.iter().map(|name| self.get(name)).find(Self::exists);
+        found.ok_or_else(|| self.get("text").lacking())
+    }
+}
+
+/// The distinct answers in some fields, each one answer or lists of them.
+pub(super) fn answers_in(fields: &[Field]) -> Parsed<Vec<String>> {
+    let mut answers = Vec::new();
+    for field in fields {
+        field.push_answers(&mut answers)?;
+    }
+    let mut seen = HashSet::new();
+    answers.retain(|answer| seen.insert(answer.clone()));
+    Ok(answers)
+}
+
+/// A passage whose body is one text or a list of sentences.
+fn titled(title: &Field, body: &Field) -> Parsed<Option<Passage>> {
+    let mut sentences = Vec::new();
+    for sentence in body.items() {
+        sentences.extend(sentence.text()?);
+    }
+    let (title, text) = (title.text()?, sentences.join(" "));
+    Ok((!text.is_empty()).then_some(Passage { title, text }))
+}
+
+/// Removes what differs between systems that save the same text. Models write composed accents,
+/// so a decomposed answer would never match.
+fn tidy(text: &str) -> String {
+    let text = text.trim().replace("\r\n", "\n").replace('\r', "\n");
+    if text.is_ascii() || is_nfc(&text) {
+        text
+    } else {
+        text.nfc().collect()
+    }
+}

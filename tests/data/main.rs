@@ -1,0 +1,10 @@
+//! Data files: reading them, and the `kr1 data` commands.
+
+mod commands;
+mod conflict;
+mod errors;
+mod ordinary_files;
+mod properties;
+mod public_data;
+mod schemas;
+mod support;
