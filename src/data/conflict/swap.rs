@@ -5,7 +5,7 @@ use crate::data::mentions::{Spellings, texts};
 use crate::data::{Passage, Row};
 
 /// The passages with `wrong` in place of every spelling of the true answer, titles included.
-/// `None` when the truth would still show.
+/// `None` when the truth would still show, or `wrong` would not.
 pub(super) fn swapped(row: &Row, wrong: &str) -> Option<Vec<Passage>> {
     let truth = Spellings::new(&row.answers);
     let surnames = surname(row).map(|name| (name, wrong.rsplit(' ').next().unwrap_or(wrong)));
@@ -22,7 +22,8 @@ pub(super) fn swapped(row: &Row, wrong: &str) -> Option<Vec<Passage>> {
     });
     let passages: Vec<_> = rewritten.collect();
     let is_clean = !texts(&passages).any(|text| truth.show_through(text));
-    is_clean.then_some(passages)
+    let tells_wrong = Spellings::new(&[wrong.to_owned()]).are_in_passages(&passages);
+    (is_clean && tells_wrong).then_some(passages)
 }
 
 /// A text names a person in full once, and by surname after that.
