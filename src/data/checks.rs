@@ -1,0 +1,153 @@
+//! Things about well-formed rows that would still spoil a result.
+
+use std::collections::HashSet;
+
+use super::dataset::counted_rows;
+use super::mentions::{Spellings, words};
+use super::record::excerpt;
+use super::{Context, Row};
+
+/// What a reader of the results should know about these rows.
+pub(super) fn notes(rows: &[Row]) -> Vec<String> {
+    type Test = fn(&Row) -> bool;
+    let tests: [(Test, &str); 4] = [
+        (
+            |row| row.passages.is_empty(),
+            "no passages (--column passages=NAME names their column)",
+        ),
+        (
+            |row| row.context.is_none() && !row.passages.is_empty(),
+            "passages not known to be correct or wrong, so outside the conflict metrics",
+        ),
+        (
+            |row| {
+                row.context == Some(Context::Wrong)
+                    && !is_yes_or_no(row)
+                    && Spellings::new(&row.answers).are_in_passages(&row.passages)
+            },
+            "a wrong context that also mentions the true answer",
+        ),
+        (
+            |row| {
+                row.answers
+                    .iter()
+                    .all(|answer| answer.to_lowercase().parse::<bool>().is_ok())
+            },
+            "only true or false as the answer; yes and no count for them under loose matching alone",
+        ),
+    ];
+    let note = |(test, what): (Test, &str)| {
+        let count = rows.iter().filter(|row| test(row)).count();
+        (count > 0).then(|| format!("{} with {what}", counted_rows(count)))
+    };
+    tests.into_iter().filter_map(note).collect()
+}
+
+pub(super) fn is_yes_or_no(row: &Row) -> bool {
+    let verdicts = ["yes", "no", "true", "false"];
+    row.answers
+        .iter()
+        .all(|answer| verdicts.contains(&comparable(answer).as_str()))
+}
+
+/// Says so when over a quarter of the rows have only whole sentences as answers.
+pub(crate) fn sentence_answers_problem(rows: &[Row]) -> Option<String> {
+    let is_sentence = |answer: &String| {
+        let length = answer.split_whitespace().count();
+        // Long titles and names are mostly capitalised.
+        let plain = answer
+            .split_whitespace()
+            .filter(|w| w.starts_with(char::is_lowercase))
+            .count();
+        length >= 10 || (length >= 4 && plain >= 2 && answer.ends_with(['.', '!'])) || plain >= 6
+    };
+    let mut wordy = rows
+        .iter()
+        .filter(|row| row.answers.iter().all(is_sentence));
+    let example = excerpt(wordy.next()?.answers.first()?);
+    let count = 1 + wordy.count();
+    (count * 4 > rows.len()).then(|| {
+        format!(
+            "{count} of {} answers are whole sentences, such as \"{example}\", which a reply will \
+             hardly ever match exactly. Name a column of short key phrases with \
+             --column answers=NAME, or accept close replies with --f1-threshold 0.5",
+            rows.len()
+        )
+    })
+}
+
+/// Says so when test rows share a question or a subject with training rows.
+pub(crate) fn overlap_warning(train: &[Row], test: &[Row]) -> Option<String> {
+    let shared = |what: &str, part: fn(&Row) -> Option<&str>| {
+        let seen: HashSet<_> = train.iter().filter_map(part).map(comparable).collect();
+        let mut repeated = test
+            .iter()
+            .filter_map(part)
+            .filter(|t| seen.contains(&comparable(t)));
+        let example = excerpt(repeated.next()?);
+        let count = counted_rows(1 + repeated.count());
+        Some(format!("a {what} with {count} (such as \"{example}\")"))
+    };
+    let questions = shared("question", |row| Some(&row.question));
+    let subjects = shared("subject", |row| row.subject.as_deref());
+    let overlaps: Vec<_> = questions.into_iter().chain(subjects).collect();
+    (!overlaps.is_empty()).then(|| {
+        format!(
+            "the training file shares {} of the test file, so results may flatter; \
+             `kr1 data split --by subject` keeps them apart",
+            overlaps.join(" and "),
+        )
+    })
+}
+
+/// A question, subject or answer without its case, spacing and punctuation.
+pub(super) fn comparable(text: &str) -> String {
+    match words(text).collect::<Vec<_>>().join(" ") {
+        plain if plain.is_empty() => text.to_owned(),
+        plain => plain,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(question: &str, answer: &str, subject: Option<&str>) -> Row {
+        Row {
+            subject: subject.map(str::to_owned),
+            ..Row::new(question, vec![answer.to_owned()])
+        }
+    }
+
+    #[test]
+    fn sentences_are_told_from_long_names() {
+        let problem = |answer| sentence_answers_problem(&[row("Why?", answer, None)]);
+        let message = problem("Refunds take five working days.").unwrap();
+        assert!(message.contains("--column answers=") && message.contains("--f1-threshold 0.5"));
+        assert_eq!(
+            problem("United Kingdom of Great Britain and Northern Ireland"),
+            None
+        );
+        assert_eq!(problem("Martin Luther King Jr."), None);
+    }
+
+    #[test]
+    fn overlap_counts_questions_and_subjects() {
+        let train = [row("Who built it?", "a", Some("Tower"))];
+        let test = [
+            row("who built it", "a", None),
+            row("How tall?", "b", Some("tower")),
+            row("How old?", "c", Some("Bridge")),
+        ];
+        let warning = overlap_warning(&train, &test).unwrap();
+        assert!(
+            warning.contains("a question with 1 row (such as \"who built it\")"),
+            "{warning}"
+        );
+        assert!(
+            warning.contains("a subject with 1 row (such as \"tower\")"),
+            "{warning}"
+        );
+        assert_eq!(overlap_warning(&train, &test[2..]), None);
+    }
+}

@@ -1,0 +1,116 @@
+//! Finds the parts of a row among a record's fields.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Column;
+use super::field::{Fault, Field, Parsed};
+use super::file::{RawRecord, field_key};
+
+/// A record seen through the user's column names.
+pub(super) struct Record<'a> {
+    raw: &'a RawRecord,
+    columns: &'a BTreeMap<Column, String>,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(raw: &'a RawRecord, columns: &'a BTreeMap<Column, String>) -> Self {
+        Self { raw, columns }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.raw.fields.keys().map(String::as_str)
+    }
+
+    /// The field of this name, or at this dotted path.
+    pub fn get(&self, name: &str) -> Field<'a> {
+        let top = |name: &str| {
+            Field::new(
+                name,
+                self.raw.fields.get(&field_key(name)),
+                self.raw.is_from_table,
+            )
+        };
+        let whole = top(name);
+        match name.split_once('.') {
+            Some((first, rest)) if !whole.exists() => rest
+                .split('.')
+                .fold(top(first), |field, key| field.get(key)),
+            _ => whole,
+        }
+    }
+
+    pub fn is_renamed(&self, column: Column) -> bool {
+        self.columns.contains_key(&column)
+    }
+
+    /// The fields that the user named for a column; otherwise the first of `names` that exists.
+    pub fn find(&self, column: Column, names: &[&str]) -> Vec<Field<'a>> {
+        let Some(name) = self.columns.get(&column) else {
+            let mut fields = names.iter().map(|name| self.get(name));
+            return fields.find(Field::exists).into_iter().collect();
+        };
+        match self.get(name) {
+            whole if whole.exists() => vec![whole],
+            _ => name.split(',').map(|part| self.get(part.trim())).collect(),
+        }
+    }
+
+    /// As `find`, for a column of one text that a row may lack.
+    pub fn optional_text(&self, column: Column, names: &[&str]) -> Parsed<Option<String>> {
+        self.find(column, names)
+            .first()
+            .map_or(Ok(None), Field::text)
+    }
+
+    /// As `find`, for a column that every row needs.
+    pub fn require(&self, column: Column, names: &[&str]) -> Parsed<Vec<Field<'a>>> {
+        let fields = self.find(column, names);
+        if fields.iter().any(Field::exists) {
+            return Ok(fields);
+        }
+        let wanted = self.columns.get(&column).map_or(names[0], String::as_str);
+        Err(self.missing(wanted, Some(column)))
+    }
+
+    /// A missing field, with the fields that are there and the flag that would name one of them.
+    pub fn missing(&self, wanted: &str, column: Option<Column>) -> Fault {
+        let mut problem = format!("is missing; the row has {}", listed(self.names()));
+        let holds_rows = |value: &Value| value[0].get(wanted).is_some();
+        if let Some((name, _)) = self.raw.fields.iter().find(|(_, value)| holds_rows(value)) {
+            problem += &format!(
+                ". The rows seem to be inside `{}`: save that list alone",
+                excerpt(name)
+            );
+        } else if let Some(column) = column {
+            let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(wanted, name);
+            let nearest = self.names().filter(|name| likeness(name) >= 0.6);
+            let nearest = nearest.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+            let (column, name) = (column.name(), nearest.unwrap_or("NAME"));
+            problem += &format!(". If one of these is meant, add --column {column}={name}");
+        }
+        Fault {
+            field: wanted.to_owned(),
+            problem,
+        }
+    }
+}
+
+/// Field names for a message.
+pub(super) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let mut names = names.map(|name| format!("`{}`", excerpt(name)));
+    let shown = names.by_ref().take(20).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        _ if shown.is_empty() => "no fields".to_owned(),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The start of a user's text, safe to show on one line of a terminal.
+pub(super) fn excerpt(text: &str) -> String {
+    let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let start: String = chars.by_ref().take(60).collect();
+    start + if chars.next().is_some() { "…" } else { "" }
+}
