@@ -4,6 +4,8 @@ pub mod data;
 mod error;
 pub mod eval;
 mod random;
+#[allow(dead_code, unused_imports)] // Until the commands call it.
+mod report;
 pub mod score;
 
 pub use error::{Error, Result};

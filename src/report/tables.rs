@@ -1,0 +1,314 @@
+//! What the tables hold, whatever format they are written in.
+
+use serde::Serialize;
+
+use super::Section;
+use crate::eval::{BreakEven, Estimate, Metric, Outcome, Role, Scores, Summary};
+
+/// How to read every table.
+pub(super) const KEY: &str = "Figures are the % of answers that are right, with 95% intervals in \
+    brackets. query-only is the starting model without passages: what it gets right is what the \
+    model \"knew\". rag is the same model with passages (RAG prompting).";
+
+/// The paper's tables, and one for the metrics that it has none for.
+const PAPER: [(&str, &[Metric]); 6] = {
+    use Metric::*;
+    [
+        (
+            "When knowledge and passage conflict",
+            &[Tife, Fite, TifeFite],
+        ),
+        ("With wrong and with right passages", &[Fe, Te, FeTe]),
+        ("Combining knowledge and passages", &[Cq, Tite, Fife]),
+        (
+            "When the passages disagree with each other",
+            &[Scti, Scfi, Sc],
+        ),
+        ("On all questions", &[Em, F1]),
+        ("On other subsets", &[Both, Irrelevant, Union]),
+    ]
+};
+
+#[derive(Serialize)]
+pub(super) struct Table {
+    pub caption: String,
+    pub columns: Vec<Column>,
+    pub rows: Vec<Line>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Column {
+    /// The set, in a table of several.
+    pub set: Option<String>,
+    pub title: String,
+    pub meaning: &'static str,
+    /// How many rows its figures were taken on.
+    pub size: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Line {
+    pub name: String,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Cell {
+    pub text: String,
+    pub interval: Option<String>,
+    /// For a difference.
+    pub outcome: Option<Outcome>,
+}
+
+impl Cell {
+    fn words(text: impl ToString) -> Self {
+        Self {
+            text: text.to_string(),
+            ..Self::default()
+        }
+    }
+
+    pub fn figure(estimate: &Estimate) -> Self {
+        if estimate.is_empty() {
+            return Self::default();
+        }
+        Self {
+            text: format!("{:.1}", 100.0 * estimate.value),
+            interval: Some(brackets(estimate.interval())),
+            outcome: None,
+        }
+    }
+
+    fn difference(gain: &Estimate) -> Self {
+        if gain.is_empty() {
+            return Self::default();
+        }
+        let outcome = gain.outcome();
+        let mark = match outcome {
+            Outcome::Better | Outcome::Worse => "*",
+            Outcome::TooFewRows => "?",
+            Outcome::WithinNoise => "",
+        };
+        Self {
+            text: format!("{:+.1}{mark}", 100.0 * gain.value),
+            outcome: Some(outcome),
+            ..Self::figure(gain)
+        }
+    }
+}
+
+fn brackets((low, high): (f64, f64)) -> String {
+    format!("[{:.1}, {:.1}]", 100.0 * low, 100.0 * high)
+}
+
+impl Column {
+    fn titled(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            ..Self::default()
+        }
+    }
+
+    fn of(summary: &Summary, metric: Metric) -> Self {
+        Self {
+            meaning: metric.meaning(),
+            size: Some(summary.size(metric)),
+            ..Self::titled(metric.key())
+        }
+    }
+}
+
+/// Whether a metric says anything here. Without right passages, `tite` is only "the model knew".
+pub(super) fn is_shown(summary: &Summary, metric: Metric) -> bool {
+    summary.size(if metric == Metric::Tite {
+        Metric::Te
+    } else {
+        metric
+    }) > 0
+}
+
+/// The few metrics to read first. `tife` never stands without `fite` and the overall figure.
+pub(super) fn main_metrics(summary: &Summary) -> Vec<Metric> {
+    use Metric::*;
+    let wanted = match (summary.size(Cq), summary.size(Sc)) {
+        (0, 0) => vec![Em, F1],
+        (0, _) => vec![Scti, Scfi, Sc, Em],
+        (labelled, _) if labelled == summary.rows() => vec![Tife, Fite, Cq],
+        _ => vec![Tife, Fite, Cq, Em],
+    };
+    wanted
+        .into_iter()
+        .filter(|&m| is_shown(summary, m))
+        .collect()
+}
+
+/// A cell's source: a set, its name in a table of several, and a metric.
+type Source<'a> = (&'a Summary, Option<&'a str>, Metric);
+
+impl Table {
+    /// Some metrics of one set, a line for each system.
+    pub fn figures(summary: &Summary, metrics: &[Metric]) -> Self {
+        let sources: Vec<Source> = metrics.iter().map(|&m| (summary, None, m)).collect();
+        Self::of_sources("Right answers, %", &sources, false)
+    }
+
+    /// The paired differences on the main metrics; `None` with nothing trained.
+    pub fn gains(summary: &Summary) -> Option<Self> {
+        let mut metrics = main_metrics(summary);
+        if is_shown(summary, Metric::TifeFite) {
+            metrics.retain(|&metric| metric != Metric::Em || metric == summary.overall());
+            metrics.insert(2, Metric::TifeFite);
+        }
+        let sources: Vec<Source> = metrics.iter().map(|&m| (summary, None, m)).collect();
+        Self::of_sources("Difference in points", &sources, true).unless_empty()
+    }
+
+    /// Every metric, with the sets side by side: each table of figures, then its differences.
+    pub fn like_the_paper(sections: &[Section]) -> Vec<Self> {
+        let mut tables = Vec::new();
+        for (caption, metrics) in PAPER {
+            let mut sources = Vec::new();
+            for Section { name, summary, .. } in sections {
+                let name = (sections.len() > 1).then_some(name.as_str());
+                let shown = metrics.iter().filter(|&&metric| is_shown(summary, metric));
+                sources.extend(shown.map(|&metric| (summary, name, metric)));
+            }
+            tables.push(Self::of_sources(caption, &sources, false));
+            tables.push(Self::of_sources(
+                &format!("{caption}: difference in points"),
+                &sources,
+                true,
+            ));
+        }
+        tables.into_iter().filter_map(Self::unless_empty).collect()
+    }
+
+    /// When each system is worth using; `None` without both right and wrong passages.
+    pub fn break_even(summary: &Summary, wrong_share: Option<f64>) -> Option<Self> {
+        let rag = summary.rag().filter(|_| is_shown(summary, Metric::FeTe))?;
+        let mut columns = vec![Column::titled("% of wrong passages")];
+        if let Some(share) = wrong_share {
+            columns.push(Column::titled(format!(
+                "right at your {:.1}%",
+                100.0 * share
+            )));
+            columns.push(Column::titled("against rag"));
+        }
+        let line = |system: &Scores| {
+            let mut cells = vec![match BreakEven::between(system, rag) {
+                Some(found) => Cell {
+                    interval: (found.low < found.high).then(|| brackets((found.low, found.high))),
+                    ..Cell::words(found.phrase())
+                },
+                None => Cell::words("too few rows"),
+            }];
+            if let Some(share) = wrong_share {
+                let accuracy = system.at_wrong_share(share);
+                cells.push(Cell::figure(&accuracy));
+                cells.push(Cell::difference(
+                    &accuracy.minus(&rag.at_wrong_share(share)),
+                ));
+            }
+            let name = system.name.clone();
+            Line { name, cells }
+        };
+        let table = Self {
+            caption: "Break-even with RAG prompting".to_owned(),
+            columns,
+            rows: summary.with_role(Role::Trained).map(line).collect(),
+        };
+        table.unless_empty()
+    }
+
+    /// Format breaks apart from wrong answers.
+    pub fn replies(summary: &Summary) -> Self {
+        let line = |system: &Scores| {
+            let replies = system.replies;
+            let counts = [
+                system.seeds,
+                replies.right,
+                replies.wrong,
+                replies.format_breaks,
+            ];
+            Line {
+                name: system.name.clone(),
+                cells: counts.map(Cell::words).into(),
+            }
+        };
+        Self {
+            caption: "Number of replies, over all runs".to_owned(),
+            columns: ["runs", "right", "wrong", "broke the format"]
+                .map(Column::titled)
+                .into(),
+            rows: summary.systems.iter().map(line).collect(),
+        }
+    }
+
+    fn of_sources(caption: &str, sources: &[Source], as_differences: bool) -> Self {
+        // A line is a system, and what is taken away from it.
+        let mut lines: Vec<(&str, Option<&str>)> = Vec::new();
+        for (summary, ..) in sources {
+            let mut found = Vec::new();
+            if as_differences {
+                for system in summary.with_role(Role::Trained) {
+                    let references = summary.references(system);
+                    found.extend(references.map(|r| (system.name.as_str(), Some(r.name.as_str()))));
+                }
+                found.sort_by_key(|&(_, less)| less != summary.rag().map(|rag| rag.name.as_str()));
+            } else {
+                found.extend(summary.systems.iter().map(|s| (s.name.as_str(), None)));
+            }
+            found.retain(|line| !lines.contains(line));
+            lines.extend(found);
+        }
+        let line = |(name, less): (&str, Option<&str>)| {
+            let cell = |&(summary, _, metric): &Source| {
+                let figure = &summary.system(name)?[metric];
+                Some(match less {
+                    Some(less) => Cell::difference(&figure.minus(&summary.system(less)?[metric])),
+                    None => Cell::figure(figure),
+                })
+            };
+            Line {
+                name: less.map_or(name.to_owned(), |less| format!("{name} vs {less}")),
+                cells: sources
+                    .iter()
+                    .map(|s| cell(s).unwrap_or_default())
+                    .collect(),
+            }
+        };
+        let column = |&(summary, set, metric): &Source| Column {
+            set: set.map(str::to_owned),
+            ..Column::of(summary, metric)
+        };
+        Self {
+            caption: caption.to_owned(),
+            columns: sources.iter().map(column).collect(),
+            rows: lines.into_iter().map(line).collect(),
+        }
+    }
+
+    fn unless_empty(self) -> Option<Self> {
+        (!self.rows.is_empty()).then_some(self)
+    }
+
+    /// The caption, with the meaning of the marks that the table uses.
+    pub fn heading(&self) -> String {
+        let mut heading = self.caption.clone();
+        let cells = || self.rows.iter().flat_map(|line| &line.cells);
+        for (mark, meaning) in [('*', "beyond noise"), ('?', "too few rows for a verdict")] {
+            if cells().any(|cell| cell.text.ends_with(mark)) {
+                heading += &format!(" ({mark} {meaning})");
+            }
+        }
+        heading
+    }
+
+    /// Each set's name, with how many neighbouring columns it spans.
+    pub fn spans(&self) -> Vec<(&str, usize)> {
+        let groups = self.columns.chunk_by(|a, b| a.set == b.set);
+        groups
+            .filter_map(|group| Some((group[0].set.as_deref()?, group.len())))
+            .collect()
+    }
+}
