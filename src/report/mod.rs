@@ -1,8 +1,13 @@
 //! Figures for people: terminal tables, `report.html`, table files and TensorBoard events.
 
+mod answers;
+mod charts;
+mod curves;
 mod events;
 mod examples;
 mod files;
+mod html;
+mod plot;
 mod tables;
 mod terminal;
 mod text;
