@@ -109,7 +109,9 @@ def check_page(report: Path, is_trained: bool) -> None:
     requests: list[str] = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on("console", lambda m: errors.append(m.text) if m.type == "error" else None)
+        page.on(
+            "console", lambda m: errors.append(m.text) if m.type == "error" else None
+        )
         page.on("pageerror", lambda error: errors.append(error.message))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)

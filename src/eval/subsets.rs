@@ -100,7 +100,7 @@ impl Metric {
             Self::Cq => ("cq", "passage right or wrong"),
             Self::Scti => ("scti", "model knew, passages disagree"),
             Self::Scfi => ("scfi", "model did not know, passages disagree"),
-            Self::Sc => ("sc", "mean of scti and scfi"),
+            Self::Sc => ("sc", "passages disagree, mean of scti and scfi"),
             Self::Irrelevant => ("irrelevant", "passage off topic"),
             Self::Union => ("union", "query-only or rag was right"),
         }

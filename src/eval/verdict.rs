@@ -64,17 +64,19 @@ impl Verdict {
 
     fn of_training(summary: &Summary, trained: &Scores, rag: &Scores, share: Option<f64>) -> Self {
         let (name, overall) = (&trained.name, summary.overall());
-        let mut details = Vec::new();
-        for metric in [overall, Metric::Tife, Metric::Fite, Metric::Sc] {
-            details.extend(compare(&label(metric), trained, rag, |s| s[metric].clone()));
-        }
         let break_even = BreakEven::between(trained, rag);
+        let mut details = Vec::new();
         details.extend(break_even.map(|found| format!("Break-even: {name} {}.", found.sentence())));
+        details.extend(compare_on(overall, trained, rag));
         for rival in summary.references(trained).skip(1) {
             for metric in [overall, Metric::TifeFite] {
-                details.extend(compare(&label(metric), trained, rival, |s| {
-                    s[metric].clone()
-                }));
+                let label = format!(
+                    "Against {}, {} ({})",
+                    rival.name,
+                    metric.meaning(),
+                    metric.key()
+                );
+                details.extend(compare(&label, trained, rival, |s| s[metric].clone()));
             }
         }
         let (gain, place) = match share.filter(|_| break_even.is_some()) {
@@ -117,10 +119,7 @@ impl Verdict {
     }
 
     fn of_starting_model(rag: &Scores, alone: &Scores, share: Option<f64>) -> Self {
-        let mut details = Vec::new();
-        for metric in [Metric::Em, Metric::Tife, Metric::Fite, Metric::Sc] {
-            details.extend(compare(&label(metric), rag, alone, |s| s[metric].clone()));
-        }
+        let mut details = compare_on(Metric::Em, rag, alone);
         if let Some(share) = share {
             let label = format!("Accuracy at your {} of wrong passages", percent(share));
             details.extend(compare(&label, rag, alone, |s| s.at_wrong_share(share)));
@@ -209,9 +208,17 @@ fn compare(
     ))
 }
 
-fn label(metric: Metric) -> String {
-    let (first, rest) = metric.meaning().split_at(1);
-    format!("{}{rest} ({})", first.to_uppercase(), metric.key())
+/// A sentence for the overall figure, and for each kind of conflict that has rows.
+fn compare_on(overall: Metric, system: &Scores, reference: &Scores) -> Vec<String> {
+    let sentence = |metric: Metric| {
+        let (first, rest) = metric.meaning().split_at(1);
+        let label = format!("{}{rest} ({})", first.to_uppercase(), metric.key());
+        compare(&label, system, reference, |s| s[metric].clone())
+    };
+    [overall, Metric::Tife, Metric::Fite, Metric::Sc]
+        .into_iter()
+        .filter_map(sentence)
+        .collect()
 }
 
 /// Says how bad the test passages are, since few deployments are as bad as a conflict set.

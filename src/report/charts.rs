@@ -19,8 +19,13 @@ fn inwards(x: f64) -> HPos {
     if x > 60.0 { HPos::Right } else { HPos::Left }
 }
 
+fn axis(metric: Metric) -> Axis {
+    Axis::percent(&format!("% right: {} ({})", metric.meaning(), metric.key()))
+}
+
 fn by_system(summary: &Summary, metric: Metric) -> Option<Plot> {
-    let mut x = Axis::percent(&format!("% right: {} ({})", metric.meaning(), metric.key()));
+    let mut x = axis(metric);
+    // Room for a label after 100.
     x.range = 0.0..112.0;
     let names = summary.systems.iter().map(|system| system.name.clone());
     (summary.size(metric) > 0).then(|| Plot::of_names(x, names.collect()))
@@ -76,9 +81,6 @@ pub(super) fn union_gap(summary: &Summary, palette: &Palette) -> Option<Plot> {
 
 /// `tife` against `fite`: what resisting wrong passages costs in using right ones.
 pub(super) fn trade_off(summary: &Summary, palette: &Palette) -> Option<Plot> {
-    let axis = |metric: Metric| {
-        Axis::percent(&format!("% right: {} ({})", metric.meaning(), metric.key()))
-    };
     if summary.size(Metric::TifeFite) == 0 {
         return None;
     }
@@ -90,7 +92,8 @@ pub(super) fn trade_off(summary: &Summary, palette: &Palette) -> Option<Plot> {
         plot.add(colour, Mark::Faint(vec![(left, y), (right, y)]));
         plot.add(colour, Mark::Faint(vec![(x, bottom), (x, top)]));
         plot.add(colour, Mark::Dot((x, y)));
-        if summary.systems.len() <= NAMED_DOTS || system.role != Role::Trained {
+        let is_landmark = matches!(system.role, Role::QueryOnly | Role::Rag);
+        if summary.systems.len() <= NAMED_DOTS || is_landmark {
             let beside = if y > 90.0 { y - 4.0 } else { y + 4.0 };
             plot.add(
                 colour,
@@ -122,14 +125,18 @@ pub(super) fn by_wrong_share(
     let crossing = crossing
         .map(|found| found.share)
         .filter(|&share| 0.0 < share && share < 1.0);
-    for (share, name, y) in [(crossing, "break-even", 4.0), (own_share, "yours", 12.0)] {
-        if let Some(x) = share.map(|share| 100.0 * share) {
-            plot.add(INK, Mark::Dashed([(x, y - 3.0), (x, 104.0)]));
-            plot.add(
-                INK,
-                Mark::Label((x, y), inwards(x), format!("{name} {x:.1}%")),
-            );
-        }
+    let marked = [(crossing, "break-even"), (own_share, "yours")].into_iter();
+    let mut marked: Vec<(f64, &str)> = marked
+        .filter_map(|(share, name)| Some((100.0 * share?, name)))
+        .collect();
+    // The outer line reaches lower, so that its label passes under the inner one.
+    marked.sort_by_key(|&(x, _)| std::cmp::Reverse((x - 60.0).abs() as u32));
+    for ((x, name), y) in marked.into_iter().zip([4.0, 12.0]) {
+        plot.add(INK, Mark::Dashed([(x, y - 3.0), (x, 104.0)]));
+        plot.add(
+            INK,
+            Mark::Label((x, y), inwards(x), format!("{name} {x:.1}%")),
+        );
     }
     Some(plot)
 }

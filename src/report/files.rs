@@ -8,8 +8,8 @@ use super::{NOT_EVALUATED, Report, Section, write_file};
 use crate::eval::{BreakEven, Estimate, Metric, Role};
 use crate::{Error, Result};
 
-/// More columns than this are scaled down to the page.
-const LATEX_COLUMNS: usize = 4;
+/// With more columns than this, intervals go under their values.
+const LATEX_COLUMNS: usize = 3;
 
 impl Report<'_> {
     /// Writes `tables.md`, `tables.tex`, `metrics.csv`, `differences.csv` and `break_even.csv`.
@@ -125,18 +125,6 @@ fn csv_file(path: &Path, header: &str, records: &[impl serde::Serialize]) -> Res
     write_file(path, &bytes)
 }
 
-/// Each metric's meaning, once.
-fn glossary(table: &Table) -> String {
-    let mut entries = Vec::new();
-    for Column { title, meaning, .. } in &table.columns {
-        let entry = format!("{title}: {meaning}.");
-        if !meaning.is_empty() && !entries.contains(&entry) {
-            entries.push(entry);
-        }
-    }
-    entries.join(" ")
-}
-
 fn markdown_table(table: &Table) -> String {
     let line = |first: &str, rest: Vec<String>| format!("| {first} | {} |", rest.join(" | "));
     let header = |column: &Column| {
@@ -164,7 +152,7 @@ fn markdown_table(table: &Table) -> String {
             row.cells.iter().map(cell).collect(),
         ));
     }
-    lines.push(format!("\n{}", markdown(&glossary(table))));
+    lines.push(format!("\n{}", markdown(&table.glossary())));
     lines.join("\n").trim_end().to_owned()
 }
 
@@ -172,12 +160,17 @@ fn latex_table(table: &Table) -> String {
     let line = |first: &str, rest: Vec<String>| format!("{first} & {} \\\\\n", rest.join(" & "));
     let span =
         |(set, width): (&str, usize)| format!("\\multicolumn{{{width}}}{{c}}{{{}}}", latex(set));
+    let is_wide = table.columns.len() > LATEX_COLUMNS;
     let cell = |cell: &Cell| {
-        let interval = cell
-            .interval
-            .iter()
-            .map(|text| format!(" {{\\scriptsize {text}}}"));
-        (latex(&cell.text) + &interval.collect::<String>()).replace('-', "$-$")
+        let text = latex(&cell.text);
+        let shown = match &cell.interval {
+            Some(ends) if is_wide => {
+                format!("\\shortstack[r]{{{text}\\\\{{\\scriptsize {ends}}}}}")
+            }
+            Some(ends) => format!("{text} {{\\scriptsize {ends}}}"),
+            None => text,
+        };
+        shown.replace('-', "$-$")
     };
     let mut body = format!(
         "\\begin{{tabular}}{{l{}}}\n\\toprule\n",
@@ -195,11 +188,9 @@ fn latex_table(table: &Table) -> String {
         body += &line(&latex(&row.name), row.cells.iter().map(cell).collect());
     }
     body += "\\bottomrule\n\\end{tabular}";
-    if table.columns.len() > LATEX_COLUMNS {
-        body = format!("\\resizebox{{\\linewidth}}{{!}}{{{body}}}");
-    }
-    let caption = latex(format!("{}. {}", table.heading(), glossary(table)).trim_end());
+    let fitted = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}";
+    let caption = latex(format!("{}. {}", table.heading(), table.glossary()).trim_end());
     format!(
-        "\n\\begin{{table}}[htbp]\n\\centering\\small\n\\caption{{{caption}}}\n{body}\n\\end{{table}}\n"
+        "\n\\begin{{table}}[htbp]\n\\centering\\small\n\\caption{{{caption}}}\n{fitted}{{%\n{body}}}\n\\end{{table}}\n"
     )
 }

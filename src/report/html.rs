@@ -1,5 +1,6 @@
 //! `report.html`: one file that needs no network.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use minijinja::value::Serde;
@@ -92,6 +93,7 @@ fn table(table: &Table) -> Value {
     json!({
         "heading": table.heading(),
         "spans": table.spans(),
+    "glossary": table.glossary(),
         "columns": table.columns,
         "rows": table.rows,
     })
@@ -110,7 +112,7 @@ fn training(runs: &[&Curve], palette: &Palette) -> Result<Value> {
         }
     }
     let methods = curves::grouped(runs.iter().copied(), |curve| &curve.method);
-    let seeds: std::collections::BTreeSet<u64> = runs.iter().map(|run| run.seed).collect();
+    let seeds: BTreeSet<u64> = runs.iter().map(|run| run.seed).collect();
     Ok(json!({
         "set": runs[0].set,
         "seeds": seeds,

@@ -10,6 +10,8 @@ mod html;
 mod plot;
 mod tables;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::path::Path;
@@ -21,8 +23,8 @@ use crate::{Error, Result};
 pub(crate) use events::write_events;
 pub(crate) use examples::cured_examples;
 
-const NOT_EVALUATED: &str = "This run has not been evaluated yet. To measure it on questions that \
-    it was not trained on, run `kr1 eval --model RUN_FOLDER --data TEST_FILE`.";
+const NOT_EVALUATED: &str =
+    "This run has not been evaluated yet. Run `kr1 eval --model RUN_FOLDER --data TEST_FILE`.";
 
 /// The course of one training run.
 #[derive(Clone, Debug)]

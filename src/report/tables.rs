@@ -304,6 +304,18 @@ impl Table {
         heading
     }
 
+    /// Each metric's meaning, once.
+    pub fn glossary(&self) -> String {
+        let mut entries = Vec::new();
+        for Column { title, meaning, .. } in &self.columns {
+            let entry = format!("{title}: {meaning}.");
+            if !meaning.is_empty() && !entries.contains(&entry) {
+                entries.push(entry);
+            }
+        }
+        entries.join(" ")
+    }
+
     /// Each set's name, with how many neighbouring columns it spans.
     pub fn spans(&self) -> Vec<(&str, usize)> {
         let groups = self.columns.chunk_by(|a, b| a.set == b.set);

@@ -12,6 +12,8 @@ use crate::eval::{Metric, Role};
 const WIDTH: u16 = 100;
 /// How many figures without intervals fit beside a method's name.
 const BRIEF_COLUMNS: usize = 7;
+/// Room for "6000 rows".
+const LEAST_COLUMN: u16 = 9;
 
 /// Where a cell's interval goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -124,11 +126,20 @@ fn draw(table: &Table, intervals: Intervals) -> String {
     // The figures set the widths, and the headers wrap to them.
     let mut widths = grid.column_max_content_widths();
     for (width, column) in widths.iter_mut().skip(1).zip(&table.columns) {
-        *width = (*width).max(column.title.len().max(9) as u16);
+        let words = column.meaning.split(' ').chain([column.title.as_str()]);
+        *width = words.fold((*width).max(LEAST_COLUMN), |width, word| {
+            width.max(word.len() as u16)
+        });
     }
     let needed: usize = widths.iter().map(|&width| usize::from(width) + 2).sum();
     if intervals == Intervals::Beside && needed > usize::from(WIDTH) {
         return draw(table, Intervals::Below);
+    }
+    // The headers share what is left of the line.
+    let spare = usize::from(WIDTH).saturating_sub(needed) / table.columns.len().max(1);
+    for (width, column) in widths.iter_mut().skip(1).zip(&table.columns) {
+        let wanted = column.meaning.len().saturating_sub(usize::from(*width));
+        *width += wanted.min(spare) as u16;
     }
     let headers = table.columns.iter().zip(widths.iter().skip(1));
     let headers: Vec<String> = headers
@@ -153,12 +164,17 @@ fn draw(table: &Table, intervals: Intervals) -> String {
 }
 
 fn header(column: &Column, width: u16) -> String {
-    match column.size {
-        Some(rows) => format!(
-            "{}\n{}\n{rows} rows",
-            wrap(column.meaning, width),
-            column.title
-        ),
-        None => column.title.clone(),
-    }
+    let Some(rows) = column.size else {
+        return column.title.clone();
+    };
+    let meaning = if column.meaning.len() <= usize::from(width) {
+        column.meaning.to_owned()
+    } else {
+        let phrases = column.meaning.split_inclusive(", ");
+        phrases
+            .map(|phrase| wrap(phrase.trim_end(), width))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    format!("{meaning}\n{}\n{rows} rows", column.title)
 }
