@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::contents::is_shown;
 use super::examples::{excerpt, short_answer};
-use super::tables::is_shown;
 use super::text::clip;
 use crate::eval::{Evaluation, Kind, Metric, Reply, Role, Summary};
 

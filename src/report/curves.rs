@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use super::Curve;
 use super::plot::{Axis, Mark, Palette, Plot, Point};
 
-/// The keys of `metrics.jsonl` that are drawn, with their titles.
+/// The keys of `metrics.jsonl` that are drawn, with their titles. The first is the one on
+/// which methods that sample from different prompts can be compared.
 pub(super) const KEYS: [(&str, &str); 8] = [
-    ("reward", "Reward"),
     ("reward_contextual", "Reward with passages"),
     ("reward_parametric", "Reward without passages"),
+    ("reward", "Reward, all answers"),
     ("loss", "Loss"),
     ("kl", "KL from the starting model"),
     ("grad_norm", "Gradient norm"),

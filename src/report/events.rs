@@ -40,7 +40,7 @@ struct Scalar {
 
 /// Writes every number in the lines of `metrics.jsonl` to one event file in `dir`, replacing the
 /// earlier one. Times count from zero by each step's `seconds`, so a longer run only adds to the
-/// end of the file, and a TensorBoard that is already reading it carries on.
+/// end of the file.
 pub(crate) fn write_events(dir: &Path, steps: &[Value]) -> Result<()> {
     let mut bytes = record(&Event {
         file_version: Some("brain.Event:2".to_owned()),

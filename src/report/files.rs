@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use super::tables::{Cell, Column, KEY, Table};
+use super::contents::KEY;
+use super::table::{Cell, Column, Table};
 use super::text::{latex, markdown, spreadsheet};
 use super::{NOT_EVALUATED, Report, Section, write_file};
 use crate::eval::{BreakEven, Estimate, Metric, Role};
 use crate::{Error, Result};
-
-/// With more columns than this, intervals go under their values.
-const LATEX_COLUMNS: usize = 3;
 
 impl Report<'_> {
     /// Writes `tables.md`, `tables.tex`, `metrics.csv`, `differences.csv` and `break_even.csv`.
@@ -160,17 +158,11 @@ fn latex_table(table: &Table) -> String {
     let line = |first: &str, rest: Vec<String>| format!("{first} & {} \\\\\n", rest.join(" & "));
     let span =
         |(set, width): (&str, usize)| format!("\\multicolumn{{{width}}}{{c}}{{{}}}", latex(set));
-    let is_wide = table.columns.len() > LATEX_COLUMNS;
-    let cell = |cell: &Cell| {
-        let text = latex(&cell.text);
-        let shown = match &cell.interval {
-            Some(ends) if is_wide => {
-                format!("\\shortstack[r]{{{text}\\\\{{\\scriptsize {ends}}}}}")
-            }
-            Some(ends) => format!("{text} {{\\scriptsize {ends}}}"),
-            None => text,
-        };
-        shown.replace('-', "$-$")
+    let number = |text: &str| text.replace('-', "$-$");
+    let value = |cell: &Cell| number(&latex(&cell.text));
+    let interval = |cell: &Cell| {
+        let small = |ends: &String| format!("{{\\scriptsize {}}}", number(ends));
+        cell.interval.as_ref().map(small).unwrap_or_default()
     };
     let mut body = format!(
         "\\begin{{tabular}}{{l{}}}\n\\toprule\n",
@@ -185,12 +177,17 @@ fn latex_table(table: &Table) -> String {
     );
     body += "\\midrule\n";
     for row in &table.rows {
-        body += &line(&latex(&row.name), row.cells.iter().map(cell).collect());
+        body += &line(&latex(&row.name), row.cells.iter().map(value).collect());
+        if row.cells.iter().any(|cell| cell.interval.is_some()) {
+            body += &line("", row.cells.iter().map(interval).collect());
+            body += "\\addlinespace[3pt]\n";
+        }
     }
     body += "\\bottomrule\n\\end{tabular}";
+    // Scaled down to the page, never up.
     let fitted = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}";
     let caption = latex(format!("{}. {}", table.heading(), table.glossary()).trim_end());
     format!(
-        "\n\\begin{{table}}[htbp]\n\\centering\\small\n\\caption{{{caption}}}\n{fitted}{{%\n{body}}}\n\\end{{table}}\n"
+        "\n\\begin{{table}}[htbp]\n\\centering\\small\\tabcolsep=3pt\n\\caption{{{caption}}}\n{fitted}{{%\n{body}}}\n\\end{{table}}\n"
     )
 }

@@ -8,8 +8,9 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
 use super::answers::browsable;
+use super::contents::{KEY, main_metrics};
 use super::plot::{Palette, Plot};
-use super::tables::{Cell, KEY, Table, main_metrics};
+use super::table::{Cell, Table};
 use super::{Curve, NOT_EVALUATED, Report, Section, charts, curves, write_file};
 use crate::eval::{Metric, Scores, Summary, precedence};
 use crate::{Error, Result};

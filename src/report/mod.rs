@@ -2,13 +2,14 @@
 
 mod answers;
 mod charts;
+mod contents;
 mod curves;
 mod events;
 mod examples;
 mod files;
 mod html;
 mod plot;
-mod tables;
+mod table;
 mod terminal;
 #[cfg(test)]
 mod tests;

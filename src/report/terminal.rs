@@ -4,7 +4,8 @@ use comfy_table::{
     CellAlignment, ColumnConstraint, ContentArrangement, LineStyle, TableStyle, Width,
 };
 
-use super::tables::{Cell, Column, KEY, Table, is_shown, main_metrics};
+use super::contents::{KEY, is_shown, main_metrics};
+use super::table::{Cell, Column, Table};
 use super::text::plain;
 use super::{NOT_EVALUATED, Report, Section};
 use crate::eval::{Metric, Role};
