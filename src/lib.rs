@@ -6,6 +6,8 @@ mod demo;
 mod error;
 pub mod eval;
 mod random;
+#[allow(dead_code, unused_imports)] // Until the commands call it.
+mod report;
 pub mod score;
 
 pub use error::{Error, Result};
