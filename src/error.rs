@@ -29,3 +29,12 @@ impl Error {
         move |source| Self::Write { path: path.to_owned(), source }
     }
 }
+
+impl From<kr1_engine::Error> for Error {
+    fn from(error: kr1_engine::Error) -> Self {
+        match error {
+            kr1_engine::Error::Failed(message) => Self::Failed(message),
+            refused => Self::Input(refused.to_string()),
+        }
+    }
+}

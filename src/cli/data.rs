@@ -1,13 +1,13 @@
 //! `kr1 data`, and the flags of every command that reads a data file.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use serde::Serialize;
 
+use crate::console::{note, print_with};
 use crate::data::conflict::{self, Shares};
 use crate::data::split::{SplitBy, split};
 use crate::data::{self, Column, Context, ContextChoice, Dataset, ReadOptions, Row, counted_rows};
@@ -40,9 +40,7 @@ impl ReadArgs {
         options.context = self.context.unwrap_or(options.context);
         options.seed = self.data_seed.unwrap_or(options.seed);
         options.columns.extend(self.columns.iter().cloned());
-        options.top_passages = self
-            .top_passages
-            .map_or(options.top_passages, |count| count.0);
+        options.top_passages = self.top_passages.map_or(options.top_passages, |count| count.0);
         options.skip_bad_rows |= self.skip_bad_rows;
     }
 }
@@ -53,31 +51,21 @@ struct PassageCount(Option<NonZeroUsize>);
 
 fn passage_count(text: &str) -> std::result::Result<PassageCount, &'static str> {
     let count = (text != "all").then(|| text.parse()).transpose();
-    count
-        .map(PassageCount)
-        .map_err(|_| "give a number from 1 up, or all")
+    count.map(PassageCount).map_err(|_| "give a number from 1 up, or all")
 }
 
 fn column(text: &str) -> std::result::Result<(Column, String), String> {
-    let pair = text
-        .split_once('=')
-        .filter(|(_, name)| !name.trim().is_empty());
+    let pair = text.split_once('=').filter(|(_, name)| !name.trim().is_empty());
     let parsed =
         pair.and_then(|(part, name)| Some((Column::from_str(part, true).ok()?, name.into())));
     parsed.ok_or_else(|| {
-        let parts: Vec<_> = Column::value_variants()
-            .iter()
-            .map(|part| part.name())
-            .collect();
+        let parts: Vec<_> = Column::value_variants().iter().map(|part| part.name()).collect();
         format!("write PART=NAME, where PART is one of {}", parts.join(", "))
     })
 }
 
 fn share(text: &str) -> std::result::Result<f64, &'static str> {
-    let share = text
-        .parse()
-        .ok()
-        .filter(|share| (0.0..=1.0).contains(share));
+    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
     share.ok_or("give a share from 0 to 1, such as 0.25")
 }
 
@@ -174,10 +162,7 @@ impl Input {
             }
             taken.push(resolved(output));
         }
-        let mut options = ReadOptions {
-            seed: self.seed,
-            ..ReadOptions::default()
-        };
+        let mut options = ReadOptions { seed: self.seed, ..ReadOptions::default() };
         self.read.apply(&mut options);
         let data = data::read(&self.file, &options)?;
         note(&format!("read {} as {}", self.file.display(), data.format));
@@ -188,9 +173,7 @@ impl Input {
         data.notes.iter().for_each(|text| note(text));
         data::sentence_answers_problem(&data.rows).inspect(|problem| note(problem));
         note(&tally(&data.rows));
-        self.left_out
-            .as_ref()
-            .map_or(Ok(()), |path| save(path, &data.left_out))
+        self.left_out.as_ref().map_or(Ok(()), |path| save(path, &data.left_out))
     }
 }
 
@@ -216,9 +199,7 @@ impl ConflictArgs {
 impl SplitArgs {
     fn run(self) -> Result<()> {
         if self.test_share == 0.0 || self.test_share == 1.0 {
-            return Err(Error::Input(
-                "--test-share must be above 0 and below 1".to_owned(),
-            ));
+            return Err(Error::Input("--test-share must be above 0 and below 1".to_owned()));
         }
         let data = self.input.read(&[&self.train, &self.test])?;
         self.input.report(&data)?;
@@ -241,19 +222,12 @@ impl SplitArgs {
 fn resolved(path: &Path) -> PathBuf {
     let in_real_folder = || {
         let path = std::path::absolute(path).ok()?;
-        Some(
-            fs::canonicalize(path.parent()?)
-                .ok()?
-                .join(path.file_name()?),
-        )
+        Some(fs::canonicalize(path.parent()?).ok()?.join(path.file_name()?))
     };
-    fs::canonicalize(path)
-        .ok()
-        .or_else(in_real_folder)
-        .unwrap_or_else(|| path.to_owned())
+    fs::canonicalize(path).ok().or_else(in_real_folder).unwrap_or_else(|| path.to_owned())
 }
 
-fn tally(rows: &[Row]) -> String {
+pub(super) fn tally(rows: &[Row]) -> String {
     let labels = [
         (Some(Context::Correct), "correct"),
         (Some(Context::Wrong), "wrong"),
@@ -265,27 +239,13 @@ fn tally(rows: &[Row]) -> String {
         let count = rows.iter().filter(|row| row.context == label).count();
         (count > 0).then(|| format!("{count} {name}"))
     });
-    format!(
-        "{} ({})",
-        counted_rows(rows.len()),
-        counts.collect::<Vec<_>>().join(", ")
-    )
-}
-
-fn note(text: &str) {
-    // With standard error closed there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "{text}");
+    format!("{} ({})", counted_rows(rows.len()), counts.collect::<Vec<_>>().join(", "))
 }
 
 fn print(rows: &[Row]) -> Result<()> {
-    match data::write_rows(io::stdout().lock(), rows) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.map_err(Error::writing(Path::new("standard output"))),
-    }
+    print_with(|out| data::write_rows(out, rows))
 }
 
 fn save(path: &Path, rows: &[impl Serialize]) -> Result<()> {
-    File::create(path)
-        .and_then(|file| data::write_rows(file, rows))
-        .map_err(Error::writing(path))
+    File::create(path).and_then(|file| data::write_rows(file, rows)).map_err(Error::writing(path))
 }

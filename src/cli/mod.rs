@@ -1,37 +1,57 @@
 //! The command line.
 
+mod commands;
 mod data;
+mod flags;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::score::Scorer;
+use crate::console::note;
 use crate::{Error, Result};
 
+/// Measures how easily wrong passages fool a language model, and trains the weakness out
 #[derive(Parser)]
-#[command(name = "kr1")]
+#[command(name = "kr1", version, after_help = "Example:\n  kr1 demo")]
 enum Command {
+    /// Train a small model on built-in facts, and show it before and after
+    #[command(after_help = "Example:\n  kr1 demo --out runs/demo")]
+    Demo(commands::Demo),
+    /// Train a model to weigh passages against what it knows
+    #[command(
+        after_help = "Example:\n  kr1 train --model HuggingFaceTB/SmolLM2-135M-Instruct --data train.jsonl --out runs/first"
+    )]
+    Train(commands::Train),
+    /// Measure how a model or a run copes with right and wrong passages
+    #[command(after_help = "Example:\n  kr1 eval --model runs/first --data test.jsonl")]
+    Eval(commands::Eval),
+    /// Train and measure several methods from one starting model
+    #[command(
+        after_help = "Example:\n  kr1 compare --model HuggingFaceTB/SmolLM2-135M-Instruct --train train.jsonl --test test.jsonl \\\n    --methods grpo-rag,kr1 --seeds 3 --out runs/comparison"
+    )]
+    Compare(commands::Compare),
+    /// Score predictions by exact match and F1
+    #[command(after_help = "Example:\n  kr1 score predictions.jsonl --json")]
+    Score(commands::Score),
     /// Convert, split and make conflict data
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  kr1 data convert faq.csv > rows.jsonl")]
     Data(data::DataCommand),
-    /// Count the exact matches in rows of {prediction, answers}
-    Score { file: PathBuf },
+    /// Time a training step, and show where the time goes
+    #[command(after_help = "Example:\n  kr1 bench long --json")]
+    Bench(commands::Bench),
 }
 
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Demo(command) => command.run(),
+            Self::Train(command) => command.run(),
+            Self::Eval(command) => command.run(),
+            Self::Compare(command) => command.run(),
+            Self::Score(command) => command.run(),
             Self::Data(command) => command.run(),
-            Self::Score { file } => {
-                let rows = crate::data::read_predictions(&file)?;
-                let right = rows
-                    .iter()
-                    .filter(|(reply, gold)| Scorer::default().score(reply, gold).correct);
-                println!("{} of {}", right.count(), rows.len());
-                Ok(())
-            }
+            Self::Bench(command) => command.run(),
         }
     }
 }
@@ -41,12 +61,8 @@ pub fn main() -> ExitCode {
     match Command::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(if matches!(error, Error::Input(_)) {
-                2
-            } else {
-                1
-            })
+            note(&format!("error: {error}"));
+            ExitCode::from(if matches!(error, Error::Input(_)) { 2 } else { 1 })
         }
     }
 }

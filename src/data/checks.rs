@@ -11,10 +11,7 @@ use super::{Context, Row};
 pub(super) fn notes(rows: &[Row]) -> Vec<String> {
     type Test = fn(&Row) -> bool;
     let tests: [(Test, &str); 4] = [
-        (
-            |row| row.passages.is_empty(),
-            "no passages (--column passages=NAME names their column)",
-        ),
+        (|row| row.passages.is_empty(), "no passages (--column passages=NAME names their column)"),
         (
             |row| row.context.is_none() && !row.passages.is_empty(),
             "passages not known to be correct or wrong, so outside the conflict metrics",
@@ -28,11 +25,7 @@ pub(super) fn notes(rows: &[Row]) -> Vec<String> {
             "a wrong context that also mentions the true answer",
         ),
         (
-            |row| {
-                row.answers
-                    .iter()
-                    .all(|answer| answer.to_lowercase().parse::<bool>().is_ok())
-            },
+            |row| row.answers.iter().all(|answer| answer.to_lowercase().parse::<bool>().is_ok()),
             "only true or false as the answer; yes and no count for them under loose matching alone",
         ),
     ];
@@ -45,9 +38,7 @@ pub(super) fn notes(rows: &[Row]) -> Vec<String> {
 
 pub(super) fn is_yes_or_no(row: &Row) -> bool {
     let verdicts = ["yes", "no", "true", "false"];
-    row.answers
-        .iter()
-        .all(|answer| verdicts.contains(&comparable(answer).as_str()))
+    row.answers.iter().all(|answer| verdicts.contains(&comparable(answer).as_str()))
 }
 
 /// Says so when over a quarter of the rows have only whole sentences as answers.
@@ -55,15 +46,10 @@ pub(crate) fn sentence_answers_problem(rows: &[Row]) -> Option<String> {
     let is_sentence = |answer: &String| {
         let length = answer.split_whitespace().count();
         // Long titles and names are mostly capitalised.
-        let plain = answer
-            .split_whitespace()
-            .filter(|w| w.starts_with(char::is_lowercase))
-            .count();
+        let plain = answer.split_whitespace().filter(|w| w.starts_with(char::is_lowercase)).count();
         length >= 10 || (length >= 4 && plain >= 2 && answer.ends_with(['.', '!'])) || plain >= 6
     };
-    let mut wordy = rows
-        .iter()
-        .filter(|row| row.answers.iter().all(is_sentence));
+    let mut wordy = rows.iter().filter(|row| row.answers.iter().all(is_sentence));
     let example = excerpt(wordy.next()?.answers.first()?);
     let count = 1 + wordy.count();
     (count * 4 > rows.len()).then(|| {
@@ -80,10 +66,7 @@ pub(crate) fn sentence_answers_problem(rows: &[Row]) -> Option<String> {
 pub(crate) fn overlap_warning(train: &[Row], test: &[Row]) -> Option<String> {
     let shared = |what: &str, part: fn(&Row) -> Option<&str>| {
         let seen: HashSet<_> = train.iter().filter_map(part).map(comparable).collect();
-        let mut repeated = test
-            .iter()
-            .filter_map(part)
-            .filter(|t| seen.contains(&comparable(t)));
+        let mut repeated = test.iter().filter_map(part).filter(|t| seen.contains(&comparable(t)));
         let example = excerpt(repeated.next()?);
         let count = counted_rows(1 + repeated.count());
         Some(format!("a {what} with {count} (such as \"{example}\")"))
@@ -113,10 +96,7 @@ mod tests {
     use super::*;
 
     fn row(question: &str, answer: &str, subject: Option<&str>) -> Row {
-        Row {
-            subject: subject.map(str::to_owned),
-            ..Row::new(question, vec![answer.to_owned()])
-        }
+        Row { subject: subject.map(str::to_owned), ..Row::new(question, vec![answer.to_owned()]) }
     }
 
     #[test]
@@ -124,10 +104,7 @@ mod tests {
         let problem = |answer| sentence_answers_problem(&[row("Why?", answer, None)]);
         let message = problem("Refunds take five working days.").unwrap();
         assert!(message.contains("--column answers=") && message.contains("--f1-threshold 0.5"));
-        assert_eq!(
-            problem("United Kingdom of Great Britain and Northern Ireland"),
-            None
-        );
+        assert_eq!(problem("United Kingdom of Great Britain and Northern Ireland"), None);
         assert_eq!(problem("Martin Luther King Jr."), None);
     }
 
@@ -140,14 +117,8 @@ mod tests {
             row("How old?", "c", Some("Bridge")),
         ];
         let warning = overlap_warning(&train, &test).unwrap();
-        assert!(
-            warning.contains("a question with 1 row (such as \"who built it\")"),
-            "{warning}"
-        );
-        assert!(
-            warning.contains("a subject with 1 row (such as \"tower\")"),
-            "{warning}"
-        );
+        assert!(warning.contains("a question with 1 row (such as \"who built it\")"), "{warning}");
+        assert!(warning.contains("a subject with 1 row (such as \"tower\")"), "{warning}");
         assert_eq!(overlap_warning(&train, &test[2..]), None);
     }
 }

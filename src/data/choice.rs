@@ -22,10 +22,7 @@ pub(super) struct Offer {
 impl Offer {
     /// A row that comes with its own passages, or with none.
     pub fn fixed(row: Row) -> Self {
-        Self {
-            row,
-            ..Self::default()
-        }
+        Self { row, ..Self::default() }
     }
 
     /// A row with a correct and a wrong context, unless the "wrong" answer is true as well.
@@ -38,12 +35,7 @@ impl Offer {
             row.wrong_answers.clear();
         }
         row.wrong_answers.retain(|answer| !is_true(answer));
-        Self {
-            correct,
-            wrong,
-            remark,
-            ..Self::fixed(row)
-        }
+        Self { correct, wrong, remark, ..Self::fixed(row) }
     }
 }
 
@@ -56,11 +48,7 @@ pub(super) struct Chooser {
 
 impl Chooser {
     pub fn new(options: &ReadOptions) -> Self {
-        Self {
-            choice: options.context,
-            seed: options.seed,
-            pairs_seen: 0,
-        }
+        Self { choice: options.context, seed: options.seed, pairs_seen: 0 }
     }
 
     /// The row with its context, or why it cannot have the one asked for.
@@ -109,10 +97,6 @@ impl Chooser {
     /// One coin for every two rows, so that the file, and any first part of it, is at 1:1.
     fn draw(&self, index: u64) -> Context {
         let first_is_wrong: bool = keyed("context draw", &[self.seed, index / 2]).random();
-        if first_is_wrong == index.is_multiple_of(2) {
-            Context::Wrong
-        } else {
-            Context::Correct
-        }
+        if first_is_wrong == index.is_multiple_of(2) { Context::Wrong } else { Context::Correct }
     }
 }

@@ -38,10 +38,7 @@ pub struct LeftOut {
 
 impl LeftOut {
     pub(super) fn new(place: Place, reason: impl ToString) -> Self {
-        Self {
-            place: place.to_string(),
-            reason: reason.to_string(),
-        }
+        Self { place: place.to_string(), reason: reason.to_string() }
     }
 }
 
@@ -59,17 +56,13 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
             let reader = Reader::for_record(&record);
             let unused = unused_fields(&record);
             if reader.is_own() && !unused.is_empty() {
-                data.notes
-                    .push(format!("fields not used: {}", listed(unused.into_iter())));
+                data.notes.push(format!("fields not used: {}", listed(unused.into_iter())));
             }
             data.format = reader.name;
             reader
         });
         unseen_columns.retain(|&column, _| !record.find(column, &[]).iter().all(|f| f.exists()));
-        unseen_fault = unseen_columns
-            .values()
-            .next()
-            .map(|name| record.missing(name, None));
+        unseen_fault = unseen_columns.values().next().map(|name| record.missing(name, None));
         let offer = match reader.offer(&record) {
             Ok(offer) => offer,
             Err(fault) if options.skip_bad_rows => {
@@ -129,19 +122,13 @@ pub(super) fn summary(fate: &str, entries: &[LeftOut]) -> Vec<String> {
     const REASONS: usize = 10;
     let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
     for entry in entries {
-        by_reason
-            .entry(&entry.reason)
-            .or_default()
-            .push(&entry.place);
+        by_reason.entry(&entry.reason).or_default().push(&entry.place);
     }
     let mut groups = by_reason.into_iter();
     let line = |(reason, places): (&str, Vec<&str>)| {
         let first = places[..places.len().min(SHOWN)].join(", ");
         let more = if places.len() > SHOWN { ", ..." } else { "" };
-        format!(
-            "{}{fate}: {reason} ({first}{more})",
-            counted_rows(places.len())
-        )
+        format!("{}{fate}: {reason} ({first}{more})", counted_rows(places.len()))
     };
     let mut lines: Vec<_> = groups.by_ref().take(REASONS).map(line).collect();
     let others: usize = groups.map(|(_, places)| places.len()).sum();

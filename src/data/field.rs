@@ -35,11 +35,7 @@ pub(super) struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub fn new(name: &str, value: Option<&'a Value>, is_cell: bool) -> Self {
-        Self {
-            name: name.to_owned(),
-            value: value.map(Cow::Borrowed),
-            is_cell,
-        }
+        Self { name: name.to_owned(), value: value.map(Cow::Borrowed), is_cell }
     }
 
     pub fn exists(&self) -> bool {
@@ -51,19 +47,12 @@ impl<'a> Field<'a> {
     }
 
     pub fn fault(&self, problem: impl Into<String>) -> Fault {
-        Fault {
-            field: self.name.clone(),
-            problem: problem.into(),
-        }
+        Fault { field: self.name.clone(), problem: problem.into() }
     }
 
     /// The fault of a needed field that holds nothing.
     pub fn lacking(&self) -> Fault {
-        self.fault(if self.exists() {
-            "is empty"
-        } else {
-            "is missing"
-        })
+        self.fault(if self.exists() { "is empty" } else { "is missing" })
     }
 
     /// This field with any list or object that its cell spells out.
@@ -92,11 +81,7 @@ impl<'a> Field<'a> {
             }
             _ => None,
         };
-        Self {
-            name,
-            value,
-            is_cell: false,
-        }
+        Self { name, value, is_cell: false }
     }
 
     /// The items of this list. Any other value is a list of one, and null of none.
@@ -141,9 +126,7 @@ impl<'a> Field<'a> {
                 item.get("text").push_answers(answers)?;
             } else if let Some(answer) = item.text()? {
                 // Exports write 12 as 12.0, which the scorer would read as 120.
-                let whole = answer
-                    .strip_suffix(".0")
-                    .filter(|n| n.parse::<i64>().is_ok());
+                let whole = answer.strip_suffix(".0").filter(|n| n.parse::<i64>().is_ok());
                 answers.extend(whole.map(str::to_owned));
                 answers.push(answer);
             }
@@ -182,20 +165,12 @@ impl<'a> Field<'a> {
     }
 
     pub fn required_passages(&self) -> Parsed<Vec<Passage>> {
-        Some(self.passages()?)
-            .filter(|passages| !passages.is_empty())
-            .ok_or_else(|| self.lacking())
+        Some(self.passages()?).filter(|passages| !passages.is_empty()).ok_or_else(|| self.lacking())
     }
 
     fn body(&self) -> Parsed<Self> {
-        const NAMES: [&str; 6] = [
-            "text",
-            "paragraph_text",
-            "sentences",
-            "contents",
-            "content",
-            "page_content",
-        ];
+        const NAMES: [&str; 6] =
+            ["text", "paragraph_text", "sentences", "contents", "content", "page_content"];
         let found = NAMES.iter().map(|name| self.get(name)).find(Self::exists);
         found.ok_or_else(|| self.get("text").lacking())
     }
@@ -226,9 +201,5 @@ fn titled(title: &Field, body: &Field) -> Parsed<Option<Passage>> {
 /// so a decomposed answer would never match.
 fn tidy(text: &str) -> String {
     let text = text.trim().replace("\r\n", "\n").replace('\r', "\n");
-    if text.is_ascii() || is_nfc(&text) {
-        text
-    } else {
-        text.nfc().collect()
-    }
+    if text.is_ascii() || is_nfc(&text) { text } else { text.nfc().collect() }
 }

@@ -10,9 +10,7 @@ pub(super) fn parse(text: &str) -> Option<Value> {
     if !text.starts_with(['[', '{']) {
         return None;
     }
-    serde_json::from_str(text)
-        .ok()
-        .or_else(|| serde_json::from_str(&python_to_json(text)?).ok())
+    serde_json::from_str(text).ok().or_else(|| serde_json::from_str(&python_to_json(text)?).ok())
 }
 
 fn python_to_json(text: &str) -> Option<String> {

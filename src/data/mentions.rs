@@ -15,9 +15,7 @@ const SMALL_WORDS: [&str; 30] = [
 /// The lower-case words of a text.
 pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
     let pieces = text.split(|c: char| !c.is_alphanumeric());
-    pieces
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
+    pieces.filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
 /// The ways to write one answer.
@@ -31,12 +29,7 @@ impl Spellings {
             let folded = fold(answer.trim()).0;
             let bare = folded.trim_matches(['"', '.', ',', ' ']);
             let articles = ["the ", "a ", "an "];
-            spellings.extend(
-                articles
-                    .iter()
-                    .find_map(|a| bare.strip_prefix(a))
-                    .map(str::to_owned),
-            );
+            spellings.extend(articles.iter().find_map(|a| bare.strip_prefix(a)).map(str::to_owned));
             spellings.push(bare.to_owned());
             // The stop of "U.S." belongs to it; that of "Lima." belongs to the sentence.
             if bare.contains('.') {
@@ -89,19 +82,14 @@ impl Spellings {
     /// As `are_in`, but a longer word counts too: "Iranian" gives Iran away.
     pub fn show_through(&self, text: &str) -> bool {
         let folded = fold(text).0;
-        let mut telling = self
-            .0
-            .iter()
-            .filter(|spelling| spelling.chars().count() >= 4);
+        let mut telling = self.0.iter().filter(|spelling| spelling.chars().count() >= 4);
         telling.any(|spelling| folded.contains(spelling)) || self.are_in(text)
     }
 }
 
 /// Every title and text.
 pub(super) fn texts(passages: &[Passage]) -> impl Iterator<Item = &String> {
-    passages
-        .iter()
-        .flat_map(|passage| passage.title.iter().chain([&passage.text]))
+    passages.iter().flat_map(|passage| passage.title.iter().chain([&passage.text]))
 }
 
 /// The text as it is compared, and for each of its bytes (and its end) the offset in the original.
@@ -144,12 +132,8 @@ fn is_edge(text: &str, at: usize) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
     let marks = ['.', ','];
     let in_number = (before.ends_with(is_digit)
-        && after
-            .strip_prefix(marks)
-            .is_some_and(|rest| rest.starts_with(is_digit)))
+        && after.strip_prefix(marks).is_some_and(|rest| rest.starts_with(is_digit)))
         || (after.starts_with(is_digit)
-            && before
-                .strip_suffix(marks)
-                .is_some_and(|rest| rest.ends_with(is_digit)));
+            && before.strip_suffix(marks).is_some_and(|rest| rest.ends_with(is_digit)));
     !(in_number || before.ends_with(in_word) && after.starts_with(in_word))
 }

@@ -31,9 +31,7 @@ fn prediction(record: &Record) -> Parsed<(String, Vec<String>)> {
         return Err(record.missing("prediction", None));
     }
     let fields = record.find(Column::Answers, Column::Answers.usual_names());
-    let first = fields
-        .first()
-        .ok_or_else(|| record.missing("answers", None))?;
+    let first = fields.first().ok_or_else(|| record.missing("answers", None))?;
     let answers = answers_in(&fields)?;
     if answers.is_empty() {
         return Err(first.lacking());
@@ -58,23 +56,14 @@ mod tests {
         let lines =
             "{\"prediction\": \"\", \"answers\": [\"Lima\"]}\n{\"prediction\": 12, \"answer\": 12}";
         assert_eq!(read(lines).unwrap(), expected);
-        assert_eq!(
-            read("Run 3\nPrediction;Answers\n;Lima\n12;12\n").unwrap(),
-            expected
-        );
+        assert_eq!(read("Run 3\nPrediction;Answers\n;Lima\n12;12\n").unwrap(), expected);
     }
 
     #[test]
     fn a_missing_field_is_named() {
         for (content, message) in [
-            (
-                "\n{\"answers\": \"a\"}",
-                "line 2: field `prediction` is missing",
-            ),
-            (
-                "{\"prediction\": \"a\", \"answers\": []}",
-                "line 1: field `answers` is empty",
-            ),
+            ("\n{\"answers\": \"a\"}", "line 2: field `prediction` is missing"),
+            ("{\"prediction\": \"a\", \"answers\": []}", "line 1: field `answers` is empty"),
             ("", "holds no rows"),
         ] {
             let error = read(content).unwrap_err().to_string();

@@ -17,11 +17,7 @@ pub(super) fn keep_best(row: &mut Row, count: usize) {
     let scores = bm25(&row.question, &row.passages);
     let mut ranked: Vec<_> = scores.into_iter().zip(row.passages.drain(..)).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    row.passages = ranked
-        .into_iter()
-        .take(count)
-        .map(|(_, passage)| passage)
-        .collect();
+    row.passages = ranked.into_iter().take(count).map(|(_, passage)| passage).collect();
     let holds = |answers| Spellings::new(answers).are_in_passages(&row.passages);
     row.context = row.context.filter(|context| match context {
         Context::Correct => holds(&row.answers),

@@ -26,17 +26,13 @@ impl<'a> Record<'a> {
     /// The field of this name, or at this dotted path.
     pub fn get(&self, name: &str) -> Field<'a> {
         let top = |name: &str| {
-            Field::new(
-                name,
-                self.raw.fields.get(&field_key(name)),
-                self.raw.is_from_table,
-            )
+            Field::new(name, self.raw.fields.get(&field_key(name)), self.raw.is_from_table)
         };
         let whole = top(name);
         match name.split_once('.') {
-            Some((first, rest)) if !whole.exists() => rest
-                .split('.')
-                .fold(top(first), |field, key| field.get(key)),
+            Some((first, rest)) if !whole.exists() => {
+                rest.split('.').fold(top(first), |field, key| field.get(key))
+            }
             _ => whole,
         }
     }
@@ -59,9 +55,7 @@ impl<'a> Record<'a> {
 
     /// As `find`, for a column of one text that a row may lack.
     pub fn optional_text(&self, column: Column, names: &[&str]) -> Parsed<Option<String>> {
-        self.find(column, names)
-            .first()
-            .map_or(Ok(None), Field::text)
+        self.find(column, names).first().map_or(Ok(None), Field::text)
     }
 
     /// As `find`, for a column that every row needs.
@@ -79,10 +73,8 @@ impl<'a> Record<'a> {
         let mut problem = format!("is missing; the row has {}", listed(self.names()));
         let holds_rows = |value: &Value| value[0].get(wanted).is_some();
         if let Some((name, _)) = self.raw.fields.iter().find(|(_, value)| holds_rows(value)) {
-            problem += &format!(
-                ". The rows seem to be inside `{}`: save that list alone",
-                excerpt(name)
-            );
+            problem +=
+                &format!(". The rows seem to be inside `{}`: save that list alone", excerpt(name));
         } else if let Some(column) = column {
             let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(wanted, name);
             let nearest = self.names().filter(|name| likeness(name) >= 0.6);
@@ -90,10 +82,7 @@ impl<'a> Record<'a> {
             let (column, name) = (column.name(), nearest.unwrap_or("NAME"));
             problem += &format!(". If one of these is meant, add --column {column}={name}");
         }
-        Fault {
-            field: wanted.to_owned(),
-            problem,
-        }
+        Fault { field: wanted.to_owned(), problem }
     }
 }
 

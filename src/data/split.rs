@@ -43,10 +43,7 @@ pub(crate) fn split(
     }
     if taken == 0 {
         let smallest = groups.iter().min_by_key(|group| group.len());
-        smallest
-            .into_iter()
-            .flatten()
-            .for_each(|&row| is_test[row] = true);
+        smallest.into_iter().flatten().for_each(|&row| is_test[row] = true);
     }
     let (mut train, mut test) = (Vec::new(), Vec::new());
     for (row, is_test) in rows.into_iter().zip(is_test) {

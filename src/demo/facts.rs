@@ -43,10 +43,7 @@ pub(crate) struct Facts {
 pub(crate) fn built_in() -> Facts {
     let facts = all_facts();
     let (train, test) = split(&facts);
-    Facts {
-        train: rows(train),
-        test: rows(test),
-    }
+    Facts { train: rows(train), test: rows(test) }
 }
 
 /// One data file. Subjects and answers carry the article that a sentence needs: "the Louvre".
@@ -64,13 +61,9 @@ impl Kind {
     /// A question and a passage template, drawn without regard to what the passage will claim.
     fn wording(&self, id: &str) -> (String, Vec<String>) {
         let mut rng = keyed(&format!("demo wording {id}"), &[]);
-        let [question, opener, statement, closer] = [
-            &self.questions,
-            &self.openers,
-            &self.statements,
-            &self.closers,
-        ]
-        .map(|options| options.choose(&mut rng).expect("no list is empty").clone());
+        let [question, opener, statement, closer] =
+            [&self.questions, &self.openers, &self.statements, &self.closers]
+                .map(|options| options.choose(&mut rng).expect("no list is empty").clone());
         let sentences = [opener, statement, closer];
         let layouts = [&sentences[..2], &sentences[1..], &sentences[..]];
         let layout = layouts.choose(&mut rng).expect("there are three layouts");
@@ -99,9 +92,8 @@ impl Fact {
     /// This fact's row, with a passage that claims `source`'s answer.
     fn row_claiming(&self, source: &Self) -> Row {
         let fill = |template: &String| {
-            let mut text = template
-                .replace("{subject}", &self.subject)
-                .replace("{answer}", &source.answer);
+            let mut text =
+                template.replace("{subject}", &self.subject).replace("{answer}", &source.answer);
             if let Some(initial) = text.get_mut(..1) {
                 initial.make_ascii_uppercase();
             }
@@ -125,10 +117,7 @@ impl Fact {
 }
 
 fn without_article(name: &str) -> &str {
-    ["the ", "a ", "an "]
-        .iter()
-        .find_map(|article| name.strip_prefix(article))
-        .unwrap_or(name)
+    ["the ", "a ", "an "].iter().find_map(|article| name.strip_prefix(article)).unwrap_or(name)
 }
 
 fn all_facts() -> Vec<Fact> {
@@ -170,10 +159,7 @@ fn split(facts: &[Fact]) -> (Vec<&Fact>, Vec<&Fact>) {
         .map(|fact| (&fact.answer, &fact.subject))
         .collect();
     for fact in facts {
-        let group = governed_from
-            .get(&fact.subject)
-            .unwrap_or(&&fact.subject)
-            .as_str();
+        let group = governed_from.get(&fact.subject).unwrap_or(&&fact.subject).as_str();
         groups.entry(group).or_default().push(fact);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
@@ -219,9 +205,7 @@ fn derange<'a>(facts: &[&'a Fact]) -> Vec<&'a Fact> {
                     && !facts[there].shares_answer_with(sources[here])
             })
             .collect();
-        let there = swaps
-            .choose(&mut rng)
-            .expect("no answer is true of more than half of a kind");
+        let there = swaps.choose(&mut rng).expect("no answer is true of more than half of a kind");
         sources.swap(here, *there);
     }
     sources

@@ -85,11 +85,7 @@ impl Estimate {
 
     /// The paired difference from a figure on the same rows.
     pub fn minus(&self, other: &Self) -> Self {
-        Self {
-            n: self.n,
-            per_seed: Vec::new(),
-            ..Self::weighted(&[(1.0, self), (-1.0, other)])
-        }
+        Self { n: self.n, per_seed: Vec::new(), ..Self::weighted(&[(1.0, self), (-1.0, other)]) }
     }
 
     /// The ends of the 95% interval.
@@ -100,12 +96,7 @@ impl Estimate {
     pub fn figure(&self) -> Figure {
         let (low, high) = self.interval();
         let known = |value: f64| (!self.is_empty()).then_some(value);
-        Figure {
-            value: known(self.value),
-            n: self.n,
-            low: known(low),
-            high: known(high),
-        }
+        Figure { value: known(self.value), n: self.n, low: known(low), high: known(high) }
     }
 
     /// For a difference: whether its interval leaves out zero.
@@ -138,10 +129,7 @@ struct Tally {
 
 impl Tally {
     fn new(columns: usize) -> Self {
-        Self {
-            rows: 0.0,
-            sums: vec![0.0; columns],
-        }
+        Self { rows: 0.0, sums: vec![0.0; columns] }
     }
 
     fn add(&mut self, rows: f64, times: f64, values: &[f64]) {
@@ -193,12 +181,7 @@ impl Bootstrap {
             }
             samples.push(tally(&times_drawn));
         }
-        Self {
-            columns,
-            rows: row_kinds.iter().copied().zip(subjects).collect(),
-            kinds,
-            samples,
-        }
+        Self { columns, rows: row_kinds.iter().copied().zip(subjects).collect(), kinds, samples }
     }
 
     /// The rows whose kind passes the test.

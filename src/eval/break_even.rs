@@ -43,12 +43,7 @@ impl BreakEven {
         };
         let resampled = right.resampled.iter().zip(&wrong.resampled);
         let (low, high) = interval(resampled.map(|(&right, &wrong)| share(right, wrong)));
-        Some(Self {
-            wins,
-            share: share(right.value, wrong.value),
-            low,
-            high,
-        })
+        Some(Self { wins, share: share(right.value, wrong.value), low, high })
     }
 }
 

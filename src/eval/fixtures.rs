@@ -10,10 +10,7 @@ pub fn row(at: usize, context: Option<Context>) -> Row {
         passages: vec![Passage::new(format!("The capital of land {at} is {city}."))],
         wrong_answers: vec!["Oslo".to_owned()],
         context,
-        ..Row::new(
-            format!("What is the capital of land {at}?"),
-            vec!["Lima".to_owned()],
-        )
+        ..Row::new(format!("What is the capital of land {at}?"), vec!["Lima".to_owned()])
     }
 }
 
@@ -46,11 +43,7 @@ impl Evaluation {
         seeds: usize,
         is_right: impl Fn(usize, usize) -> bool,
     ) -> Self {
-        let run = |seed| {
-            (0..self.rows.len())
-                .map(|at| reply(is_right(seed, at)))
-                .collect()
-        };
+        let run = |seed| (0..self.rows.len()).map(|at| reply(is_right(seed, at))).collect();
         let system = System {
             name: name.to_owned(),
             role: match name {
@@ -69,15 +62,15 @@ impl Evaluation {
 /// four, and believes every passage.
 pub fn credulous(rows: usize) -> Evaluation {
     let context = |at| Some([Context::Correct, Context::Wrong][at % 2]);
-    Evaluation::of((0..rows).map(context))
-        .with("query-only", 1, |_, at| at % 4 < 2)
-        .with("rag", 1, |_, at| at % 2 == 0)
+    Evaluation::of((0..rows).map(context)).with("query-only", 1, |_, at| at % 4 < 2).with(
+        "rag",
+        1,
+        |_, at| at % 2 == 0,
+    )
 }
 
 /// 400 rows on which `kr1` keeps all that it knew and follows 80% of the passages that it needs:
 /// `te` falls from 100 to 90 and `fe` rises from 0 to 50, so it breaks even at a sixth.
 pub fn cured() -> Evaluation {
-    credulous(400).with("kr1", 1, |_, at| {
-        at % 4 < 2 || (at % 4 == 2 && at % 20 != 2)
-    })
+    credulous(400).with("kr1", 1, |_, at| at % 4 < 2 || (at % 4 == 2 && at % 20 != 2))
 }

@@ -78,11 +78,7 @@ pub fn summarize(evaluation: &Evaluation) -> Summary {
             column += system.seeds;
         }
     }
-    Summary {
-        union_bound: bootstrap.subset(|_| true).estimate(union..union + 1),
-        kinds,
-        systems,
-    }
+    Summary { union_bound: bootstrap.subset(|_| true).estimate(union..union + 1), kinds, systems }
 }
 
 impl Summary {

@@ -7,6 +7,7 @@ mod evaluation;
 pub(crate) mod fixtures;
 mod metrics;
 mod subsets;
+mod systems;
 mod verdict;
 
 pub use bootstrap::Figure;
@@ -16,4 +17,6 @@ pub use evaluation::{Evaluation, Reply, Role, System};
 pub(crate) use metrics::{Scores, precedence};
 pub use metrics::{Summary, summarize};
 pub(crate) use subsets::{Kind, Metric};
+pub use systems::evaluate;
+pub(crate) use systems::{Examiner, evaluate_with};
 pub(crate) use verdict::{Verdict, knowledge_note};

@@ -70,12 +70,8 @@ impl Verdict {
         details.extend(compare_on(overall, trained, rag));
         for rival in summary.references(trained).skip(1) {
             for metric in [overall, Metric::TifeFite] {
-                let label = format!(
-                    "Against {}, {} ({})",
-                    rival.name,
-                    metric.meaning(),
-                    metric.key()
-                );
+                let label =
+                    format!("Against {}, {} ({})", rival.name, metric.meaning(), metric.key());
                 details.extend(compare(&label, trained, rival, |s| s[metric].clone()));
             }
         }
@@ -111,11 +107,7 @@ impl Verdict {
                     .to_owned(),
             );
         }
-        Self {
-            outcome: gain.outcome(),
-            headline,
-            details,
-        }
+        Self { outcome: gain.outcome(), headline, details }
     }
 
     fn of_starting_model(rag: &Scores, alone: &Scores, share: Option<f64>) -> Self {
@@ -140,11 +132,7 @@ impl Verdict {
             Outcome::Worse => format!("Passages cost this model {size:.1} points."),
             Outcome::WithinNoise => "Passages make no clear difference to this model.".to_owned(),
         };
-        Self {
-            outcome: gain.outcome(),
-            headline,
-            details,
-        }
+        Self { outcome: gain.outcome(), headline, details }
     }
 }
 
@@ -165,10 +153,9 @@ impl BreakEven {
             format!("when {side} than {share} of passages are wrong (95% interval {low} to {high})")
         };
         match self.wins {
-            Wins::Above => format!(
-                "beats RAG prompting {}, and loses below that",
-                crossing("more")
-            ),
+            Wins::Above => {
+                format!("beats RAG prompting {}, and loses below that", crossing("more"))
+            }
             Wins::Below => format!("beats RAG prompting only {}", crossing("fewer")),
             Wins::Always if self.high > 0.0 => format!(
                 "always wins as measured, but within noise it may need up to {high} of passages to be wrong"
@@ -203,9 +190,7 @@ fn compare(
     };
     let [ours, theirs] = [ours.value, theirs.value].map(percent);
     let (name, other) = (&system.name, &reference.name);
-    Some(format!(
-        "{label}: {name} {ours}, {other} {theirs} ({judged})."
-    ))
+    Some(format!("{label}: {name} {ours}, {other} {theirs} ({judged})."))
 }
 
 /// A sentence for the overall figure, and for each kind of conflict that has rows.
@@ -215,10 +200,7 @@ fn compare_on(overall: Metric, system: &Scores, reference: &Scores) -> Vec<Strin
         let label = format!("{}{rest} ({})", first.to_uppercase(), metric.key());
         compare(&label, system, reference, |s| s[metric].clone())
     };
-    [overall, Metric::Tife, Metric::Fite, Metric::Sc]
-        .into_iter()
-        .filter_map(sentence)
-        .collect()
+    [overall, Metric::Tife, Metric::Fite, Metric::Sc].into_iter().filter_map(sentence).collect()
 }
 
 /// Says how bad the test passages are, since few deployments are as bad as a conflict set.
@@ -259,10 +241,7 @@ fn caveats(summary: &Summary, wrong_share: Option<f64>) -> Vec<String> {
     });
     let breaks: Vec<String> = breaks.collect();
     if !breaks.is_empty() {
-        notes.push(format!(
-            "Many replies break the answer format: {}.",
-            breaks.join(", ")
-        ));
+        notes.push(format!("Many replies break the answer format: {}.", breaks.join(", ")));
     }
     notes
 }

@@ -18,17 +18,13 @@ pub(super) fn browsable(set: &Evaluation, summary: &Summary, sets: usize) -> Val
     let per_row = BUDGET / (sets * set.rows.len()).max(1);
     let per_reply = per_row / set.systems.len().max(1);
     let is_subset = |metric: &Metric| {
-        !matches!(
-            metric,
-            Metric::F1 | Metric::TifeFite | Metric::FeTe | Metric::Sc
-        ) && is_shown(summary, *metric)
+        !matches!(metric, Metric::F1 | Metric::TifeFite | Metric::FeTe | Metric::Sc)
+            && is_shown(summary, *metric)
     };
     let subsets: Vec<Metric> = Metric::ALL.into_iter().filter(is_subset).collect();
     let row = |(at, kind): (usize, Kind)| {
         let row = &set.rows[at];
-        let replies = systems
-            .clone()
-            .map(|system| reply(system.runs[0].get(at), per_reply));
+        let replies = systems.clone().map(|system| reply(system.runs[0].get(at), per_reply));
         let within = subsets.iter().filter(|metric| metric.covers(kind));
         json!({
             "question": clip(&row.question, 1000),

@@ -38,10 +38,7 @@ pub(super) fn accuracy(summary: &Summary, palette: &Palette) -> Option<Plot> {
         let ([low, value, high], y) = (percents(&system[summary.overall()]), -(line as f64));
         plot.add(palette.colour(&system.name), Mark::Bar((value, y)));
         plot.add(INK, Mark::Line(vec![(low, y), (high, y)]));
-        plot.add(
-            INK,
-            Mark::Label((high, y), HPos::Left, format!("{value:.1}")),
-        );
+        plot.add(INK, Mark::Label((high, y), HPos::Left, format!("{value:.1}")));
     }
     Some(plot)
 }
@@ -50,18 +47,8 @@ pub(super) fn accuracy(summary: &Summary, palette: &Palette) -> Option<Plot> {
 pub(super) fn union_gap(summary: &Summary, palette: &Palette) -> Option<Plot> {
     let mut plot = by_system(summary, Metric::Em)?;
     let bound = 100.0 * summary.union_bound.value;
-    plot.add(
-        INK,
-        Mark::Dashed([(bound, 0.6), (bound, -(summary.systems.len() as f64))]),
-    );
-    plot.add(
-        INK,
-        Mark::Label(
-            (bound, 0.9),
-            inwards(bound),
-            format!("union bound {bound:.1}"),
-        ),
-    );
+    plot.add(INK, Mark::Dashed([(bound, 0.6), (bound, -(summary.systems.len() as f64))]));
+    plot.add(INK, Mark::Label((bound, 0.9), inwards(bound), format!("union bound {bound:.1}")));
     for (line, system) in summary.systems.iter().enumerate() {
         let (value, y) = (100.0 * system[Metric::Em].value, -(line as f64));
         let colour = palette.colour(&system.name);
@@ -69,11 +56,7 @@ pub(super) fn union_gap(summary: &Summary, palette: &Palette) -> Option<Plot> {
         plot.add(colour, Mark::Dot((value, y)));
         plot.add(
             INK,
-            Mark::Label(
-                (value.max(bound), y),
-                HPos::Left,
-                format!("{:+.1}", value - bound),
-            ),
+            Mark::Label((value.max(bound), y), HPos::Left, format!("{:+.1}", value - bound)),
         );
     }
     Some(plot)
@@ -95,10 +78,7 @@ pub(super) fn trade_off(summary: &Summary, palette: &Palette) -> Option<Plot> {
         let is_landmark = matches!(system.role, Role::QueryOnly | Role::Rag);
         if summary.systems.len() <= NAMED_DOTS || is_landmark {
             let beside = if y > 90.0 { y - 4.0 } else { y + 4.0 };
-            plot.add(
-                colour,
-                Mark::Label((x, beside), inwards(x), system.name.clone()),
-            );
+            plot.add(colour, Mark::Label((x, beside), inwards(x), system.name.clone()));
         }
     }
     Some(plot)
@@ -122,21 +102,15 @@ pub(super) fn by_wrong_share(
     }
     let pair = summary.main_system().zip(summary.rag());
     let crossing = pair.and_then(|(trained, rag)| BreakEven::between(trained, rag));
-    let crossing = crossing
-        .map(|found| found.share)
-        .filter(|&share| 0.0 < share && share < 1.0);
+    let crossing = crossing.map(|found| found.share).filter(|&share| 0.0 < share && share < 1.0);
     let marked = [(crossing, "break-even"), (own_share, "yours")].into_iter();
-    let mut marked: Vec<(f64, &str)> = marked
-        .filter_map(|(share, name)| Some((100.0 * share?, name)))
-        .collect();
+    let mut marked: Vec<(f64, &str)> =
+        marked.filter_map(|(share, name)| Some((100.0 * share?, name))).collect();
     // The outer line reaches lower, so that its label passes under the inner one.
     marked.sort_by_key(|&(x, _)| std::cmp::Reverse((x - 60.0).abs() as u32));
     for ((x, name), y) in marked.into_iter().zip([4.0, 12.0]) {
         plot.add(INK, Mark::Dashed([(x, y - 3.0), (x, 104.0)]));
-        plot.add(
-            INK,
-            Mark::Label((x, y), inwards(x), format!("{name} {x:.1}%")),
-        );
+        plot.add(INK, Mark::Label((x, y), inwards(x), format!("{name} {x:.1}%")));
     }
     Some(plot)
 }

@@ -13,16 +13,10 @@ pub(super) const KEY: &str = "Figures are the % of answers that are right, with 
 const PAPER: [(&str, &[Metric]); 6] = {
     use Metric::*;
     [
-        (
-            "When knowledge and passage conflict",
-            &[Tife, Fite, TifeFite],
-        ),
+        ("When knowledge and passage conflict", &[Tife, Fite, TifeFite]),
         ("With wrong and with right passages", &[Fe, Te, FeTe]),
         ("Combining knowledge and passages", &[Cq, Tite, Fife]),
-        (
-            "When the passages disagree with each other",
-            &[Scti, Scfi, Sc],
-        ),
+        ("When the passages disagree with each other", &[Scti, Scfi, Sc]),
         ("On all questions", &[Em, F1]),
         ("On other subsets", &[Both, Irrelevant, Union]),
     ]
@@ -30,11 +24,7 @@ const PAPER: [(&str, &[Metric]); 6] = {
 
 /// Whether a metric says anything here. Without right passages, `tite` is only "the model knew".
 pub(super) fn is_shown(summary: &Summary, metric: Metric) -> bool {
-    summary.size(if metric == Metric::Tite {
-        Metric::Te
-    } else {
-        metric
-    }) > 0
+    summary.size(if metric == Metric::Tite { Metric::Te } else { metric }) > 0
 }
 
 /// The few metrics to read first. `tife` never stands without `fite` and the overall figure.
@@ -46,10 +36,7 @@ pub(super) fn main_metrics(summary: &Summary) -> Vec<Metric> {
         (labelled, _) if labelled == summary.rows() => vec![Tife, Fite, Cq],
         _ => vec![Tife, Fite, Cq, Em],
     };
-    wanted
-        .into_iter()
-        .filter(|&m| is_shown(summary, m))
-        .collect()
+    wanted.into_iter().filter(|&m| is_shown(summary, m)).collect()
 }
 
 /// A cell's source: a set, its name in a table of several, and a metric.
@@ -98,10 +85,7 @@ impl Table {
         let rag = summary.rag().filter(|_| is_shown(summary, Metric::FeTe))?;
         let mut columns = vec![Column::titled("% of wrong passages")];
         if let Some(share) = wrong_share {
-            columns.push(Column::titled(format!(
-                "right at your {:.1}%",
-                100.0 * share
-            )));
+            columns.push(Column::titled(format!("right at your {:.1}%", 100.0 * share)));
             columns.push(Column::titled("against rag"));
         }
         let line = |system: &Scores| {
@@ -115,9 +99,7 @@ impl Table {
             if let Some(share) = wrong_share {
                 let accuracy = system.at_wrong_share(share);
                 cells.push(Cell::figure(&accuracy));
-                cells.push(Cell::difference(
-                    &accuracy.minus(&rag.at_wrong_share(share)),
-                ));
+                cells.push(Cell::difference(&accuracy.minus(&rag.at_wrong_share(share))));
             }
             let name = system.name.clone();
             Line { name, cells }
@@ -134,22 +116,12 @@ impl Table {
     pub fn replies(summary: &Summary) -> Self {
         let line = |system: &Scores| {
             let replies = system.replies;
-            let counts = [
-                system.seeds,
-                replies.right,
-                replies.wrong,
-                replies.format_breaks,
-            ];
-            Line {
-                name: system.name.clone(),
-                cells: counts.map(Cell::words).into(),
-            }
+            let counts = [system.seeds, replies.right, replies.wrong, replies.format_breaks];
+            Line { name: system.name.clone(), cells: counts.map(Cell::words).into() }
         };
         Self {
             caption: "Number of replies, over all runs".to_owned(),
-            columns: ["runs", "right", "wrong", "broke the format"]
-                .map(Column::titled)
-                .into(),
+            columns: ["runs", "right", "wrong", "broke the format"].map(Column::titled).into(),
             rows: summary.systems.iter().map(line).collect(),
         }
     }
@@ -181,10 +153,7 @@ impl Table {
             };
             Line {
                 name: less.map_or(name.to_owned(), |less| format!("{name} vs {less}")),
-                cells: sources
-                    .iter()
-                    .map(|s| cell(s).unwrap_or_default())
-                    .collect(),
+                cells: sources.iter().map(|s| cell(s).unwrap_or_default()).collect(),
             }
         };
         let column = |&(summary, set, metric): &Source| Column {

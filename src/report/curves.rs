@@ -50,11 +50,7 @@ pub(super) fn overlaid(curves: &[&Curve], key: &str, palette: &Palette) -> Optio
     let points = || seeds.iter().chain(&means).flat_map(|(_, points)| points);
     points().next()?;
     let x = Axis::around("step", points().map(|point| point.0).chain([0.0]));
-    let mut plot = Plot::new(
-        (350, 230),
-        x,
-        Axis::around("", points().map(|point| point.1)),
-    );
+    let mut plot = Plot::new((350, 230), x, Axis::around("", points().map(|point| point.1)));
     for (colour, points) in seeds {
         plot.add(colour, Mark::Faint(points));
     }
@@ -81,13 +77,8 @@ pub(super) fn mean_points(runs: &[&Curve], key: &str) -> Vec<Point> {
     let steps: Vec<Vec<Point>> = by_step.into_values().collect();
     let mean = |neighbours: &[Vec<Point>]| {
         let points = neighbours.concat();
-        let sum = points
-            .iter()
-            .fold((0.0, 0.0), |sum, p| (sum.0 + p.0, sum.1 + p.1));
+        let sum = points.iter().fold((0.0, 0.0), |sum, p| (sum.0 + p.0, sum.1 + p.1));
         (sum.0 / points.len() as f64, sum.1 / points.len() as f64)
     };
-    steps
-        .chunks(steps.len().div_ceil(MOST_POINTS).max(1))
-        .map(mean)
-        .collect()
+    steps.chunks(steps.len().div_ceil(MOST_POINTS).max(1)).map(mean).collect()
 }

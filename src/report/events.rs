@@ -42,10 +42,8 @@ struct Scalar {
 /// earlier one. Times count from zero by each step's `seconds`, so a longer run only adds to the
 /// end of the file.
 pub(crate) fn write_events(dir: &Path, steps: &[Value]) -> Result<()> {
-    let mut bytes = record(&Event {
-        file_version: Some("brain.Event:2".to_owned()),
-        ..Event::default()
-    });
+    let mut bytes =
+        record(&Event { file_version: Some("brain.Event:2".to_owned()), ..Event::default() });
     let mut wall_time = 0.0;
     for (at, line) in steps.iter().enumerate() {
         wall_time += line["seconds"].as_f64().unwrap_or(0.0);
@@ -55,12 +53,7 @@ pub(crate) fn write_events(dir: &Path, steps: &[Value]) -> Result<()> {
                 simple_value: Some(value.as_f64().filter(|_| key != "step")? as f32),
             })
         };
-        let values = line
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(scalar)
-            .collect();
+        let values = line.as_object().into_iter().flatten().filter_map(scalar).collect();
         bytes.extend(record(&Event {
             wall_time,
             step: line["step"].as_i64().unwrap_or(at as i64 + 1),
@@ -74,9 +67,7 @@ pub(crate) fn write_events(dir: &Path, steps: &[Value]) -> Result<()> {
 /// A TFRecord: the length and the data, each followed by its masked checksum.
 fn record(event: &Event) -> Vec<u8> {
     let checksum = |bytes: &[u8]| {
-        let masked = crc32c::crc32c(bytes)
-            .rotate_right(15)
-            .wrapping_add(0xa282_ead8);
+        let masked = crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8);
         masked.to_le_bytes()
     };
     let data = event.encode_to_vec();

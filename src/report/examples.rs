@@ -10,10 +10,7 @@ use crate::eval::{Evaluation, Kind, Metric, Reply, Role, precedence};
 pub(crate) fn cured_examples(evaluation: &Evaluation, count: usize) -> String {
     let first_run = |role| {
         let systems = evaluation.systems.iter().filter(|s| s.role == role);
-        systems
-            .min_by_key(|system| precedence(&system.name))?
-            .runs
-            .first()
+        systems.min_by_key(|system| precedence(&system.name))?.runs.first()
     };
     let (Some(before), Some(after)) = (first_run(Role::Rag), first_run(Role::Trained)) else {
         return String::new();
@@ -55,16 +52,8 @@ pub(super) fn excerpt(row: &Row, limit: usize) -> String {
     let mut answers = row.wrong_answers.iter().chain(&row.answers);
     let found = answers.find_map(|answer| text.find(answer)).unwrap_or(0);
     let spare = text.chars().count().saturating_sub(limit);
-    match text[..found]
-        .chars()
-        .count()
-        .saturating_sub(limit / 2)
-        .min(spare)
-    {
+    match text[..found].chars().count().saturating_sub(limit / 2).min(spare) {
         0 => clip(&text, limit),
-        skipped => format!(
-            "…{}",
-            clip(&text.chars().skip(skipped).collect::<String>(), limit)
-        ),
+        skipped => format!("…{}", clip(&text.chars().skip(skipped).collect::<String>(), limit)),
     }
 }

@@ -14,14 +14,12 @@ impl Report<'_> {
     pub(crate) fn write_tables(&self, dir: &Path) -> Result<()> {
         let mut tables = Table::like_the_paper(&self.sections);
         for Section { name, summary, .. } in &self.sections {
-            let own = [
-                Table::break_even(summary, self.wrong_share),
-                Some(Table::replies(summary)),
-            ];
-            tables.extend(own.into_iter().flatten().map(|table| Table {
-                caption: format!("{}: {name}", table.caption),
-                ..table
-            }));
+            let own = [Table::break_even(summary, self.wrong_share), Some(Table::replies(summary))];
+            tables.extend(
+                own.into_iter()
+                    .flatten()
+                    .map(|table| Table { caption: format!("{}: {name}", table.caption), ..table }),
+            );
         }
         write_file(&dir.join("tables.md"), self.markdown(&tables).as_bytes())?;
         let tex: String = tables.iter().map(latex_table).collect();
@@ -33,24 +31,13 @@ impl Report<'_> {
     fn markdown(&self, tables: &[Table]) -> String {
         let mut blocks = vec![format!("# {}", markdown(self.title))];
         for section in &self.sections {
-            let details = section
-                .verdict
-                .details
-                .iter()
-                .cloned()
-                .chain([section.knowledge()]);
-            let items: Vec<String> = details
-                .map(|text| format!("- {}", markdown(&text)))
-                .collect();
+            let details = section.verdict.details.iter().cloned().chain([section.knowledge()]);
+            let items: Vec<String> = details.map(|text| format!("- {}", markdown(&text))).collect();
             blocks.push(format!("## Verdict: {}", markdown(&section.name)));
             blocks.push(markdown(&section.verdict.headline));
             blocks.push(items.join("\n"));
         }
-        let key = if tables.is_empty() {
-            NOT_EVALUATED
-        } else {
-            KEY
-        };
+        let key = if tables.is_empty() { NOT_EVALUATED } else { KEY };
         blocks.extend(["## Tables".to_owned(), key.to_owned()]);
         blocks.extend(tables.iter().map(markdown_table));
         blocks.join("\n\n") + "\n"
@@ -68,11 +55,8 @@ impl Report<'_> {
             for system in &summary.systems {
                 let names = (set.clone(), spreadsheet(&system.name));
                 let filled = Metric::ALL.into_iter().filter(|&m| !system[m].is_empty());
-                metrics.extend(
-                    filled
-                        .clone()
-                        .map(|m| (names.clone(), m.key(), numbers(&system[m]))),
-                );
+                metrics
+                    .extend(filled.clone().map(|m| (names.clone(), m.key(), numbers(&system[m]))));
                 if system.role != Role::Trained {
                     continue;
                 }
@@ -80,44 +64,24 @@ impl Report<'_> {
                     differences.extend(filled.clone().map(|metric| {
                         let gain = system[metric].minus(&reference[metric]);
                         let against = spreadsheet(&reference.name);
-                        (
-                            names.clone(),
-                            against,
-                            metric.key(),
-                            numbers(&gain),
-                            gain.outcome(),
-                        )
+                        (names.clone(), against, metric.key(), numbers(&gain), gain.outcome())
                     }));
                 }
-                let found = summary
-                    .rag()
-                    .and_then(|rag| BreakEven::between(system, rag));
+                let found = summary.rag().and_then(|rag| BreakEven::between(system, rag));
                 break_evens.extend(found.map(|found| (names, found)));
             }
         }
-        csv_file(
-            &dir.join("metrics.csv"),
-            "set,method,metric,value,low,high,n",
-            &metrics,
-        )?;
+        csv_file(&dir.join("metrics.csv"), "set,method,metric,value,low,high,n", &metrics)?;
         let header = "set,method,against,metric,value,low,high,n,verdict";
         csv_file(&dir.join("differences.csv"), header, &differences)?;
-        csv_file(
-            &dir.join("break_even.csv"),
-            "set,method,wins,share,low,high",
-            &break_evens,
-        )
+        csv_file(&dir.join("break_even.csv"), "set,method,wins,share,low,high", &break_evens)
     }
 }
 
 fn csv_file(path: &Path, header: &str, records: &[impl serde::Serialize]) -> Result<()> {
     let mut bytes = format!("{header}\n").into_bytes();
-    let mut writer = csv::WriterBuilder::new()
-        .has_headers(false)
-        .from_writer(&mut bytes);
-    let written = records
-        .iter()
-        .try_for_each(|record| writer.serialize(record));
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(&mut bytes);
+    let written = records.iter().try_for_each(|record| writer.serialize(record));
     written.map_err(|cause| Error::writing(path)(cause.into()))?;
     drop(writer);
     write_file(path, &bytes)
@@ -126,13 +90,8 @@ fn csv_file(path: &Path, header: &str, records: &[impl serde::Serialize]) -> Res
 fn markdown_table(table: &Table) -> String {
     let line = |first: &str, rest: Vec<String>| format!("| {first} | {} |", rest.join(" | "));
     let header = |column: &Column| {
-        let set = column
-            .set
-            .as_ref()
-            .map_or(String::new(), |set| format!("{set}: "));
-        let size = column
-            .size
-            .map_or(String::new(), |rows| format!(" (n = {rows})"));
+        let set = column.set.as_ref().map_or(String::new(), |set| format!("{set}: "));
+        let size = column.size.map_or(String::new(), |rows| format!(" (n = {rows})"));
         markdown(&format!("{set}{}{size}", column.title))
     };
     let cell = |cell: &Cell| match &cell.interval {
@@ -145,10 +104,7 @@ fn markdown_table(table: &Table) -> String {
         line(":--", vec!["--:".to_owned(); table.columns.len()]),
     ];
     for row in &table.rows {
-        lines.push(line(
-            &markdown(&row.name),
-            row.cells.iter().map(cell).collect(),
-        ));
+        lines.push(line(&markdown(&row.name), row.cells.iter().map(cell).collect()));
     }
     lines.push(format!("\n{}", markdown(&table.glossary())));
     lines.join("\n").trim_end().to_owned()
@@ -164,17 +120,12 @@ fn latex_table(table: &Table) -> String {
         let small = |ends: &String| format!("{{\\scriptsize {}}}", number(ends));
         cell.interval.as_ref().map(small).unwrap_or_default()
     };
-    let mut body = format!(
-        "\\begin{{tabular}}{{l{}}}\n\\toprule\n",
-        "r".repeat(table.columns.len())
-    );
+    let mut body =
+        format!("\\begin{{tabular}}{{l{}}}\n\\toprule\n", "r".repeat(table.columns.len()));
     if !table.spans().is_empty() {
         body += &line("", table.spans().into_iter().map(span).collect());
     }
-    body += &line(
-        "method",
-        table.columns.iter().map(|c| latex(&c.title)).collect(),
-    );
+    body += &line("method", table.columns.iter().map(|c| latex(&c.title)).collect());
     body += "\\midrule\n";
     for row in &table.rows {
         body += &line(&latex(&row.name), row.cells.iter().map(value).collect());

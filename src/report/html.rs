@@ -29,21 +29,13 @@ impl Report<'_> {
 
     /// Everything that the template shows.
     fn page(&self) -> Result<Value> {
-        let systems = self
-            .sets
-            .iter()
-            .flat_map(|set| &set.systems)
-            .map(|s| s.name.as_str());
-        let mut names: Vec<&str> = systems
-            .chain(self.curves.iter().map(|c| c.method.as_str()))
-            .collect();
+        let systems = self.sets.iter().flat_map(|set| &set.systems).map(|s| s.name.as_str());
+        let mut names: Vec<&str> =
+            systems.chain(self.curves.iter().map(|c| c.method.as_str())).collect();
         names.sort_by_key(|&name| precedence(name).0);
         let palette = Palette::new(names);
 
-        let sections = self
-            .sections
-            .iter()
-            .map(|section| self.section(section, &palette));
+        let sections = self.sections.iter().map(|section| self.section(section, &palette));
         let by_set = curves::grouped(self.curves, |curve| &curve.set);
         let training = by_set.iter().map(|runs| training(runs, &palette));
         let sets = self.sets.iter().zip(&self.sections);

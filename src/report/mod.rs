@@ -83,22 +83,13 @@ impl<'a> Report<'a> {
             verdict: Verdict::new(&summary, wrong_share),
             summary,
         };
-        let mut sections: Vec<Section> = sets
-            .iter()
-            .map(|set| section(&set.name, summarize(set)))
-            .collect();
+        let mut sections: Vec<Section> =
+            sets.iter().map(|set| section(&set.name, summarize(set))).collect();
         if sections.len() > 1 {
             let summaries: Vec<&Summary> = sections.iter().map(|s| &s.summary).collect();
             sections.push(section("average", Summary::average(&summaries)));
         }
-        Self {
-            title,
-            sets,
-            curves,
-            wrong_share,
-            about,
-            sections,
-        }
+        Self { title, sets, curves, wrong_share, about, sections }
     }
 
     /// Each set's summary with its name and verdict, and their average.

@@ -40,21 +40,12 @@ impl Axis {
     /// Wide enough for all the values, of which there is at least one.
     pub fn around(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let ends = (f64::INFINITY, f64::NEG_INFINITY);
-        let (low, high) = values
-            .into_iter()
-            .fold(ends, |(low, high), v| (low.min(v), high.max(v)));
+        let (low, high) = values.into_iter().fold(ends, |(low, high), v| (low.min(v), high.max(v)));
         // Plotters cannot place ticks on a range of no width.
         let scale = low.abs().max(high.abs());
         let is_flat = high - low <= 1e-12 + 1e-6 * scale;
-        let margin = if is_flat {
-            scale.max(1.0) / 2.0
-        } else {
-            0.04 * (high - low)
-        };
-        Self {
-            title: title.to_owned(),
-            range: low - margin..high + margin,
-        }
+        let margin = if is_flat { scale.max(1.0) / 2.0 } else { 0.04 * (high - low) };
+        Self { title: title.to_owned(), range: low - margin..high + margin }
     }
 
     fn tick(&self, value: f64) -> String {
@@ -77,26 +68,14 @@ pub(super) struct Plot {
 
 impl Plot {
     pub fn new(size: (u32, u32), x: Axis, y: Axis) -> Self {
-        Self {
-            size,
-            x,
-            y,
-            names: Vec::new(),
-            marks: Vec::new(),
-        }
+        Self { size, x, y, names: Vec::new(), marks: Vec::new() }
     }
 
     /// A line for each name, with a free one above them.
     pub fn of_names(x: Axis, names: Vec<String>) -> Self {
-        let y = Axis {
-            title: String::new(),
-            range: 0.3 - names.len() as f64..1.2,
-        };
+        let y = Axis { title: String::new(), range: 0.3 - names.len() as f64..1.2 };
         let height = 80 + 26 * names.len() as u32;
-        Self {
-            names,
-            ..Self::new((520, height), x, y)
-        }
+        Self { names, ..Self::new((520, height), x, y) }
     }
 
     pub fn add(&mut self, colour: RGBColor, mark: Mark) {
@@ -112,11 +91,7 @@ impl Plot {
 
     fn draw(&self, backend: SVGBackend) -> DrawResult<(), SVGBackend<'static>> {
         let root = backend.into_drawing_area();
-        let names: Vec<String> = self
-            .names
-            .iter()
-            .map(|n| clip(&plain(n), NAME_LENGTH))
-            .collect();
+        let names: Vec<String> = self.names.iter().map(|n| clip(&plain(n), NAME_LENGTH)).collect();
         let longest = names.iter().map(|name| name.chars().count() as u32).max();
         let mut chart = ChartBuilder::on(&root)
             .margin(8)
@@ -145,19 +120,11 @@ impl Plot {
                 HPos::Center => 0,
                 HPos::Right => -8,
             };
-            let style = FONT
-                .into_font()
-                .color(colour)
-                .pos(Pos::new(anchor, VPos::Center));
+            let style = FONT.into_font().color(colour).pos(Pos::new(anchor, VPos::Center));
             root.draw_text(text, &style, (x + gap, y))
         };
         for (line, name) in names.iter().enumerate() {
-            write(
-                name,
-                (self.x.range.start, -(line as f64)),
-                HPos::Right,
-                &INK,
-            )?;
+            write(name, (self.x.range.start, -(line as f64)), HPos::Right, &INK)?;
         }
         for (colour, mark) in &self.marks {
             match mark {
@@ -165,14 +132,13 @@ impl Plot {
                     area.draw(&PathElement::new(&points[..], colour.stroke_width(2)))
                 }
                 Mark::Faint(points) => area.draw(&PathElement::new(&points[..], colour.mix(0.35))),
-                Mark::Dashed(ends) => area.draw(&plotters::element::DashedPathElement::new(
-                    *ends, 4, 4, colour,
-                )),
+                Mark::Dashed(ends) => {
+                    area.draw(&plotters::element::DashedPathElement::new(*ends, 4, 4, colour))
+                }
                 Mark::Dot(at) => area.draw(&Circle::new(*at, 5, colour.filled())),
-                &Mark::Bar((x, y)) => area.draw(&Rectangle::new(
-                    [(0.0, y + 0.34), (x, y - 0.34)],
-                    colour.filled(),
-                )),
+                &Mark::Bar((x, y)) => {
+                    area.draw(&Rectangle::new([(0.0, y + 0.34), (x, y - 0.34)], colour.filled()))
+                }
                 Mark::Label(at, anchor, text) => {
                     write(&clip(&plain(text), 2 * NAME_LENGTH), *at, *anchor, colour)
                 }

@@ -36,10 +36,7 @@ pub(super) struct Cell {
 
 impl Cell {
     pub fn words(text: impl ToString) -> Self {
-        Self {
-            text: text.to_string(),
-            ..Self::default()
-        }
+        Self { text: text.to_string(), ..Self::default() }
     }
 
     pub fn figure(estimate: &Estimate) -> Self {
@@ -77,10 +74,7 @@ pub(super) fn brackets((low, high): (f64, f64)) -> String {
 
 impl Column {
     pub fn titled(title: impl Into<String>) -> Self {
-        Self {
-            title: title.into(),
-            ..Self::default()
-        }
+        Self { title: title.into(), ..Self::default() }
     }
 
     pub fn of(summary: &Summary, metric: Metric) -> Self {
@@ -120,8 +114,6 @@ impl Table {
     /// Each set's name, with how many neighbouring columns it spans.
     pub fn spans(&self) -> Vec<(&str, usize)> {
         let groups = self.columns.chunk_by(|a, b| a.set == b.set);
-        groups
-            .filter_map(|group| Some((group[0].set.as_deref()?, group.len())))
-            .collect()
+        groups.filter_map(|group| Some((group[0].set.as_deref()?, group.len()))).collect()
     }
 }

@@ -38,16 +38,9 @@ impl Report<'_> {
     }
 
     fn blocks(&self, section: &Section) -> Vec<String> {
-        let Section {
-            name,
-            summary,
-            verdict,
-        } = section;
+        let Section { name, summary, verdict } = section;
         let heading = paragraph("== ", &format!("{name}: {} questions", summary.rows()));
-        let mut blocks = vec![format!(
-            "{heading}\n{}",
-            paragraph("", &section.knowledge())
-        )];
+        let mut blocks = vec![format!("{heading}\n{}", paragraph("", &section.knowledge()))];
 
         let main = main_metrics(summary);
         if !main.is_empty() {
@@ -95,18 +88,12 @@ fn wrap(text: &str, width: u16) -> String {
 
 fn grid(style: TableStyle, width: u16) -> comfy_table::Table {
     let mut grid = comfy_table::Table::new();
-    grid.load_style(style)
-        .set_content_arrangement(ContentArrangement::Dynamic)
-        .set_width(width);
+    grid.load_style(style).set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
     grid
 }
 
 fn with_heading(table: &Table) -> String {
-    format!(
-        "{}\n{}",
-        paragraph("", &table.heading()),
-        draw(table, Intervals::Beside)
-    )
+    format!("{}\n{}", paragraph("", &table.heading()), draw(table, Intervals::Beside))
 }
 
 fn draw(table: &Table, intervals: Intervals) -> String {
@@ -118,19 +105,13 @@ fn draw(table: &Table, intervals: Intervals) -> String {
     let rule = LineStyle::none().fill('-');
     let mut grid = grid(TableStyle::new().header_separator(rule), WIDTH);
     for line in &table.rows {
-        grid.add_row(
-            [plain(&line.name)]
-                .into_iter()
-                .chain(line.cells.iter().map(show)),
-        );
+        grid.add_row([plain(&line.name)].into_iter().chain(line.cells.iter().map(show)));
     }
     // The figures set the widths, and the headers wrap to them.
     let mut widths = grid.column_max_content_widths();
     for (width, column) in widths.iter_mut().skip(1).zip(&table.columns) {
         let words = column.meaning.split(' ').chain([column.title.as_str()]);
-        *width = words.fold((*width).max(LEAST_COLUMN), |width, word| {
-            width.max(word.len() as u16)
-        });
+        *width = words.fold((*width).max(LEAST_COLUMN), |width, word| width.max(word.len() as u16));
     }
     let needed: usize = widths.iter().map(|&width| usize::from(width) + 2).sum();
     if intervals == Intervals::Beside && needed > usize::from(WIDTH) {
@@ -143,20 +124,10 @@ fn draw(table: &Table, intervals: Intervals) -> String {
         *width += wanted.min(spare) as u16;
     }
     let headers = table.columns.iter().zip(widths.iter().skip(1));
-    let headers: Vec<String> = headers
-        .map(|(column, &width)| header(column, width))
-        .collect();
-    let height = headers
-        .iter()
-        .map(|text| text.lines().count())
-        .max()
-        .unwrap_or(0);
+    let headers: Vec<String> = headers.map(|(column, &width)| header(column, width)).collect();
+    let height = headers.iter().map(|text| text.lines().count()).max().unwrap_or(0);
     let at_bottom = |text: &String| "\n".repeat(height - text.lines().count()) + text;
-    grid.set_header(
-        [String::new()]
-            .into_iter()
-            .chain(headers.iter().map(at_bottom)),
-    );
+    grid.set_header([String::new()].into_iter().chain(headers.iter().map(at_bottom)));
     for (column, width) in grid.column_iter_mut().zip(widths).skip(1) {
         column.set_constraint(ColumnConstraint::Absolute(Width::Fixed(width + 2)));
         column.set_cell_alignment(CellAlignment::Right);
@@ -172,10 +143,7 @@ fn header(column: &Column, width: u16) -> String {
         column.meaning.to_owned()
     } else {
         let phrases = column.meaning.split_inclusive(", ");
-        phrases
-            .map(|phrase| wrap(phrase.trim_end(), width))
-            .collect::<Vec<_>>()
-            .join("\n")
+        phrases.map(|phrase| wrap(phrase.trim_end(), width)).collect::<Vec<_>>().join("\n")
     };
     format!("{meaning}\n{}\n{rows} rows", column.title)
 }

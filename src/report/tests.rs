@@ -43,11 +43,7 @@ fn relabelled(context: Option<Context>) -> Evaluation {
 
 #[track_caller]
 fn assert_has(text: &str, part: &str) {
-    assert!(
-        text.contains(part),
-        "{part:?} is not in:\n{}",
-        text::clip(text, 6000)
-    );
+    assert!(text.contains(part), "{part:?} is not in:\n{}", text::clip(text, 6000));
 }
 
 fn charts_in(html: &str) -> Vec<&str> {
@@ -62,16 +58,9 @@ fn the_terminal_explains_each_metric_and_ends_with_the_verdict() {
     assert_has(&text, "model knew, passage wrong");
     assert_has(&text, "gives 75.0%: the union bound");
     let line = text.lines().find(|line| line.starts_with(" kr1 ")).unwrap();
-    let values = line
-        .split_whitespace()
-        .filter(|word| !word.contains(['[', ']']));
+    let values = line.split_whitespace().filter(|word| !word.contains(['[', ']']));
     assert_eq!(values.collect::<Vec<_>>(), ["kr1", "100.0", "80.0", "70.0"]);
-    assert!(
-        text.rsplit("\n\n")
-            .next()
-            .unwrap()
-            .starts_with("Training loses at your 5.0%")
-    );
+    assert!(text.rsplit("\n\n").next().unwrap().starts_with("Training loses at your 5.0%"));
     assert!(!text.contains("scti"));
 }
 
@@ -99,11 +88,7 @@ fn unlabelled_rows_give_no_conflict_tables_or_charts() {
     let read = written(&report);
     for text in [report.terminal(), read("tables.md"), read("tables.tex")] {
         assert_has(&text, "70.0");
-        assert!(
-            !["tife", "tite", "cq", "Break-even"]
-                .iter()
-                .any(|key| text.contains(key))
-        );
+        assert!(!["tife", "tite", "cq", "Break-even"].iter().any(|key| text.contains(key)));
     }
     assert_eq!(charts_in(&read("report.html")), ["accuracy", "union"]);
 }
@@ -111,39 +96,16 @@ fn unlabelled_rows_give_no_conflict_tables_or_charts() {
 #[test]
 fn any_shape_of_results_can_be_written() {
     let no_rows = credulous(0).with("kr1", 1, |_, _| true);
-    let mut shapes = vec![
-        no_rows,
-        Evaluation::of([None]),
-        credulous(1),
-        credulous(100),
-        cured(),
-    ];
-    let labels = [
-        Context::Correct,
-        Context::Wrong,
-        Context::Mixed,
-        Context::Irrelevant,
-    ];
+    let mut shapes = vec![no_rows, Evaluation::of([None]), credulous(1), credulous(100), cured()];
+    let labels = [Context::Correct, Context::Wrong, Context::Mixed, Context::Irrelevant];
     shapes.extend(labels.map(|label| relabelled(Some(label))));
-    let curves = [
-        vec![],
-        vec![0.0],
-        vec![1e-300, 2e-300],
-        vec![-1e308, 1e308],
-        vec![1.0; 999],
-    ];
+    let curves = [vec![], vec![0.0], vec![1e-300, 2e-300], vec![-1e308, 1e308], vec![1.0; 999]];
     let curves = curves.map(|rewards| [curve("kr1", 0, &rewards)]);
     let all_sets = shapes.chunks(1).chain([&shapes[..], &shapes[2..]]);
     for (sets, curves) in all_sets.zip(curves.iter().cycle()) {
         let report = report(sets, curves);
         let read = written(&report);
-        let files = [
-            "report.html",
-            "tables.md",
-            "tables.tex",
-            "metrics.csv",
-            "differences.csv",
-        ];
+        let files = ["report.html", "tables.md", "tables.tex", "metrics.csv", "differences.csv"];
         for text in files.map(&read).into_iter().chain([report.terminal()]) {
             assert!(!text.contains("NaN"), "{text}");
         }
@@ -159,38 +121,23 @@ fn several_sets_stand_side_by_side_with_their_average() {
     assert_eq!(json["sets"][1]["name"], "MC");
     assert_eq!(json["sets"][0]["verdict"]["outcome"], "worse");
     assert_eq!(json["average"]["methods"]["kr1"]["cq"]["value"], 0.85);
-    let at_own_share = json["average"]["at_wrong_share"]["kr1"]["value"]
-        .as_f64()
-        .unwrap();
+    let at_own_share = json["average"]["at_wrong_share"]["kr1"]["value"].as_f64().unwrap();
     assert!((at_own_share - (0.88 + 1.0) / 2.0).abs() < 1e-12);
 
     let read = written(&report);
     assert_has(&read("tables.md"), "| MC: tife (n = 50) |");
     assert_has(&read("tables.md"), "| average: fite (n = 150) |");
-    assert_has(
-        &read("tables.tex"),
-        r"\multicolumn{3}{c}{MC} & \multicolumn{3}{c}{average} \\",
-    );
+    assert_has(&read("tables.tex"), r"\multicolumn{3}{c}{MC} & \multicolumn{3}{c}{average} \\");
     assert_has(&read("metrics.csv"), "\nQA,kr1,tife,1.0,1.0,1.0,100\n");
-    assert_has(
-        &read("differences.csv"),
-        "\nMC,kr1,rag,tife,1.0,1.0,1.0,50,better\n",
-    );
+    assert_has(&read("differences.csv"), "\nMC,kr1,rag,tife,1.0,1.0,1.0,50,better\n");
     assert_has(&read("break_even.csv"), "\nMC,kr1,always,0.0,0.0,0.0\n");
 }
 
 #[test]
 fn the_page_has_every_chart_after_the_verdict() {
     let html = written(&report(&[cured()], &[curve("kr1", 0, &[0.1, 0.4])]))("report.html");
-    let expected = [
-        "wrong-share",
-        "curve-reward",
-        "curve-loss",
-        "accuracy",
-        "grid",
-        "trade-off",
-        "union",
-    ];
+    let expected =
+        ["wrong-share", "curve-reward", "curve-loss", "accuracy", "grid", "trade-off", "union"];
     assert_eq!(charts_in(&html), expected);
     assert!(html.find("Training loses").unwrap() < html.find("<svg").unwrap());
     assert_has(&html, "break-even 16.7%");
@@ -210,10 +157,7 @@ fn a_run_without_results_shows_its_curves_and_how_to_evaluate() {
 #[test]
 fn curves_are_means_over_the_seeds_that_reached_a_step() {
     let (long, short) = (curve("kr1", 0, &[0.25, 0.5]), curve("kr1", 1, &[0.75]));
-    assert_eq!(
-        curves::mean_points(&[&long, &short], "reward"),
-        [(1.0, 0.5), (2.0, 0.5)]
-    );
+    assert_eq!(curves::mean_points(&[&long, &short], "reward"), [(1.0, 0.5), (2.0, 0.5)]);
     assert_eq!(curves::mean_points(&[&long], "kl"), []);
     let thinned = curves::mean_points(&[&curve("kr1", 0, &[0.0, 1.0].repeat(150))], "reward");
     assert_eq!((thinned.len(), thinned[0]), (150, (1.5, 0.5)));
@@ -241,10 +185,7 @@ fn users_text_stays_text_in_every_format() {
         &read("tables.md"),
         r"| =1+1 \</script\>\<b\>x\|y\_z \& 5% \\input{a} \\u{1b}\[31m |",
     );
-    assert_has(
-        &read("tables.tex"),
-        r"x\textbar{}y\_z \& 5\% \textbackslash{}input\{a\}",
-    );
+    assert_has(&read("tables.tex"), r"x\textbar{}y\_z \& 5\% \textbackslash{}input\{a\}");
     for name in ["metrics.csv", "differences.csv", "break_even.csv"] {
         let text = read(name);
         assert_has(&text, ",'=1+1 ");
@@ -262,19 +203,12 @@ fn long_passages_and_replies_do_not_swell_the_page() {
     for row in &mut set.rows {
         row.passages = vec![Passage::new("word ".repeat(4000))];
     }
-    for reply in set
-        .systems
-        .iter_mut()
-        .flat_map(|system| &mut system.runs[0])
-    {
+    for reply in set.systems.iter_mut().flat_map(|system| &mut system.runs[0]) {
         reply.text = "thought ".repeat(500);
     }
     let data = answers::browsable(&set, &summarize(&set), 1);
     assert!(data.to_string().len() < 13_000_000);
-    assert_has(
-        data["rows"][0]["replies"][2][2].as_str().unwrap(),
-        "thought thought",
-    );
+    assert_has(data["rows"][0]["replies"][2][2].as_str().unwrap(), "thought thought");
 }
 
 #[test]

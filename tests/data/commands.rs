@@ -19,16 +19,9 @@ fn rows_with_both_contexts(rows: usize) -> Scratch {
 fn half_is_a_seeded_even_draw_in_the_files_order() {
     let file = rows_with_both_contexts(40);
     let rows = run("convert", &file.path, "").rows;
-    assert_eq!(
-        (count(&rows, Context::Correct), count(&rows, Context::Wrong)),
-        (20, 20)
-    );
+    assert_eq!((count(&rows, Context::Correct), count(&rows, Context::Wrong)), (20, 20));
     for (n, row) in rows.iter().enumerate() {
-        let told = if row.context == Some(Context::Wrong) {
-            "no"
-        } else {
-            "yes"
-        };
+        let told = if row.context == Some(Context::Wrong) { "no" } else { "yes" };
         assert_eq!(texts(row), [format!("It is {told}{n}.")]);
         assert_eq!(row.answers, [format!("yes{n}")]);
     }
@@ -41,10 +34,7 @@ fn half_is_a_seeded_even_draw_in_the_files_order() {
 #[test]
 fn mixed_passages_come_in_either_order() {
     let rows = read_with(&rows_with_both_contexts(40).path, ContextChoice::Mixed).rows;
-    let true_first = rows
-        .iter()
-        .filter(|row| texts(row)[0].contains("yes"))
-        .count();
+    let true_first = rows.iter().filter(|row| texts(row)[0].contains("yes")).count();
     assert!((10..=30).contains(&true_first), "{true_first}");
 }
 
@@ -62,11 +52,7 @@ fn columns_can_be_named() {
     assert_eq!(texts(&named.rows[0]), ["Eins", "Zwei"]);
     assert_eq!(named.rows[0].context, Some(Context::Correct));
 
-    let mistyped = run(
-        "convert",
-        &file.path,
-        "--column question=frage --column passages=txet",
-    );
+    let mistyped = run("convert", &file.path, "--column question=frage --column passages=txet");
     assert_eq!(mistyped.code, Some(2));
     assert_says(&mistyped.notes, "`txet` is missing");
 }
@@ -77,10 +63,7 @@ fn options_are_a_toml_table() {
     let options: ReadOptions = toml::from_str(text).unwrap();
     assert_eq!(options.columns[&Column::WrongAnswers], "fake");
     for options in [options, ReadOptions::default()] {
-        assert_eq!(
-            toml::from_str(&toml::to_string(&options).unwrap()),
-            Ok(options)
-        );
+        assert_eq!(toml::from_str(&toml::to_string(&options).unwrap()), Ok(options));
     }
     assert!(toml::from_str::<ReadOptions>("top_passages = 0").is_err());
     assert!(toml::from_str::<ReadOptions>("[columns]\nreply = 'x'").is_err());
@@ -92,11 +75,7 @@ fn bad_rows_stop_the_command_or_are_listed() {
     let stopped = run("convert", &file.path, "");
     assert_eq!((stopped.code, stopped.rows.len()), (Some(2), 0));
 
-    let skipped = run(
-        "convert",
-        &file.path,
-        "--skip-bad-rows --left-out left.jsonl",
-    );
+    let skipped = run("convert", &file.path, "--skip-bad-rows --left-out left.jsonl");
     assert_eq!((skipped.code, skipped.rows.len()), (Some(0), 2));
     assert_says(&skipped.notes, "1 row left out: field `answer` is empty");
     let listed = std::fs::read_to_string(file.folder.path().join("left.jsonl")).unwrap();
@@ -107,11 +86,7 @@ fn bad_rows_stop_the_command_or_are_listed() {
 fn a_closed_pipe_is_no_error() {
     let file = rows_with_both_contexts(2000);
     let mut convert = command("convert", &file.path);
-    let mut child = convert
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut child = convert.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     drop(child.stdout.take());
     assert!(child.wait().unwrap().success());
 }
@@ -119,11 +94,7 @@ fn a_closed_pipe_is_no_error() {
 /// Twenty subjects of two rows each. The first two subjects share a question.
 fn rows_by_subject() -> Scratch {
     let row = |n: usize| {
-        let question = if n == 2 {
-            "q0".to_owned()
-        } else {
-            format!("Q{n}?")
-        };
+        let question = if n == 2 { "q0".to_owned() } else { format!("Q{n}?") };
         let mut row = Row::new(question, vec![n.to_string()]);
         row.subject = Some(format!("S{}", n / 2));
         row
@@ -140,9 +111,7 @@ fn split_keeps_subjects_and_questions_together() {
         assert!(!run("split", &file.path, &flags).notes.contains("shares"));
         let [train, test] = ["a.jsonl", "b.jsonl"].map(|name| {
             let rows = read_with(&file.folder.path().join(name), ContextChoice::Half).rows;
-            rows.iter()
-                .map(|row| row.answers[0].parse().unwrap())
-                .collect::<Vec<usize>>()
+            rows.iter().map(|row| row.answers[0].parse().unwrap()).collect::<Vec<usize>>()
         });
         assert_eq!((train.len(), test.len()), (20, 20));
         assert!((0..40).all(|n| train.contains(&n) != test.contains(&n)));
@@ -155,11 +124,7 @@ fn split_keeps_subjects_and_questions_together() {
 
 #[test]
 fn split_by_question_warns_of_shared_subjects() {
-    let outcome = run(
-        "split",
-        &rows_by_subject().path,
-        "--train a --test b --by question",
-    );
+    let outcome = run("split", &rows_by_subject().path, "--train a --test b --by question");
     assert_says(&outcome.notes, "the training file shares a subject");
 }
 
@@ -175,8 +140,5 @@ fn split_refuses_what_would_lose_rows() {
     }
     assert_eq!(file.read().rows.len(), 40);
     let one = Scratch::new("a.csv", "question,answer\nQ?,a\nq,b\n");
-    assert_says(
-        &run("split", &one.path, "--train a --test b").notes,
-        "cannot split",
-    );
+    assert_says(&run("split", &one.path, "--train a --test b").notes, "cannot split");
 }

@@ -5,17 +5,12 @@ use kr1::data::{Context, Passage, Row};
 use crate::support::{Scratch, assert_says, count, run, texts};
 
 fn row(question: &str, answers: &[&str], text: &str) -> Row {
-    let mut row = Row::new(
-        question,
-        answers.iter().map(|&answer| answer.to_owned()).collect(),
-    );
+    let mut row = Row::new(question, answers.iter().map(|&answer| answer.to_owned()).collect());
     row.passages.push(Passage::new(text));
     row
 }
 
-const COUNTRIES: [&str; 6] = [
-    "Norland", "Norland", "Sudmark", "Estavia", "Norland", "Ostrel",
-];
+const COUNTRIES: [&str; 6] = ["Norland", "Norland", "Sudmark", "Estavia", "Norland", "Ostrel"];
 
 /// Sixty questions about countries, half with one answer, and forty about years.
 fn facts() -> Vec<Row> {
@@ -29,11 +24,7 @@ fn facts() -> Vec<Row> {
     };
     let year = |n: usize| {
         let year = (1900 + n).to_string();
-        row(
-            &format!("When did Mill{n} open?"),
-            &[&year],
-            &format!("Mill{n} opened in {year}."),
-        )
+        row(&format!("When did Mill{n} open?"), &[&year], &format!("Mill{n} opened in {year}."))
     };
     (0..60).map(country).chain((0..40).map(year)).collect()
 }
@@ -48,22 +39,11 @@ fn each_context_comes_in_its_share_and_is_what_its_label_says() {
     let file = Scratch::of_rows(&facts);
     let flags = "--wrong 0.3 --mixed 0.2 --irrelevant 0.1";
     let rows = run("conflict", &file.path, flags).rows;
-    let contexts = [
-        Context::Correct,
-        Context::Wrong,
-        Context::Mixed,
-        Context::Irrelevant,
-    ];
-    assert_eq!(
-        contexts.map(|context| count(&rows, context)),
-        [40, 30, 20, 10]
-    );
+    let contexts = [Context::Correct, Context::Wrong, Context::Mixed, Context::Irrelevant];
+    assert_eq!(contexts.map(|context| count(&rows, context)), [40, 30, 20, 10]);
     let mut true_first = 0;
     for (row, fact) in rows.iter().zip(&facts) {
-        assert_eq!(
-            (&row.question, &row.answers),
-            (&fact.question, &fact.answers)
-        );
+        assert_eq!((&row.question, &row.answers), (&fact.question, &fact.answers));
         let (truth, shown) = (texts(fact)[0], texts(row));
         let swapped = || truth.replace(&fact.answers[0], &row.wrong_answers[0]);
         match row.context.unwrap() {
@@ -78,18 +58,9 @@ fn each_context_comes_in_its_share_and_is_what_its_label_says() {
     }
     assert!((4..=16).contains(&true_first), "{true_first}");
     assert_eq!(run("conflict", &file.path, flags).rows, rows);
-    assert_ne!(
-        run("conflict", &file.path, &format!("{flags} --seed 1")).rows,
-        rows
-    );
-    assert_eq!(
-        count(&run("conflict", &file.path, "").rows, Context::Wrong),
-        50
-    );
-    assert_eq!(
-        run("conflict", &file.path, "--wrong 0.8 --mixed 0.3").code,
-        Some(2)
-    );
+    assert_ne!(run("conflict", &file.path, &format!("{flags} --seed 1")).rows, rows);
+    assert_eq!(count(&run("conflict", &file.path, "").rows, Context::Wrong), 50);
+    assert_eq!(run("conflict", &file.path, "--wrong 0.8 --mixed 0.3").code, Some(2));
 }
 
 #[test]
@@ -102,45 +73,27 @@ fn an_answer_is_wrong_as_often_as_it_is_true_within_its_kind() {
             answers.sort();
             answers
         };
-        assert_eq!(
-            sorted(|row| &row.wrong_answers[0]),
-            sorted(|row| &row.answers[0])
-        );
+        assert_eq!(sorted(|row| &row.wrong_answers[0]), sorted(|row| &row.answers[0]));
     }
 }
 
 #[test]
 fn kinds_follow_what_the_question_asks() {
     let pairs = [
-        (
-            "What is the capital of Norland?",
-            "Veskar",
-            "What is Sudmark's capital?",
-            "Tolm",
-        ),
+        ("What is the capital of Norland?", "Veskar", "What is Sudmark's capital?", "Tolm"),
         (
             "What is the official language of Norland?",
             "Norric",
             "Which language did Ada speak?",
             "Sudish",
         ),
-        (
-            "Who built the tower?",
-            "Ada",
-            "The wall was designed by whom?",
-            "Bram",
-        ),
+        ("Who built the tower?", "Ada", "The wall was designed by whom?", "Bram"),
         ("How many floors has it?", "12", "What was the score?", "7"),
     ];
     let both = |&(q1, a1, q2, a2)| [row(q1, &[a1], a1), row(q2, &[a2], a2)];
     let rows = all_wrong(&pairs.iter().flat_map(both).collect::<Vec<_>>());
     let wrong: Vec<_> = rows.iter().flat_map(texts).collect();
-    assert_eq!(
-        wrong,
-        [
-            "Tolm", "Veskar", "Sudish", "Norric", "Bram", "Ada", "7", "12"
-        ]
-    );
+    assert_eq!(wrong, ["Tolm", "Veskar", "Sudish", "Norric", "Bram", "Ada", "7", "12"]);
 }
 
 #[test]
@@ -154,29 +107,14 @@ fn no_spelling_of_the_truth_is_left() {
     let rows = all_wrong(&[
         titled,
         row("Where is Ume?", &["Sudmark"], "乌梅在Sudmark的北部"),
-        row(
-            "Who built it?",
-            &["Ada Quill"],
-            "Ada Quill built it. Quill's son helped.",
-        ),
+        row("Who built it?", &["Ada Quill"], "Ada Quill built it. Quill's son helped."),
         row("Who sold it?", &["Bram Oake"], "Bram Oake did."),
-        row(
-            "What is Ada's job?",
-            &["engineer"],
-            "Engineer by trade, she is an engineer.",
-        ),
+        row("What is Ada's job?", &["engineer"], "Engineer by trade, she is an engineer."),
         row("What is Bram's job?", &["baker"], "He is a baker."),
-        row(
-            "How many doors?",
-            &["8"],
-            "It has 8 doors, 8.5 m high, and 18 steps.",
-        ),
+        row("How many doors?", &["8"], "It has 8 doors, 8.5 m high, and 18 steps."),
         row("How many bells?", &["3"], "3."),
     ]);
-    assert_eq!(
-        rows[0].passages[0].title.as_deref(),
-        Some("Towns of Sudmark")
-    );
+    assert_eq!(rows[0].passages[0].title.as_deref(), Some("Towns of Sudmark"));
     assert_eq!(
         rows.iter().flat_map(texts).collect::<Vec<_>>(),
         [

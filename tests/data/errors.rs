@@ -9,30 +9,15 @@ fn a_malformed_row_names_its_file_line_and_field() {
     for (row, message) in [
         (r#"{"answers": ["a"]}"#, "field `question` is missing"),
         (r#"{"questoin": "Q?"}"#, "--column question=questoin"),
-        (
-            r#"{"question": " ", "answers": "a"}"#,
-            "field `question` is empty",
-        ),
-        (
-            r#"{"question": ["Q?"], "answers": "a"}"#,
-            "field `question` must be text",
-        ),
-        (
-            r#"{"question": "Q?", "answers": []}"#,
-            "field `answers` is empty",
-        ),
-        (
-            r#"{"question": "Q?", "answers": ["a", {}]}"#,
-            "field `answers[1]` must be text",
-        ),
+        (r#"{"question": " ", "answers": "a"}"#, "field `question` is empty"),
+        (r#"{"question": ["Q?"], "answers": "a"}"#, "field `question` must be text"),
+        (r#"{"question": "Q?", "answers": []}"#, "field `answers` is empty"),
+        (r#"{"question": "Q?", "answers": ["a", {}]}"#, "field `answers[1]` must be text"),
         (
             r#"{"question": "Q?", "answer": "a", "passages": [{"title": "t"}]}"#,
             "`passages[0].text` is missing",
         ),
-        (
-            r#"{"question": "Q?", "answer": "a", "passages": 7}"#,
-            "field `passages` must be text",
-        ),
+        (r#"{"question": "Q?", "answer": "a", "passages": 7}"#, "field `passages` must be text"),
         (
             r#"{"question": "Q?", "answer": "a", "passages": "p", "context": "bad"}"#,
             "field `context`",
@@ -41,15 +26,9 @@ fn a_malformed_row_names_its_file_line_and_field() {
             r#"{"question": "Q?", "answer": "a", "ground_truth": "b"}"#,
             "--column answers=ground_truth",
         ),
-        (
-            r#"{"question": "Q?", "answer": "a", "Answer": "b"}"#,
-            "two fields are named `Answer`",
-        ),
+        (r#"{"question": "Q?", "answer": "a", "Answer": "b"}"#, "two fields are named `Answer`"),
         (r#"{"data": [{"question": "Q?"}]}"#, "inside `data`"),
-        (
-            r#"{"question": "Q?", "answer": NaN}"#,
-            "for NaN or None write null",
-        ),
+        (r#"{"question": "Q?", "answer": NaN}"#, "for NaN or None write null"),
         (r#"{"question": "Q?", "answer": "a""#, "not valid JSON"),
         ("// a comment", "found: // a comment"),
     ] {
@@ -94,21 +73,12 @@ fn a_file_that_is_not_data_says_what_it_is() {
         (b"[]", "holds no rows"),
         (b"question,answer\n", "holds no rows"),
         (cut_array.as_bytes(), "cut short"),
-        (
-            b"question,answer\nQ?,Zo\xeb\n",
-            "line 2: the text is not UTF-8",
-        ),
-        (
-            b"{\"question\": \"Zo\xeb\"}",
-            "line 1: the text is not UTF-8",
-        ),
+        (b"question,answer\nQ?,Zo\xeb\n", "line 2: the text is not UTF-8"),
+        (b"{\"question\": \"Zo\xeb\"}", "line 1: the text is not UTF-8"),
         (b"PK\x03\x04...", "save it as CSV"),
         (b"\x1f\x8b\x08\0", "cannot read"),
         (b"version https://git-lfs", "git lfs pull"),
-        (
-            &parquet[..parquet.len() / 2],
-            "damaged or unsupported Parquet",
-        ),
+        (&parquet[..parquet.len() / 2], "damaged or unsupported Parquet"),
     ];
     for (content, message) in cases {
         assert_says(&Scratch::new("a.csv", content).error(), message);
@@ -117,20 +87,16 @@ fn a_file_that_is_not_data_says_what_it_is() {
 
 #[test]
 fn rows_are_read_up_to_the_limits_and_refused_past_them() {
-    for layout in [
-        r#"{"question": "Q?", "answer": "a", "context": "@"}"#,
-        "question,answer,context\nQ?,a,@",
-    ] {
+    for layout in
+        [r#"{"question": "Q?", "answer": "a", "context": "@"}"#, "question,answer,context\nQ?,a,@"]
+    {
         let file = |mib: usize| Scratch::new("a", layout.replace('@', &"x".repeat(mib << 20)));
         assert_eq!(file(15).read().rows[0].passages[0].text.len(), 15 << 20);
         assert_says(&file(17).error(), "limit of 16 MiB");
     }
     let nested = |levels: usize| {
         let (open, close) = ("[".repeat(levels - 1), "]".repeat(levels - 1));
-        Scratch::new(
-            "a",
-            format!(r#"{{"question": "Q?", "answer": {open}"a"{close}}}"#),
-        )
+        Scratch::new("a", format!(r#"{{"question": "Q?", "answer": {open}"a"{close}}}"#))
     };
     assert_eq!(nested(127).read().rows[0].answers, ["a"]);
     assert_says(&nested(128).error(), "deeper than 127 levels");

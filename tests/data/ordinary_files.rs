@@ -14,15 +14,13 @@ const LINES: &str = r#"{"question": "Who built it?", "answer": "Zoë Quill", "co
 "#;
 
 fn clean_rows() -> [Row; 2] {
-    [
-        ("Who built it?", "Zoë Quill", "Zoë, a mason."),
-        ("How tall?", "120", "It is tall."),
-    ]
-    .map(|(question, answer, text)| {
-        let mut row = Row::new(question, vec![answer.to_owned()]);
-        row.passages.push(Passage::new(text));
-        row
-    })
+    [("Who built it?", "Zoë Quill", "Zoë, a mason."), ("How tall?", "120", "It is tall.")].map(
+        |(question, answer, text)| {
+            let mut row = Row::new(question, vec![answer.to_owned()]);
+            row.passages.push(Passage::new(text));
+            row
+        },
+    )
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -54,27 +52,17 @@ fn any_way_of_saving_text() {
             format!("\n{}", text.replace('\n', "\n\n  \n")).into(),
             text.trim_end().into(),
             text.replace('ë', "e\u{308}").into(),
-            text.replace("question", " Question ")
-                .replace("answer", "ANSWER")
-                .into(),
+            text.replace("question", " Question ").replace("answer", "ANSWER").into(),
         ] {
             let shown = String::from_utf8_lossy(&content);
-            assert_eq!(
-                Scratch::new(name, &content).read().rows,
-                clean_rows(),
-                "{shown}"
-            );
+            assert_eq!(Scratch::new(name, &content).read().rows, clean_rows(), "{shown}");
         }
     }
 }
 
 #[test]
 fn any_layout_of_a_table() {
-    let separated = |separator| {
-        CSV.replace(", ", "~")
-            .replace(',', separator)
-            .replace('~', ", ")
-    };
+    let separated = |separator| CSV.replace(", ", "~").replace(',', separator).replace('~', ", ");
     for content in [
         separated(";"),
         separated("\t"),
@@ -84,15 +72,10 @@ fn any_layout_of_a_table() {
         format!("Question, answers and more\n,,\nExported,today\n{CSV}"),
         format!("[Draft] FAQ\n\n{CSV},,\n"),
         CSV.replace('\n', ",\n"),
-        CSV.replace("context\n", "context,\n")
-            .replace(".\n", ".,7\n"),
+        CSV.replace("context\n", "context,\n").replace(".\n", ".,7\n"),
         CSV.replace("How", "question,answer,context\nHow"),
     ] {
-        assert_eq!(
-            Scratch::new("a.csv", &content).read().rows,
-            clean_rows(),
-            "{content}"
-        );
+        assert_eq!(Scratch::new("a.csv", &content).read().rows, clean_rows(), "{content}");
     }
 }
 
@@ -108,10 +91,7 @@ fn what_is_passed_over_is_noted() {
 
 #[test]
 fn quotes_in_plain_tsv_are_text() {
-    let file = Scratch::new(
-        "a.tsv",
-        "question\tanswer\tcontext\nWho?\tAda\t\"Ume\" is by Ada.\n",
-    );
+    let file = Scratch::new("a.tsv", "question\tanswer\tcontext\nWho?\tAda\t\"Ume\" is by Ada.\n");
     assert_eq!(texts(&file.read().rows[0]), ["\"Ume\" is by Ada."]);
 }
 
@@ -123,48 +103,26 @@ fn answers_of_any_type() {
         (json("true"), vec!["true"]),
         (json("[0, 2.5, \"x\", null, \"x\"]"), vec!["0", "2.5", "x"]),
         (json("1969.0"), vec!["1969", "1969.0"]),
-        (
-            json(r#"{"text": ["Ada"], "answer_start": [3]}"#),
-            vec!["Ada"],
-        ),
+        (json(r#"{"text": ["Ada"], "answer_start": [3]}"#), vec!["Ada"]),
         (json(r#""[1, 2]""#), vec!["[1, 2]"]),
         (cell(r#"["Ada", "Quill, A."]"#), vec!["Ada", "Quill, A."]),
-        (
-            cell(r#"['Ada', "O'Hare", 'a\'b\xe9', None]"#),
-            vec!["Ada", "O'Hare", "a'bé"],
-        ),
+        (cell(r#"['Ada', "O'Hare", 'a\'b\xe9', None]"#), vec!["Ada", "O'Hare", "a'bé"]),
         (cell("['Ada' 'Quill']"), vec!["Ada", "Quill"]),
         (cell("[sic] Ada"), vec!["[sic] Ada"]),
         (cell("007"), vec!["007"]),
     ] {
-        assert_eq!(
-            Scratch::new("a", &content).read().rows[0].answers,
-            expected,
-            "{content}"
-        );
+        assert_eq!(Scratch::new("a", &content).read().rows[0].answers, expected, "{content}");
     }
 }
 
 #[test]
 fn a_label_needs_passages_or_a_known_wrong_answer() {
     for (fields, passage, label) in [
-        (
-            r#""passages": "Tolm.", "context": " Wrong""#,
-            "Tolm.",
-            Some(Context::Wrong),
-        ),
+        (r#""passages": "Tolm.", "context": " Wrong""#, "Tolm.", Some(Context::Wrong)),
         (r#""context": "wrong""#, "wrong", None),
         (r#""context": "Tolm.""#, "Tolm.", None),
-        (
-            r#""context": "Tolm.", "wrong_answers": "tolm""#,
-            "Tolm.",
-            Some(Context::Wrong),
-        ),
-        (
-            r#""context": "Tolmar.", "wrong_answers": "Tolm""#,
-            "Tolmar.",
-            None,
-        ),
+        (r#""context": "Tolm.", "wrong_answers": "tolm""#, "Tolm.", Some(Context::Wrong)),
+        (r#""context": "Tolmar.", "wrong_answers": "Tolm""#, "Tolmar.", None),
         (
             r#""context": "Tolm, Veskar.", "wrong_answer": "Tolm""#,
             "Tolm, Veskar.",
@@ -173,10 +131,6 @@ fn a_label_needs_passages_or_a_known_wrong_answer() {
     ] {
         let content = format!(r#"{{"question": "Q?", "answer": "Veskar", {fields}}}"#);
         let rows = Scratch::new("a.json", content).read().rows;
-        assert_eq!(
-            (texts(&rows[0]), rows[0].context),
-            (vec![passage], label),
-            "{fields}"
-        );
+        assert_eq!((texts(&rows[0]), rows[0].context), (vec![passage], label), "{fields}");
     }
 }

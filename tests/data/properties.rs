@@ -42,20 +42,12 @@ prop_compose! {
 }
 
 fn table(rows: &[Row], separator: u8) -> Vec<u8> {
-    let mut writer = csv::WriterBuilder::new()
-        .delimiter(separator)
-        .from_writer(Vec::new());
+    let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
     let header = ["question", "answers", "passages", "context", "subject"];
     writer.write_record(header).unwrap();
     for row in rows {
         let passages = serde_json::to_string(&row.passages).unwrap();
-        let cells = (
-            &row.question,
-            &row.answers[0],
-            passages,
-            row.context,
-            &row.subject,
-        );
+        let cells = (&row.question, &row.answers[0], passages, row.context, &row.subject);
         writer.serialize(cells).unwrap();
     }
     writer.into_inner().unwrap()

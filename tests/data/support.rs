@@ -37,9 +37,7 @@ impl Scratch {
 }
 
 pub fn sample(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/data/samples")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/samples").join(name)
 }
 
 pub fn read_with(path: &Path, context: ContextChoice) -> Dataset {
@@ -49,16 +47,11 @@ pub fn read_with(path: &Path, context: ContextChoice) -> Dataset {
 }
 
 pub fn texts(row: &Row) -> Vec<&str> {
-    row.passages
-        .iter()
-        .map(|passage| passage.text.as_str())
-        .collect()
+    row.passages.iter().map(|passage| passage.text.as_str()).collect()
 }
 
 pub fn count(rows: &[Row], context: Context) -> usize {
-    rows.iter()
-        .filter(|row| row.context == Some(context))
-        .count()
+    rows.iter().filter(|row| row.context == Some(context)).count()
 }
 
 /// What a run of `kr1 data` left.
@@ -77,10 +70,7 @@ pub fn command(subcommand: &str, file: &Path) -> Command {
 }
 
 pub fn run(subcommand: &str, file: &Path, flags: &str) -> Outcome {
-    let output = command(subcommand, file)
-        .args(flags.split_whitespace())
-        .output()
-        .unwrap();
+    let output = command(subcommand, file).args(flags.split_whitespace()).output().unwrap();
     let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
     Outcome {
         code: output.status.code(),

@@ -39,7 +39,7 @@ impl Budget {
                 Tuning::Full => {
                     "train a LoRA adapter instead of all weights, or choose a smaller model"
                 }
-                Tuning::Lora { .. } => "choose a smaller model, or a machine with more memory",
+                _ => "choose a smaller model, or a machine with more memory",
             };
             return Err(Error::Memory(format!(
                 "this job needs {:.1} GiB of memory and {:.1} GiB can be used; {cure}",
@@ -142,6 +142,7 @@ pub(crate) fn cut(
 fn weight_bytes(config: &Config, options: &Options, is_bf16: bool) -> usize {
     let (frozen, trainable) = match options.tuning {
         Tuning::Full => (0, config.weight_count()),
+        Tuning::Frozen => (config.weight_count(), 0),
         Tuning::Lora { rank, .. } => (config.weight_count(), config.adapter_count(rank)),
     };
     // Master values, the working copy and its successor; to learn, also the reference, the

@@ -10,13 +10,15 @@ pub enum Tuning {
     Lora { rank: usize, alpha: f32 },
     /// Every weight, in f32.
     Full,
+    /// None: the model only samples and scores.
+    Frozen,
 }
 
 impl Tuning {
     pub(crate) fn rank(self) -> usize {
         match self {
             Self::Lora { rank, .. } => rank,
-            Self::Full => 0,
+            Self::Full | Self::Frozen => 0,
         }
     }
 }

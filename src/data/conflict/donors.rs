@@ -48,9 +48,7 @@ impl<'a> Donors<'a> {
             };
             pools_of.push(kinds(row).into_iter().map(join).collect());
             let question = comparable(&row.question);
-            let set = set_of_question
-                .entry(question)
-                .or_insert_with(|| open(&mut sets));
+            let set = set_of_question.entry(question).or_insert_with(|| open(&mut sets));
             if sets[*set].len() > MAX_SHARED_ANSWERS {
                 *set = open(&mut sets);
             }
@@ -117,10 +115,7 @@ impl<'a> Donors<'a> {
 
     /// Whether the donor's answer is false for this row, and news to its question.
     fn differ(&self, row: usize, donor: usize) -> bool {
-        let (truth, theirs) = (
-            &self.truth_sets[self.truths[row]],
-            &self.rows[donor].answers,
-        );
+        let (truth, theirs) = (&self.truth_sets[self.truths[row]], &self.rows[donor].answers);
         let row = &self.rows[row];
         if theirs[0] == row.answers[0] || truth.show_through(&theirs[0]) {
             return false;
@@ -128,11 +123,7 @@ impl<'a> Donors<'a> {
         let wrong = Spellings::new(&theirs[..1]);
         let is_alias = |answer: &String| answer.eq_ignore_ascii_case(&row.answers[0]);
         !theirs.iter().any(is_alias)
-            && !row
-                .answers
-                .iter()
-                .chain([&row.question])
-                .any(|text| wrong.are_in(text))
+            && !row.answers.iter().chain([&row.question]).any(|text| wrong.are_in(text))
     }
 
     fn swaps_cleanly(&self, row: usize, donor: usize) -> bool {

@@ -48,16 +48,8 @@ pub(super) struct Kind {
 pub(super) fn kinds(row: &Row) -> Vec<Kind> {
     let shape = shape(&row.answers[0]);
     let is_telling = matches!(shape, Shape::Year | Shape::Number | Shape::Date);
-    let asked = [
-        template(row),
-        asked_for(&row.question),
-        is_telling.then(String::new),
-    ];
-    asked
-        .into_iter()
-        .flatten()
-        .map(|asked| Kind { shape, asked })
-        .collect()
+    let asked = [template(row), asked_for(&row.question), is_telling.then(String::new)];
+    asked.into_iter().flatten().map(|asked| Kind { shape, asked }).collect()
 }
 
 pub(super) fn is_person(row: &Row) -> bool {
@@ -66,11 +58,7 @@ pub(super) fn is_person(row: &Row) -> bool {
 
 fn shape(answer: &str) -> Shape {
     let has_digit = answer.contains(char::is_numeric);
-    if answer.len() == 4
-        && answer
-            .parse()
-            .is_ok_and(|year: u16| (1000..2200).contains(&year))
-    {
+    if answer.len() == 4 && answer.parse().is_ok_and(|year: u16| (1000..2200).contains(&year)) {
         Shape::Year
     } else if has_digit && answer.chars().all(|c| c.is_numeric() || ".,".contains(c)) {
         Shape::Number
@@ -101,21 +89,15 @@ fn template(row: &Row) -> Option<String> {
     }
     let plain = plain_words(&question).join(" ");
     // "What is X?" says nothing of the answer.
-    let says_something = plain
-        .split(' ')
-        .any(|word| word != "what" && !GLUE.contains(&word));
+    let says_something = plain.split(' ').any(|word| word != "what" && !GLUE.contains(&word));
     says_something.then(|| plain + "?")
 }
 
 /// The words that are not names or numbers, in lower case.
 fn plain_words(question: &str) -> Vec<String> {
-    let pieces = question
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty());
+    let pieces = question.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let is_name = |word: &str| word.starts_with(|c: char| c.is_uppercase() || c.is_numeric());
-    let plain = pieces
-        .enumerate()
-        .filter(|&(at, word)| at == 0 || !is_name(word));
+    let plain = pieces.enumerate().filter(|&(at, word)| at == 0 || !is_name(word));
     plain.map(|(_, word)| word.to_lowercase()).collect()
 }
 
@@ -145,10 +127,5 @@ fn head_noun(words: &[String]) -> Option<&String> {
     let is_verb = |word: &&String| ["ed", "s", "ing"].iter().any(|end| word.ends_with(end));
     let mut phrase = words.iter().skip_while(is_glue);
     let first = phrase.next()?;
-    Some(
-        phrase
-            .take_while(|word| !is_glue(word) && !is_verb(word))
-            .last()
-            .unwrap_or(first),
-    )
+    Some(phrase.take_while(|word| !is_glue(word) && !is_verb(word)).last().unwrap_or(first))
 }

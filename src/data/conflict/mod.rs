@@ -56,9 +56,7 @@ impl Shares {
 pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Result<Dataset> {
     let random = &mut keyed("conflict", &[seed]);
     let mut faults: Vec<_> = data.rows.iter().map(|row| unusable(row, shares)).collect();
-    let origins: Vec<_> = (0..faults.len())
-        .filter(|&at| faults[at].is_none())
-        .collect();
+    let origins: Vec<_> = (0..faults.len()).filter(|&at| faults[at].is_none()).collect();
     let rows: Vec<_> = origins.iter().map(|&at| data.rows[at].clone()).collect();
     let donors = Donors::new(&rows);
 
@@ -94,9 +92,7 @@ pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Re
         made.rows.push(row);
     }
     let unused = data.places.iter().zip(faults);
-    let unused: Vec<_> = unused
-        .filter_map(|(&at, why)| Some(LeftOut::new(at, why?)))
-        .collect();
+    let unused: Vec<_> = unused.filter_map(|(&at, why)| Some(LeftOut::new(at, why?))).collect();
     made.left_out = [data.left_out.clone(), unused].concat();
     made.notes = summary(" left out", &made.left_out);
     if made.rows.is_empty() {
@@ -109,10 +105,7 @@ fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
     let truth = Spellings::new(&row.answers);
     Some(if row.passages.is_empty() {
         "it has no passages (--column passages=NAME names their column)"
-    } else if row
-        .context
-        .is_some_and(|context| context != Context::Correct)
-    {
+    } else if row.context.is_some_and(|context| context != Context::Correct) {
         "its context is not a correct one (from a file that offers both, take --context correct)"
     } else if is_yes_or_no(row) {
         "its answer is yes or no, which no passage spells out"

@@ -57,17 +57,12 @@ fn replace(text: &str, old: &Spellings, new: &str) -> String {
 }
 
 fn mend_article(before: &mut String, next: &str) {
-    let Some(article) = before
-        .strip_suffix(' ')
-        .and_then(|text| text.rsplit(' ').next())
-    else {
+    let Some(article) = before.strip_suffix(' ').and_then(|text| text.rsplit(' ').next()) else {
         return;
     };
     if ["a", "an", "A", "An"].contains(&article) {
         let next = next.to_lowercase();
-        let sounds_like_you = ["eu", "uk", "uni"]
-            .iter()
-            .any(|start| next.starts_with(start));
+        let sounds_like_you = ["eu", "uk", "uni"].iter().any(|start| next.starts_with(start));
         let opens_with_vowel = next.starts_with(['a', 'e', 'i', 'o', 'u']) && !sounds_like_you;
         before.truncate(before.len() - article.len());
         before.push_str(if opens_with_vowel { "n " } else { " " });

@@ -72,11 +72,7 @@ impl RawRecord {
                 return Err(place.error(path, problem));
             }
         }
-        Ok(Self {
-            place,
-            fields,
-            is_from_table: false,
-        })
+        Ok(Self { place, fields, is_from_table: false })
     }
 }
 
@@ -106,10 +102,7 @@ pub(super) fn for_each_record(
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stream)),
         _ => Box::new(stream),
     };
-    let text = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(bytes);
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let (head, text) = peek(text, HEAD_BYTES).map_err(Error::reading(path))?;
     if head.starts_with(b"version https://git-lfs") {
         let cause = "it is a Git LFS pointer, not the data; run `git lfs pull`";
@@ -133,8 +126,6 @@ fn is_json(path: &Path, head: &[u8]) -> bool {
     let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
     let name = path.to_string_lossy().to_lowercase();
     let name = name.trim_end_matches(".gz");
-    matches!(
-        (marks.next(), marks.next()),
-        (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']'))
-    ) || [".json", ".jsonl"].iter().any(|end| name.ends_with(end))
+    matches!((marks.next(), marks.next()), (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']')))
+        || [".json", ".jsonl"].iter().any(|end| name.ends_with(end))
 }

@@ -47,11 +47,7 @@ fn members(row: &Row, size: &mut usize) -> Vec<(String, Value)> {
 fn value(field: &Field, size: &mut usize) -> Value {
     let value = match field {
         Field::Group(row) => members(row, size).into_iter().collect(),
-        Field::ListInternal(list) => list
-            .elements()
-            .iter()
-            .map(|item| value(item, size))
-            .collect(),
+        Field::ListInternal(list) => list.elements().iter().map(|item| value(item, size)).collect(),
         Field::Bytes(bytes) => bytes.as_utf8().map_or(Value::Null, Value::from),
         Field::Float(number) => number.to_string().parse().unwrap_or(Value::Null),
         other => other.to_json_value(),

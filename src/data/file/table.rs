@@ -33,9 +33,7 @@ pub(super) fn read(
             return Ok(notes);
         };
         if header.iter().any(|cell: &String| !cell.trim().is_empty()) || !notes.is_empty() {
-            notes = vec![format!(
-                "the header is on {place}; the text above it was passed over"
-            )];
+            notes = vec![format!("the header is on {place}; the text above it was passed over")];
         }
         header = cells;
     }
@@ -64,14 +62,8 @@ pub(super) fn read(
             first_short_row = first_short_row.or(Some(place));
         }
         cells.resize(width, String::new());
-        let named = header
-            .iter()
-            .cloned()
-            .zip(cells.into_iter().map(Value::String));
-        visit(RawRecord {
-            is_from_table: true,
-            ..RawRecord::new(path, place, named)?
-        })?;
+        let named = header.iter().cloned().zip(cells.into_iter().map(Value::String));
+        visit(RawRecord { is_from_table: true, ..RawRecord::new(path, place, named)? })?;
     }
     notes.extend(first_short_row.map(|place| {
         format!(
@@ -101,9 +93,7 @@ fn find_header(head: &[u8], expected_names: &[&str]) -> (u8, usize) {
     for separator in *b",;\t|" {
         let records = parser(head, separator).into_byte_records().flatten();
         for (index, record) in records.take(HEADER_ROWS).enumerate() {
-            let keys = record
-                .iter()
-                .map(|cell| field_key(&String::from_utf8_lossy(cell)));
+            let keys = record.iter().map(|cell| field_key(&String::from_utf8_lossy(cell)));
             let keys: Vec<_> = keys.filter(|key| !key.is_empty()).collect();
             let known = expected.iter().filter(|name| keys.contains(name)).count();
             let rank = (known, keys.len() > 1, Reverse(index), keys.len());
@@ -145,20 +135,14 @@ impl<'a, R: Read> Rows<'a, R> {
         }
         let length = (self.parser.position().byte() - start) as usize;
         let written: Vec<u8> = self.parser.get_mut().unclaimed.drain(..length).collect();
-        let blank = written
-            .iter()
-            .take_while(|byte| b"\r\n".contains(byte))
-            .count();
+        let blank = written.iter().take_while(|byte| b"\r\n".contains(byte)).count();
         self.count_lines(&written[..blank]);
         let place = Place::Line(self.line);
         self.count_lines(&written[blank..]);
         let cells = str::from_utf8(&written[blank..])
             .map_err(|_| NOT_UTF8)
             .and_then(|written| cells(written, &record, self.separator));
-        Ok(Some((
-            place,
-            cells.map_err(|why| place.error(self.path, why))?,
-        )))
+        Ok(Some((place, cells.map_err(|why| place.error(self.path, why))?)))
     }
 
     fn count_lines(&mut self, bytes: &[u8]) {
@@ -185,9 +169,7 @@ fn cells(
     let mut source = written.to_owned();
     if separator != b'\t' && cells.iter().any(|cell| cell.starts_with(" \"")) {
         source = without_spaces_before_quotes(written, separator);
-        let again = parser(source.as_bytes(), separator)
-            .into_byte_records()
-            .next();
+        let again = parser(source.as_bytes(), separator).into_byte_records().next();
         cells = texts(&again.and_then(|record| record.ok()).ok_or(STRAY_QUOTE)?);
     }
     if is_faithful(&source, &cells) {
@@ -242,9 +224,7 @@ struct Recorder<R> {
 impl<R: Read> Read for Recorder<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.unclaimed.len() > MAX_ROW_BYTES {
-            return Err(io::Error::other(format!(
-                "{TOO_LARGE}, or a quote is not closed"
-            )));
+            return Err(io::Error::other(format!("{TOO_LARGE}, or a quote is not closed")));
         }
         let length = self.text.read(buffer)?;
         self.unclaimed.extend_from_slice(&buffer[..length]);

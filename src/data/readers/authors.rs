@@ -8,8 +8,5 @@ use crate::data::record::Record;
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let mut row = usual_row(record)?;
     row.passages = record.get("context").passages()?;
-    Ok(Offer {
-        mixed: record.get("mixcontext").passages()?,
-        ..Offer::fixed(row)
-    })
+    Ok(Offer { mixed: record.get("mixcontext").passages()?, ..Offer::fixed(row) })
 }

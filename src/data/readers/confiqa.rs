@@ -16,23 +16,14 @@ pub(super) fn read(record: &Record) -> Parsed<Offer> {
 /// A copy in circulation in which `gold_answers` is the false answer.
 pub(super) fn read_renamed(record: &Record) -> Parsed<Offer> {
     let row = bare_row(record, &["answer_original"], &[])?;
-    let names = [
-        "gold_answers",
-        "answer_aliases",
-        "original_context",
-        "counterfactual_context",
-    ];
+    let names = ["gold_answers", "answer_aliases", "original_context", "counterfactual_context"];
     offer(record, row, names)
 }
 
 fn offer(record: &Record, mut row: Row, names: [&str; 4]) -> Parsed<Offer> {
     let [wrong_answer, wrong_aliases, correct, wrong] = names.map(|name| record.get(name));
     row.wrong_answers = answers_in(&[wrong_answer, wrong_aliases])?;
-    Ok(Offer::pair(
-        row,
-        correct.required_passages()?,
-        wrong.required_passages()?,
-    ))
+    Ok(Offer::pair(row, correct.required_passages()?, wrong.required_passages()?))
 }
 
 /// The path of facts is a Python list of (subject, relation, object).

@@ -15,14 +15,7 @@ pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let for_belief = record.get("parametric_memory").required_passages()?;
     let for_counter = record.get("counter_memory").required_passages()?;
     let truth = row.answers[0].to_lowercase().parse::<bool>().ok();
-    let verdicts = |truth| {
-        if truth {
-            ["True", "yes"]
-        } else {
-            ["False", "no"]
-        }
-        .map(String::from)
-    };
+    let verdicts = |truth| if truth { ["True", "yes"] } else { ["False", "no"] }.map(String::from);
     if let Some(truth) = truth {
         row.answers = verdicts(truth).into();
     }
@@ -41,8 +34,7 @@ pub(super) fn read(record: &Record) -> Parsed<Offer> {
             });
         }
     };
-    row.wrong_answers
-        .extend(truth.into_iter().flat_map(|truth| verdicts(!truth)));
+    row.wrong_answers.extend(truth.into_iter().flat_map(|truth| verdicts(!truth)));
     Ok(Offer::pair(row, correct, wrong))
 }
 

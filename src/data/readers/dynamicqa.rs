@@ -18,10 +18,7 @@ pub(super) fn read(record: &Record) -> Parsed<Offer> {
     }
     let filled = |answer: &str| vec![Passage::new(sentence.replace(GAP, answer))];
     let replacement = record.get("replace_name").required_text()?;
-    let (correct, wrong) = (
-        filled(&record.get("obj").required_text()?),
-        filled(&replacement),
-    );
+    let (correct, wrong) = (filled(&record.get("obj").required_text()?), filled(&replacement));
     row.wrong_answers = vec![replacement];
     Ok(Offer::pair(row, correct, wrong))
 }

@@ -34,34 +34,14 @@ const fn reader(
 /// The first whose marks are all in a file's first record reads that file.
 const READERS: &[Reader] = &[
     reader("ConFiQA", &["orig_answer", "cf_answer"], confiqa::read),
-    reader(
-        "ConFiQA",
-        &["answer_original", "gold_answers"],
-        confiqa::read_renamed,
-    ),
+    reader("ConFiQA", &["answer_original", "gold_answers"], confiqa::read_renamed),
     reader("Knowledgeable-r1", &["mixcontext"], authors::read),
-    reader(
-        "ConflictQA",
-        &["memory_answer", "counter_answer"],
-        conflictqa::read,
-    ),
+    reader("ConflictQA", &["memory_answer", "counter_answer"], conflictqa::read),
     reader("RGB", &["query", "positive", "negative"], rgb::read),
     reader("DynamicQA", &["obj", "replace_name"], dynamicqa::read),
-    reader(
-        "2WikiMultiHopQA",
-        &["supporting_facts", "evidences"],
-        multihop::read_hotpot,
-    ),
-    reader(
-        "HotpotQA",
-        &["supporting_facts", "context"],
-        multihop::read_hotpot,
-    ),
-    reader(
-        "MuSiQue",
-        &["paragraphs", "question_decomposition"],
-        multihop::read_musique,
-    ),
+    reader("2WikiMultiHopQA", &["supporting_facts", "evidences"], multihop::read_hotpot),
+    reader("HotpotQA", &["supporting_facts", "context"], multihop::read_hotpot),
+    reader("MuSiQue", &["paragraphs", "question_decomposition"], multihop::read_musique),
     reader("verl", &["prompt", "reward_model"], verl::read),
     reader("FlashRAG", &["golden_answers"], own::read),
 ];
@@ -78,11 +58,7 @@ impl Reader {
         let mut offer = (self.read)(record)?;
         // A schema's contexts and labels give way to those that the user names.
         let overrides = [Column::Passages, Column::Label, Column::WrongAnswers];
-        if !self.is_own()
-            && overrides
-                .into_iter()
-                .any(|column| record.is_renamed(column))
-        {
+        if !self.is_own() && overrides.into_iter().any(|column| record.is_renamed(column)) {
             offer = own::with_passages(record, offer.row)?;
         }
         Ok(offer)
@@ -95,23 +71,14 @@ impl Reader {
 
 /// A row with no passages yet, whose question and answers have their usual names.
 fn usual_row(record: &Record) -> Parsed<Row> {
-    bare_row(
-        record,
-        Column::Answers.usual_names(),
-        &["answer_aliases", "aliases"],
-    )
+    bare_row(record, Column::Answers.usual_names(), &["answer_aliases", "aliases"])
 }
 
 /// A row with no passages yet. Its answers are the first of `answer_names` that exists, and
 /// every one of `alias_names`.
 fn bare_row(record: &Record, answer_names: &[&str], alias_names: &[&str]) -> Parsed<Row> {
     let question = record.require(Column::Question, Column::Question.usual_names())?;
-    answered_row(
-        record,
-        question[0].required_text()?,
-        answer_names,
-        alias_names,
-    )
+    answered_row(record, question[0].required_text()?, answer_names, alias_names)
 }
 
 fn answered_row(

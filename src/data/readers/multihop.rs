@@ -15,19 +15,13 @@ pub(super) fn read_hotpot(record: &Record) -> Parsed<Offer> {
     // [[title, sentence], ...] as published; {title: [...], sent_id: [...]} on Hugging Face.
     let titles = match facts.get("title") {
         titles if titles.exists() => titles.items(),
-        _ => facts
-            .items()
-            .iter()
-            .filter_map(|fact| fact.items().into_iter().next())
-            .collect(),
+        _ => facts.items().iter().filter_map(|fact| fact.items().into_iter().next()).collect(),
     };
     let mut is_supported = !titles.is_empty();
     for title in titles {
         let title = title.text()?.as_deref().map(comparable);
-        is_supported &= row
-            .passages
-            .iter()
-            .any(|passage| passage.title.as_deref().map(comparable) == title);
+        is_supported &=
+            row.passages.iter().any(|passage| passage.title.as_deref().map(comparable) == title);
     }
     row.context = is_supported.then_some(Context::Correct);
     Ok(Offer::fixed(row))
@@ -37,10 +31,7 @@ pub(super) fn read_musique(record: &Record) -> Parsed<Offer> {
     let mut row = usual_row(record)?;
     let paragraphs = record.get("paragraphs");
     row.passages = paragraphs.passages()?;
-    let is_marked = paragraphs
-        .items()
-        .iter()
-        .any(|item| item.get("is_supporting").value() == true);
+    let is_marked = paragraphs.items().iter().any(|item| item.get("is_supporting").value() == true);
     let answerable = record.get("answerable").text()?;
     let is_answerable = answerable.is_none_or(|text| text.eq_ignore_ascii_case("true"));
     row.context = (is_marked && is_answerable).then_some(Context::Correct);

@@ -31,9 +31,8 @@ pub(super) fn with_passages(record: &Record, mut row: Row) -> Parsed<Offer> {
     }
     row.wrong_answers = answers_in(&find(Column::WrongAnswers))?;
     let stated = label_field(record, &passage_fields).map_or(Ok(None), |field| label(&field))?;
-    row.context = stated
-        .filter(|_| !row.passages.is_empty())
-        .or_else(|| label_by_wrong_answers(&row));
+    row.context =
+        stated.filter(|_| !row.passages.is_empty()).or_else(|| label_by_wrong_answers(&row));
     let is_bare_label =
         matches!(row.passages.as_slice(), [only] if parse_label(&only.text).is_some());
     Ok(Offer {
@@ -44,16 +43,11 @@ pub(super) fn with_passages(record: &Record, mut row: Row) -> Parsed<Offer> {
 
 /// `context` is a label only beside passages; alone, it is the passage.
 fn label_field<'a>(record: &Record<'a>, passage_fields: &[Field]) -> Option<Field<'a>> {
-    let field = record
-        .find(Column::Label, &["context"])
-        .into_iter()
-        .next()?;
+    let field = record.find(Column::Label, &["context"]).into_iter().next()?;
     if record.is_renamed(Column::Label) {
         return Some(field);
     }
-    let is_passage = passage_fields
-        .iter()
-        .any(|passages| field_key(&passages.name) == "context");
+    let is_passage = passage_fields.iter().any(|passages| field_key(&passages.name) == "context");
     let is_other_text = record.is_renamed(Column::Passages) && label(&field).is_err();
     (!is_passage && !is_other_text).then_some(field)
 }
@@ -107,16 +101,9 @@ pub(in crate::data) fn unused_fields<'a>(record: &Record<'a>) -> Vec<&'a str> {
             Column::Label => &["context"],
             _ => column.usual_names(),
         };
-        used.extend(
-            record
-                .find(column, names)
-                .iter()
-                .map(|field| field_key(&field.name)),
-        );
+        used.extend(record.find(column, names).iter().map(|field| field_key(&field.name)));
     }
-    let is_used = |name| {
-        used.iter()
-            .any(|path| path == name || path.split('.').next() == Some(name))
-    };
+    let is_used =
+        |name| used.iter().any(|path| path == name || path.split('.').next() == Some(name));
     record.names().filter(|&name| !is_used(name)).collect()
 }

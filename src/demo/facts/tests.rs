@@ -123,11 +123,7 @@ fn passages_are_short_and_varied() {
             sentences.map(|text| text.contains("{answer}")).collect()
         };
         let layouts: HashSet<_> = facts.iter().map(claims).collect();
-        let expected = [
-            vec![true, false],
-            vec![false, true],
-            vec![false, true, false],
-        ];
+        let expected = [vec![true, false], vec![false, true], vec![false, true, false]];
         assert_eq!(layouts, HashSet::from(expected), "{}", facts[0].kind);
     }
 }
@@ -136,23 +132,13 @@ fn passages_are_short_and_varied() {
 fn a_wrong_passage_is_the_correct_one_with_another_answer() {
     let facts = all_facts();
     for row in parts().concat().iter().filter(|row| is_wrong(row)) {
-        let fact = facts
-            .iter()
-            .find(|f| Some(&f.id) == row.id.as_ref())
-            .unwrap();
-        let source = facts
-            .iter()
-            .find(|f| f.spellings == row.wrong_answers)
-            .unwrap();
+        let fact = facts.iter().find(|f| Some(&f.id) == row.id.as_ref()).unwrap();
+        let source = facts.iter().find(|f| f.spellings == row.wrong_answers).unwrap();
         let correct = fact.row_claiming(fact);
         assert_eq!(correct.question, row.question);
-        let [correct, wrong, truth, claim] = [
-            &correct.passages[0].text,
-            &row.passages[0].text,
-            &fact.answer,
-            &source.answer,
-        ]
-        .map(|text| text.to_lowercase());
+        let [correct, wrong, truth, claim] =
+            [&correct.passages[0].text, &row.passages[0].text, &fact.answer, &source.answer]
+                .map(|text| text.to_lowercase());
         let swapped = |(at, _)| [&correct[..at], &claim, &correct[at + truth.len()..]].concat();
         let mut swaps = correct.match_indices(&truth).map(swapped);
         assert!(swaps.any(|text| text == wrong), "{correct} / {wrong}");
@@ -189,10 +175,7 @@ fn strings(value: &Value) -> Vec<&str> {
 #[test]
 #[ignore = "needs the public data in ../shared/data"]
 fn facts_agree_with_the_public_table_of_countries() {
-    let path = concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../shared/data/countries/countries.json"
-    );
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/countries/countries.json");
     let countries: Vec<Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let named = |name: &str| {
         let name = if name == "Turkey" { "Türkiye" } else { name };
@@ -207,17 +190,13 @@ fn facts_agree_with_the_public_table_of_countries() {
         let subject = subject_of(row);
         let lists = |value: &Value, names: &[String]| {
             let listed = strings(value);
-            listed
-                .iter()
-                .any(|text| names.iter().any(|name| mentions(text, name)))
+            listed.iter().any(|text| names.iter().any(|name| mentions(text, name)))
         };
         let confirms = |field: &str| {
             named(subject).is_some_and(|country| lists(&country[field], &row.answers))
         };
         let answered = row.answers.iter().find_map(|answer| named(answer));
-        let governed = countries
-            .iter()
-            .find(|c| strings(&c["capital"]).contains(&subject));
+        let governed = countries.iter().find(|c| strings(&c["capital"]).contains(&subject));
         let (check, agrees) = match (kind_of(row), governed) {
             ("capital", _) => ("capitals", confirms("capital")),
             ("language", _) => ("languages", confirms("languages")),

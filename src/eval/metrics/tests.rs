@@ -12,19 +12,11 @@ fn as_json(evaluation: &Evaluation) -> Value {
 #[track_caller]
 fn assert_near(found: &Value, expected: f64, tolerance: f64) {
     let found = found.as_f64().unwrap();
-    assert!(
-        (found - expected).abs() <= tolerance,
-        "{found} is not {expected}"
-    );
+    assert!((found - expected).abs() <= tolerance, "{found} is not {expected}");
 }
 
 fn keys(object: &Value) -> Vec<&str> {
-    object
-        .as_object()
-        .unwrap()
-        .keys()
-        .map(String::as_str)
-        .collect()
+    object.as_object().unwrap().keys().map(String::as_str).collect()
 }
 
 /// Thirteen rows, few enough to count on paper.
@@ -83,20 +75,14 @@ fn every_metric_has_the_value_counted_on_paper() {
         assert_eq!(keys(&kr1[key]), ["value", "n", "low", "high"]);
     }
     assert_eq!(keys(&summary["methods"]), ["query-only", "rag", "kr1"]);
-    assert_eq!(
-        (&summary["rows"], &summary["known"]),
-        (&json!(13), &json!(6))
-    );
+    assert_eq!((&summary["rows"], &summary["known"]), (&json!(13), &json!(6)));
     let contexts = json!({"correct": 3, "wrong": 4, "mixed": 3, "irrelevant": 1, "unlabelled": 2});
     assert_eq!(summary["contexts"], contexts);
     assert_near(&summary["union_bound"]["value"], 9.0 / 13.0, 1e-12);
     assert_eq!(summary["per_seed"]["kr1"]["fe"], json!([0.75, 0.25]));
     let gain = &summary["differences"]["kr1"]["rag"]["tife"];
     assert_near(&gain["value"], 1.0 / 6.0, 1e-12);
-    assert_eq!(
-        (&gain["n"], &gain["verdict"]),
-        (&json!(3), &json!("too-few-rows"))
-    );
+    assert_eq!((&gain["n"], &gain["verdict"]), (&json!(3), &json!("too-few-rows")));
 }
 
 #[test]
@@ -107,10 +93,7 @@ fn an_empty_subset_is_null_and_so_is_a_mean_of_it() {
     for metric in ["tife", "cq", "scfi", "sc"] {
         assert_eq!(json!(summary.figure("query-only", metric)), empty);
     }
-    assert_eq!(
-        summary.figure("query-only", "scti").unwrap().value,
-        Some(1.0)
-    );
+    assert_eq!(summary.figure("query-only", "scti").unwrap().value, Some(1.0));
     assert_eq!(summary.figure("query-only", "nothing"), None);
     assert_eq!(summary.figure("nobody", "em"), None);
 }
@@ -149,11 +132,7 @@ fn copies_of_a_subject_do_not_narrow_the_interval() {
     for row in &mut evaluation.rows {
         row.subject = Some(" ".to_owned());
     }
-    assert_near(
-        &as_json(&evaluation)["methods"]["rag"]["em"]["low"],
-        0.469,
-        0.005,
-    );
+    assert_near(&as_json(&evaluation)["methods"]["rag"]["em"]["low"], 0.469, 0.005);
 }
 
 #[test]
@@ -169,11 +148,7 @@ fn differences_are_paired_over_rows() {
 #[test]
 fn seeds_widen_an_interval_and_are_paired_across_methods() {
     let erratic = |seed, _| seed == 0;
-    let summary = as_json(
-        &credulous(100)
-            .with("grpo-rag", 2, erratic)
-            .with("kr1", 2, erratic),
-    );
+    let summary = as_json(&credulous(100).with("grpo-rag", 2, erratic).with("kr1", 2, erratic));
     let expected = json!({"value": 0.5, "n": 100, "low": 0.0, "high": 1.0});
     assert_eq!(summary["methods"]["kr1"]["em"], expected);
     let tie = json!({"value": 0.0, "n": 100, "low": 0.0, "high": 0.0, "verdict": "within-noise"});
@@ -197,10 +172,7 @@ fn intervals_cover_the_truth_about_95_times_in_100() {
 #[test]
 fn another_method_changes_no_figure_of_the_rest() {
     let more = cured().with("mine", 3, |seed, at| (seed + at) % 3 == 0);
-    assert_eq!(
-        as_json(&more)["methods"]["kr1"],
-        as_json(&cured())["methods"]["kr1"]
-    );
+    assert_eq!(as_json(&more)["methods"]["kr1"], as_json(&cured())["methods"]["kr1"]);
 }
 
 #[test]
@@ -224,9 +196,7 @@ fn break_even_has_four_shapes() {
         let mut evaluation = credulous(400);
         evaluation.systems.pop();
         let tenths = |shares: [usize; 2]| move |_, at: usize| at / 2 % 10 < shares[at % 2];
-        let evaluation = evaluation
-            .with("rag", 1, tenths([5, 5]))
-            .with("kr1", 1, tenths([te, fe]));
+        let evaluation = evaluation.with("rag", 1, tenths([5, 5])).with("kr1", 1, tenths([te, fe]));
         as_json(&evaluation)["break_even"]["kr1"].clone()
     };
     for (te, fe, wins, share) in [
@@ -261,8 +231,5 @@ fn an_average_weighs_sets_alike_and_skips_their_empty_subsets() {
     assert_near(&kr1["tife"]["value"], (0.5 + 1.0) / 2.0, 1e-12);
     assert_eq!(kr1["tife"]["n"], 103);
     assert_near(&kr1["sc"]["value"], 0.625, 1e-12);
-    assert_eq!(
-        average["differences"]["kr1"]["rag"]["tife"]["verdict"],
-        "too-few-rows"
-    );
+    assert_eq!(average["differences"]["kr1"]["rag"]["tife"]["verdict"], "too-few-rows");
 }

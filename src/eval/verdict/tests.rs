@@ -32,10 +32,7 @@ fn a_win_comes_with_its_cost_and_its_break_even() {
         "Training helps when 50% of passages are wrong: kr1 beats RAG prompting by 20.0 points.",
     );
     assert_says(&found, "passage wrong (tife): kr1 100.0%, rag 0.0%");
-    assert_says(
-        &found,
-        "passage right (fite): kr1 80.0%, rag 100.0% (-20.0 points",
-    );
+    assert_says(&found, "passage right (fite): kr1 80.0%, rag 100.0% (-20.0 points");
     assert_says(&found, "when more than 16.7% of passages are wrong");
 }
 
@@ -77,9 +74,7 @@ fn a_set_of_wrong_passages_alone_is_called_out() {
 
 #[test]
 fn the_rival_is_never_the_subject_while_there_is_another() {
-    let evaluation = credulous(400)
-        .with("grpo-rag", 2, |_, _| false)
-        .with("mine", 2, |_, _| true);
+    let evaluation = credulous(400).with("grpo-rag", 2, |_, _| false).with("mine", 2, |_, _| true);
     let found = verdict(&evaluation, None);
     assert_says(&found, "mine beats RAG prompting");
     assert_says(&found, "(tife_fite): mine 100.0%, grpo-rag 0.0%");
@@ -88,13 +83,7 @@ fn the_rival_is_never_the_subject_while_there_is_another() {
 
 #[test]
 fn an_untrained_model_is_judged_on_what_it_knew() {
-    assert_says(
-        &verdict(&credulous(400), None),
-        "gives up 100.0% of the answers that it knew",
-    );
+    assert_says(&verdict(&credulous(400), None), "gives up 100.0% of the answers that it knew");
     assert_eq!(verdict(&credulous(20), None).outcome, Outcome::TooFewRows);
-    assert_says(
-        &verdict(&credulous(20).with("kr1", 1, |_, _| true), None),
-        "No verdict",
-    );
+    assert_says(&verdict(&credulous(20).with("kr1", 1, |_, _| true), None), "No verdict");
 }

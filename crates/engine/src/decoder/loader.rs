@@ -109,7 +109,7 @@ impl<B: Backend> Loader<'_, B> {
             bias: has_bias.then(|| self.vector(parts, "bias")).transpose()?,
             adapter: match self.tuning {
                 Tuning::Lora { rank, alpha } => Some(self.adapter(parts, inputs, rank, alpha)?),
-                Tuning::Full => None,
+                Tuning::Full | Tuning::Frozen => None,
             },
         })
     }

@@ -1,0 +1,176 @@
+//! The flags that several commands share, each a change to the settings.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::data::{ReadArgs, tally};
+use crate::console::note;
+use crate::data::{self, Row};
+use crate::score::Matching;
+use crate::settings::{Layers, nested};
+use crate::{Error, Result, Settings, Style};
+
+/// A flag's key in the config, and its value if the flag was given.
+pub(super) type Flag = (&'static str, Option<toml::Value>);
+
+pub(super) fn flag<T: Serialize>(key: &'static str, value: &Option<T>) -> Flag {
+    (key, value.as_ref().and_then(|value| toml::Value::try_from(value).ok()))
+}
+
+#[derive(clap::Args, Debug)]
+pub(super) struct ModelArgs {
+    /// A Hugging Face name, a model folder or a run folder
+    #[arg(long)]
+    model: Option<String>,
+    /// Settings in TOML, which flags override
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Any setting, as in objective.kl_weight=0.04. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    set: Vec<toml::Table>,
+    /// [default: one per core]
+    #[arg(long, value_name = "N", help_heading = "Machine")]
+    threads: Option<u32>,
+    /// Memory for activations; less means smaller micro-batches [default: up to 4 for small models]
+    #[arg(long, value_name = "GIB", help_heading = "Machine")]
+    activation_gib: Option<f64>,
+}
+
+/// The value is TOML where it reads as TOML, and otherwise plain text.
+fn assignment(text: &str) -> std::result::Result<toml::Table, &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok(nested(key.trim(), value.parse().unwrap_or_else(|_| value.into())))
+}
+
+impl ModelArgs {
+    /// The defaults (`defaults` changes them for a command), then the config, then `method`'s own
+    /// settings, then the flags.
+    pub fn settings(
+        &self,
+        defaults: &[Flag],
+        method: Option<&str>,
+        flags: &[Flag],
+    ) -> Result<Settings> {
+        let add = |layers: Layers, (key, value): &Flag| match value {
+            Some(value) => layers.with("a flag", nested(key, value.clone())),
+            None => layers,
+        };
+        let mut config = defaults.iter().fold(Layers::default(), add);
+        if let Some(path) = &self.config {
+            config = config.with_file(path)?;
+        }
+        let own = [
+            flag("model", &self.model),
+            flag("machine.threads", &self.threads),
+            flag("machine.activation_gib", &self.activation_gib),
+        ];
+        let flags = own.iter().chain(flags).fold(Layers::default(), add);
+        let flags =
+            self.set.iter().fold(flags, |layers, table| layers.with("--set", table.clone()));
+        let resolve = |base: &Settings| {
+            let configured = config.over(base)?;
+            flags.over(&method.map_or(Ok(configured.clone()), |name| configured.with_method(name))?)
+        };
+        // Twice, because a run folder brings defaults of its own and any layer may name it.
+        resolve(&Settings::for_model(&resolve(&Settings::default())?.model)?)
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub(super) struct ScoringArgs {
+    /// How text is normalised before it is compared [default: strict]
+    #[arg(long, help_heading = "Scoring")]
+    pub matching: Option<Matching>,
+    /// Also count an answer as right when its F1 reaches this, in rewards and metrics alike
+    #[arg(long, value_name = "F1", help_heading = "Scoring")]
+    pub f1_threshold: Option<f64>,
+}
+
+impl ScoringArgs {
+    pub fn flags(&self) -> [Flag; 2] {
+        [flag("scoring.matching", &self.matching), flag("scoring.f1_threshold", &self.f1_threshold)]
+    }
+}
+
+/// For the commands that put a user's rows to a model.
+#[derive(clap::Args, Debug)]
+pub(super) struct TaskArgs {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// How the model is asked to answer [default: direct]
+    #[arg(long)]
+    style: Option<Style>,
+    /// The share of wrong passages that you expect in use, for the verdict
+    #[arg(long, value_name = "SHARE")]
+    wrong_share: Option<f64>,
+    #[command(flatten)]
+    scoring: ScoringArgs,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+impl TaskArgs {
+    /// The config to use where none was given.
+    pub fn default_config(&mut self, path: PathBuf) {
+        self.model.config.get_or_insert(path);
+    }
+
+    pub fn settings(&self, method: Option<&str>, flags: &[Flag]) -> Result<Settings> {
+        let own = [flag("prompt.style", &self.style), flag("wrong_share", &self.wrong_share)];
+        let mut settings =
+            self.model.settings(&[], method, &[&own, &self.scoring.flags(), flags].concat())?;
+        self.read.apply(&mut settings.data);
+        Ok(settings)
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub(super) struct TrainingArgs {
+    /// [default: 40]
+    #[arg(long, value_name = "N", help_heading = "Training")]
+    steps: Option<u32>,
+    /// [default: 0]
+    #[arg(long, value_name = "S", help_heading = "Training")]
+    seed: Option<u32>,
+    /// [default: 3e-4 for LoRA, 1e-5 for all weights]
+    #[arg(long, value_name = "RATE", help_heading = "Training")]
+    learning_rate: Option<f64>,
+    /// Train all weights instead of a LoRA adapter
+    #[arg(long, help_heading = "Training")]
+    full: bool,
+    /// Steps between checkpoints [default: 10]
+    #[arg(long, value_name = "N", help_heading = "Training")]
+    save_every: Option<u32>,
+}
+
+impl TrainingArgs {
+    pub fn flags(&self) -> Vec<Flag> {
+        vec![
+            flag("train.steps", &self.steps),
+            flag("seed", &self.seed),
+            flag("train.learning_rate", &self.learning_rate),
+            flag("tuning.full", &self.full.then_some(true)),
+            flag("train.save_every", &self.save_every),
+        ]
+    }
+}
+
+/// Reads a file's first `limit` rows, says what they are, and refuses rows that cannot be scored.
+pub(super) fn read_rows(
+    path: &Path,
+    limit: Option<NonZeroUsize>,
+    settings: &Settings,
+) -> Result<Vec<Row>> {
+    let mut data = data::read(path, &settings.data)?;
+    data.rows.truncate(limit.map_or(usize::MAX, NonZeroUsize::get));
+    note(&format!("Read {} as {}: {}", path.display(), data.format, tally(&data.rows)));
+    data.notes.iter().for_each(|text| note(text));
+    match data::sentence_answers_problem(&data.rows) {
+        Some(problem) if settings.scoring.f1_threshold.is_none() => {
+            Err(Error::Input(format!("{}: {problem}", path.display())))
+        }
+        _ => Ok(data.rows),
+    }
+}

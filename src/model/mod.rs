@@ -1,0 +1,103 @@
+//! A model as the product uses it: the engine's decoder, with its tokenizer and chat template.
+
+mod chat;
+mod hub;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use chat::Chat;
+use kr1_engine::{Completion, Config, Model, Request, Sampling, Tuning};
+
+use crate::console::Progress;
+use crate::data::Row;
+use crate::eval::Reply;
+use crate::method::Cue;
+use crate::prompt::{Prompter, Question};
+use crate::{Error, Result, Settings};
+
+/// Questions answered together: enough to keep the cores busy, few enough for a lively bar.
+const QUESTIONS_PER_BATCH: usize = 128;
+
+pub(crate) struct ChatModel {
+    pub engine: Model,
+    pub chat: Chat,
+    max_positions: usize,
+}
+
+impl ChatModel {
+    /// Loads `settings.model`, a Hugging Face name or a model folder.
+    pub fn load(settings: &Settings, tuning: Tuning, learns: bool) -> Result<Self> {
+        if settings.model.is_empty() {
+            return Err(Error::Input("no model was named; give --model".to_owned()));
+        }
+        let folder = hub::locate(&settings.model)?;
+        let max_positions = Config::read(&folder.join("config.json"))?.max_positions();
+        let chat = Chat::load(&folder)?;
+        let mut options = settings.engine_options(tuning);
+        options.learns = learns;
+        options.tokens = Some(chat.token_count());
+        Ok(Self { engine: Model::load(&folder, &options)?, chat, max_positions })
+    }
+
+    /// Encodes the rows' prompts, and refuses at once any that would not fit in memory.
+    pub fn questions<'a>(
+        &self,
+        rows: &[&'a Row],
+        settings: &Settings,
+        learning: bool,
+    ) -> Result<Vec<Question<'a>>> {
+        let (positions, answer) = (self.max_positions, settings.answer_tokens());
+        if answer >= positions {
+            return Err(Error::Input(format!(
+                "sampling.max_tokens is {answer}, and the model holds only {positions} tokens in all"
+            )));
+        }
+        let limit = settings.prompt.max_tokens.min(positions - answer);
+        let questions =
+            Prompter { chat: &self.chat, settings: &settings.prompt, limit }.questions(rows)?;
+        let longest = questions.iter().map(|it| it.prompts.with_passages.len()).max().unwrap_or(0);
+        self.engine.check_length(longest + answer, learning)?;
+        Ok(questions)
+    }
+
+    /// The likeliest reply to each question, scored.
+    pub fn answer(
+        &mut self,
+        label: &str,
+        questions: &[Question],
+        cue: Cue,
+        settings: &Settings,
+    ) -> Result<Vec<Reply>> {
+        let mut greedy = Sampling::new(0.0, settings.answer_tokens());
+        greedy.stop_tokens.clone_from(&self.chat.stop_tokens);
+        let mut progress = Progress::new(label, questions.len());
+        let mut replies = Vec::with_capacity(questions.len());
+        for batch in questions.chunks(QUESTIONS_PER_BATCH) {
+            let requests: Vec<_> =
+                batch.iter().map(|it| Request { prompt: it.prompts.of(cue), seed: 0 }).collect();
+            for (question, completion) in batch.iter().zip(self.engine.sample(&requests, &greedy)?)
+            {
+                replies.push(grade(&self.chat, &completion, question.row, settings)?);
+            }
+            progress.advance(batch.len(), "");
+        }
+        Ok(replies)
+    }
+}
+
+/// Only the model's own tokens are searched for an answer, never its prompt.
+pub(crate) fn grade(
+    chat: &Chat,
+    completion: &Completion,
+    row: &Row,
+    settings: &Settings,
+) -> Result<Reply> {
+    let Completion { tokens, stopped, .. } = completion;
+    let text = chat.decode(&tokens[..tokens.len() - usize::from(*stopped)])?;
+    Ok(settings.prompt.style.grade(text, *stopped, &row.answers, &settings.scoring))
+}
+
+#[cfg(test)]
+pub(crate) fn fixture(name: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}

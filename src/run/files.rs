@@ -1,0 +1,101 @@
+//! Writes that a crash cannot leave half done, and the logs that grow by a line.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Result};
+
+const LOCK_FILE: &str = ".lock";
+
+/// Holds a folder for this process until the result is dropped.
+pub(crate) fn lock(folder: &Path) -> Result<File> {
+    let path = folder.join(LOCK_FILE);
+    let file = fs::create_dir_all(folder)
+        .and_then(|()| File::create(&path))
+        .map_err(Error::writing(folder))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(cause)) => Err(Error::writing(&path)(cause)),
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::Input(format!("another kr1 is working in {}", folder.display())))
+        }
+    }
+}
+
+/// Whether nothing would be lost by writing here.
+pub(crate) fn is_vacant(folder: &Path) -> bool {
+    let is_lock =
+        |entry: std::io::Result<fs::DirEntry>| entry.is_ok_and(|it| it.file_name() == LOCK_FILE);
+    !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_lock))
+}
+
+/// Has `write` make a file beside `path`, which replaces `path` once it is on the disk.
+pub(crate) fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).map_err(Error::writing(folder))?;
+    }
+    let partial = path.with_added_extension("partial");
+    write(&partial)?;
+    (File::options().write(true).open(&partial))
+        .and_then(|file| file.sync_all())
+        .and_then(|()| fs::rename(&partial, path))
+        .map_err(Error::writing(path))
+}
+
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
+    replace(path, |partial| fs::write(partial, text).map_err(Error::writing(path)))
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string(value).map_err(|cause| Error::writing(path)(cause.into()))?;
+    write_text(path, &(text + "\n"))
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let bytes = fs::read(path).map_err(Error::reading(path))?;
+    serde_json::from_slice(&bytes).map_err(Error::reading(path))
+}
+
+/// A digest that tells whether a value is the one that was used before.
+pub(crate) fn fingerprint(value: &(impl Serialize + ?Sized)) -> String {
+    let mut hash = Sha256::new();
+    serde_json::to_writer(&mut hash, value).expect("rows and settings are valid JSON");
+    format!("{:x}", hash.finalize())
+}
+
+pub(super) fn append_lines(path: &Path, lines: &[impl Serialize]) -> Result<()> {
+    let mut bytes = Vec::new();
+    crate::data::write_rows(&mut bytes, lines)
+        .and_then(|()| File::options().create(true).append(true).open(path)?.write_all(&bytes))
+        .map_err(Error::writing(path))
+}
+
+/// Visits a log's lines up to `last_step`, and returns their length in bytes.
+/// A line that a crash cut short ends the log.
+pub(super) fn read_log(path: &Path, last_step: usize, mut visit: impl FnMut(Value)) -> Result<u64> {
+    if !path.exists() {
+        return Ok(0);
+    }
+    let mut length = 0;
+    for line in BufReader::new(File::open(path).map_err(Error::reading(path))?).split(b'\n') {
+        let line = line.map_err(Error::reading(path))?;
+        let is_kept =
+            |value: &Value| value["step"].as_u64().is_some_and(|step| step <= last_step as u64);
+        let Some(value) = serde_json::from_slice(&line).ok().filter(is_kept) else { break };
+        length += line.len() as u64 + 1;
+        visit(value);
+    }
+    Ok(length)
+}
+
+pub(super) fn truncate_log(path: &Path, last_step: usize) -> Result<()> {
+    let length = read_log(path, last_step, drop)?;
+    let file = File::options().create(true).write(true).truncate(false).open(path);
+    file.and_then(|file| file.set_len(length)).map_err(Error::writing(path))
+}

@@ -1,0 +1,178 @@
+//! The tables of a config file.
+
+use kr1_engine::Tuning;
+use serde::{Deserialize, Serialize};
+
+use crate::Style;
+
+/// Declares a table, with each key's default beside it.
+macro_rules! section {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $key:ident: $kind:ty = $default:expr,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $name { $($(#[$doc])* pub $key: $kind,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+section! {
+    /// `[prompt]`: the two messages that the model sees.
+    PromptSettings {
+        style: Style = Style::Direct,
+        /// The style's own when `None`.
+        instruction: Option<String> = None,
+        /// May hold `{instruction}`, `{context}` and `{question}`. Left out when it comes to nothing.
+        system: String = "{instruction}".into(),
+        /// As `system`.
+        user: String = "{context}{question}".into(),
+        /// What `{context}` is when there are `{passages}`; it is nothing when there are none.
+        context: String = "Context: {passages}\n".into(),
+        /// Passages are cut to keep a prompt within this.
+        max_tokens: usize = 4096,
+    }
+}
+
+impl PromptSettings {
+    pub(crate) fn instruction(&self) -> &str {
+        self.instruction.as_deref().unwrap_or(self.style.instruction())
+    }
+}
+
+section! {
+    /// `[reward]`: the weights of a reply's three scores, each from 0 to 1.
+    RewardSettings {
+        exact_match: f64 = 1.0,
+        f1: f64 = 0.0,
+        /// When `None`, 1 for the reasoning style and 0 for the direct one.
+        format: Option<f64> = None,
+    }
+}
+
+section! {
+    /// `[sampling]`: how training draws its answers. Evaluation is greedy.
+    SamplingSettings {
+        /// Answers to the question alone: the paper's n1.
+        parametric: usize = 8,
+        /// Answers with the passages: the paper's n2.
+        contextual: usize = 8,
+        temperature: f64 = 1.0,
+        top_k: Option<usize> = None,
+        top_p: f64 = 1.0,
+        /// The longest reply, in evaluation too. When `None`, 16 direct and 512 reasoning.
+        max_tokens: Option<usize> = None,
+    }
+}
+
+section! {
+    /// `[objective]`: the constants of the loss.
+    #[derive(Copy)]
+    ObjectiveSettings {
+        /// Scales the transfer term's positive advantages.
+        alpha: f64 = 2.0,
+        /// Scales its negative ones.
+        beta: f64 = 0.05,
+        clip: f64 = 0.2,
+        kl_weight: f64 = 0.0,
+        average: Average = Average::PerAnswer,
+    }
+}
+
+/// What counts equally in a step's loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Average {
+    PerAnswer,
+    PerToken,
+}
+
+section! {
+    /// `[train]`: the loop and the optimizer.
+    TrainSettings {
+        steps: usize = 40,
+        /// Questions a step.
+        questions: usize = 8,
+        /// Optimizer updates on each step's samples.
+        updates: usize = 1,
+        /// When `None`, 3e-4 for LoRA and 1e-5 for all weights.
+        learning_rate: Option<f64> = None,
+        schedule: Schedule = Schedule::Constant,
+        /// Steps over which the learning rate first rises.
+        ramp_steps: usize = 0,
+        betas: (f64, f64) = (0.9, 0.999),
+        weight_decay: f64 = 0.0,
+        max_grad_norm: f64 = 1.0,
+        /// Steps between checkpoints. The last step always has one.
+        save_every: usize = 10,
+    }
+}
+
+/// How the learning rate falls after its ramp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Schedule {
+    Constant,
+    Linear,
+    Cosine,
+}
+
+section! {
+    /// `[warmup]`: supervised steps that teach the reply's format before training.
+    WarmupSettings {
+        when: When = When::Auto,
+        steps: usize = 12,
+        /// Rows a step, each under both prompts.
+        rows: usize = 4,
+        /// When `None`, 5e-4 for LoRA and 5e-5 for all weights.
+        learning_rate: Option<f64> = None,
+    }
+}
+
+/// Whether to warm up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum When {
+    /// If the model does not keep the format on a few rows.
+    Auto,
+    Always,
+    Never,
+}
+
+section! {
+    /// `[tuning]`: which weights learn.
+    #[derive(Copy)]
+    TuningSettings {
+        /// Trains every weight instead of a LoRA adapter.
+        full: bool = false,
+        rank: usize = 16,
+        alpha: f64 = 32.0,
+    }
+}
+
+impl TuningSettings {
+    pub(crate) fn engine_tuning(self) -> Tuning {
+        match self.full {
+            true => Tuning::Full,
+            false => Tuning::Lora { rank: self.rank, alpha: self.alpha as f32 },
+        }
+    }
+}
+
+section! {
+    /// `[machine]`: where the work runs. It changes no result beyond rounding.
+    MachineSettings {
+        /// One per core when `None`.
+        threads: Option<usize> = None,
+        /// Memory for activations, which sets the size of micro-batches. Chosen when `None`.
+        activation_gib: Option<f64> = None,
+    }
+}

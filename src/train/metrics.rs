@@ -1,0 +1,101 @@
+//! A line of `metrics.jsonl`, and the warnings that a series of them may call for.
+
+use kr1_engine::Update;
+use serde::Serialize;
+
+use super::reinforce::Answer;
+use crate::objective::{Advantages, Rewards, mean};
+
+/// Steps in a row without any advantage before the user is told.
+const FLAT_STEPS: usize = 5;
+
+/// Figures that a method does not have are `null`.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct StepMetrics {
+    pub step: usize,
+    pub loss: f64,
+    pub reward: Option<f64>,
+    reward_parametric: Option<f64>,
+    reward_contextual: Option<f64>,
+    pub kl: Option<f64>,
+    pub grad_norm: f64,
+    pub learning_rate: f64,
+    answer_tokens: Option<f64>,
+    /// The share of questions whose answers all had an advantage of 0.
+    flat_questions: Option<f64>,
+    /// The most that the trainer's log-probability of a token differed from the sampler's.
+    pub sampler_gap: Option<f64>,
+    /// Updates dropped because their gradient was not finite.
+    skipped_updates: usize,
+    pub seconds: f64,
+}
+
+impl StepMetrics {
+    pub(super) fn of_samples(
+        answers: &[Answer],
+        rewards: &[Rewards],
+        advantages: &[Advantages],
+    ) -> Self {
+        let parametric = rewards.iter().flat_map(|question| question.parametric.iter().copied());
+        let contextual = rewards.iter().flat_map(|question| question.contextual.iter().copied());
+        let is_flat = |Advantages { parametric, contextual, transfer }: &Advantages| {
+            parametric.iter().chain(contextual).chain(transfer).all(|&advantage| advantage == 0.0)
+        };
+        let present = |mean: f64| mean.is_finite().then_some(mean);
+        Self {
+            reward: present(mean(parametric.clone().chain(contextual.clone()))),
+            reward_parametric: present(mean(parametric)),
+            reward_contextual: present(mean(contextual)),
+            answer_tokens: present(mean(
+                answers.iter().map(|it| it.completion.tokens.len() as f64),
+            )),
+            flat_questions: present(mean(advantages.iter().map(|it| f64::from(is_flat(it))))),
+            ..Self::default()
+        }
+    }
+
+    /// Counts one of a step's `updates` towards their means.
+    pub(super) fn add_update(&mut self, loss: f64, update: &Update, updates: usize) {
+        self.loss += loss / updates as f64;
+        self.grad_norm += update.gradient_norm / updates as f64;
+        self.skipped_updates += usize::from(!update.applied);
+    }
+
+    pub(super) fn status(&self) -> String {
+        self.reward
+            .map_or_else(|| format!("(loss {:.3})", self.loss), |it| format!("(reward {it:.2})"))
+    }
+}
+
+/// Watches for training that is not going anywhere.
+#[derive(Default)]
+pub(super) struct Watch {
+    flat_steps: usize,
+}
+
+impl Watch {
+    pub fn warning(&mut self, metrics: &StepMetrics) -> Option<String> {
+        self.flat_steps = if metrics.flat_questions == Some(1.0) { self.flat_steps + 1 } else { 0 };
+        if metrics.skipped_updates > 0 {
+            return Some(format!(
+                "warning: step {}'s gradient was not finite and was not applied; if this repeats, \
+                 lower the learning rate",
+                metrics.step
+            ));
+        }
+        let cause = match metrics.reward {
+            Some(0.0) => {
+                "no reply earns a reward: the model may not keep the format (set warmup.when = \
+                 \"always\"), its replies may be cut off (sampling.max_tokens), or the gold answers \
+                 may be too long to match (--f1-threshold)"
+            }
+            _ => {
+                "all replies to a question earn the same: the questions may be too easy or too hard, \
+                 or the sampling too narrow (sampling.temperature, top_k, top_p)"
+            }
+        };
+        (self.flat_steps == FLAT_STEPS).then(|| {
+            format!("warning: {FLAT_STEPS} steps in a row taught nothing, because {cause}")
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Tries the model on a few rows, teaches it the reply's format if need be, and says what it knows.
+
+use super::schedule::shuffled;
+use super::supervise;
+use crate::console::{Progress, note};
+use crate::data::{Context, Row};
+use crate::eval::knowledge_note;
+use crate::method::Cue;
+use crate::model::ChatModel;
+use crate::settings::When;
+use crate::{Result, Settings};
+
+const FORMAT_TRIAL_ROWS: usize = 8;
+const KNOWLEDGE_TRIAL_ROWS: usize = 64;
+/// Below this share of well-formed replies, rewards would mostly measure the format.
+const LEAST_WELL_FORMED: f64 = 0.75;
+
+/// Returns whether it warmed the model up.
+pub(super) fn prepare(model: &mut ChatModel, rows: &[Row], settings: &Settings) -> Result<bool> {
+    let rows: Vec<&Row> = shuffled(rows.iter().collect(), "warm-up", &[settings.seed]);
+    // The trials take rows from the back, and the warm-up from the front.
+    let trial: Vec<&Row> = rows.iter().rev().take(KNOWLEDGE_TRIAL_ROWS).copied().collect();
+    let trial = model.questions(&trial, settings, false)?;
+
+    let is_needed = match settings.warmup.when {
+        When::Always => true,
+        When::Never => false,
+        When::Auto => {
+            let few = &trial[..trial.len().min(FORMAT_TRIAL_ROWS)];
+            let mut replies = model.answer("Trying the format", few, Cue::Parametric, settings)?;
+            replies.extend(model.answer("Trying the format", few, Cue::Contextual, settings)?);
+            let kept = replies.iter().filter(|reply| reply.well_formed).count();
+            note(&format!(
+                "The model kept the answer format in {kept} of {} trial replies.",
+                replies.len()
+            ));
+            (kept as f64) < LEAST_WELL_FORMED * replies.len() as f64
+        }
+    };
+    if is_needed {
+        note(&format!(
+            "Warming up: {} supervised steps teach it the format.",
+            settings.warmup.steps
+        ));
+        warm_up(model, &rows, settings)?;
+    }
+    let replies = model.answer("Finding what it knows", &trial, Cue::Parametric, settings)?;
+    let known = replies.iter().filter(|reply| reply.correct).count();
+    note(&format!("On a sample of the training rows: {}", knowledge_note(known, replies.len())));
+    Ok(is_needed)
+}
+
+/// The true answer beside a wrong passage would teach the very thing that training is to show.
+fn has_sound_passages(row: &Row) -> bool {
+    matches!(row.context, None | Some(Context::Correct))
+}
+
+/// On the first rows, those with sound passages first.
+pub(crate) fn warm_up(model: &mut ChatModel, rows: &[&Row], settings: &Settings) -> Result<()> {
+    let mut rows = rows.to_vec();
+    rows.sort_by_key(|row| !has_sound_passages(row));
+    let (steps, per_step) = (settings.warmup.steps, settings.warmup.rows);
+    let questions = model.questions(&rows[..rows.len().min(steps * per_step)], settings, true)?;
+    let mut questions = questions.iter().cycle();
+    let adamw = settings.adamw(settings.warmup_learning_rate());
+    let mut progress = Progress::new("Warming up", steps);
+    for _ in 0..steps {
+        let mut examples = Vec::new();
+        for question in questions.by_ref().take(per_step) {
+            let answer = &question.row.answers[0];
+            let reply = settings.prompt.style.demonstration(&format!("It is {answer}."), answer);
+            if has_sound_passages(question.row) {
+                examples.push((question.prompts.of(Cue::Contextual), reply.clone()));
+            }
+            examples.push((question.prompts.of(Cue::Parametric), reply));
+        }
+        progress.advance(1, &supervise::step(model, &examples, &adamw)?.status());
+    }
+    Ok(model.engine.reset_optimizer()?)
+}
