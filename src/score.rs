@@ -118,3 +118,52 @@ fn token_f1(predicted: &str, gold: &str) -> f64 {
     let words = predicted.split_whitespace().count() + gold.split_whitespace().count();
     2.0 * f64::from(shared) / words as f64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_correct(scorer: Scorer, prediction: &str, gold: &str) -> bool {
+        scorer.score(prediction, &[gold.to_owned()]).correct
+    }
+
+    #[test]
+    fn the_official_scorers_cases_hold() {
+        for line in include_str!("../tests/fixtures/scoring.jsonl").lines() {
+            let case: serde_json::Value = serde_json::from_str(line).unwrap();
+            let answers: Vec<String> = serde_json::from_value(case["answers"].clone()).unwrap();
+            let score = Scorer::default().score(case["prediction"].as_str().unwrap(), &answers);
+            assert_eq!(score.correct, case["em"] == 1, "{line}");
+            assert!((score.f1 - case["f1"].as_f64().unwrap()).abs() < 1e-6, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_gold_answer_that_normalises_to_nothing_is_compared_as_text() {
+        for (prediction, gold, expected) in
+            [(" $ ", "$", true), ("the the", "The The", true), ("a", "$", false), ("", "", false)]
+        {
+            assert_eq!(is_correct(Scorer::default(), prediction, gold), expected, "{prediction}");
+        }
+    }
+
+    #[test]
+    fn the_loose_rule_accepts_what_the_strict_one_does_not() {
+        let loose = Scorer { matching: Matching::Loose, ..Scorer::default() };
+        for (prediction, gold) in [("well-known", "well known"), ("True", "yes"), ("false.", "No")]
+        {
+            assert!(
+                is_correct(loose, prediction, gold)
+                    && !is_correct(Scorer::default(), prediction, gold)
+            );
+        }
+        assert!(is_correct(loose, "1,000,000", "1000000") && !is_correct(loose, "1, 000", "1000"));
+    }
+
+    #[test]
+    fn an_f1_threshold_accepts_a_near_match() {
+        let from = |least| Scorer { f1_threshold: Some(least), ..Scorer::default() };
+        assert!(is_correct(from(0.8), "new new york", "New York"));
+        assert!(!is_correct(from(0.81), "new new york", "New York"));
+    }
+}

@@ -5,8 +5,6 @@ mod reinforce;
 mod schedule;
 mod steps;
 mod supervise;
-#[cfg(test)]
-mod tests;
 mod warmup;
 
 use std::path::{Path, PathBuf};
@@ -92,9 +90,7 @@ impl Trainer {
         let run = match self.earlier_run(folder, &settings, &origin)? {
             Some(earlier) => {
                 model.engine.load_parameters(&earlier.start_file())?;
-                let run = Run { settings, ..earlier };
-                run.save_settings()?;
-                run
+                Run { settings, ..earlier }
             }
             None => {
                 let warmed_up = self.reach_start(&mut model, rows, &settings, parent.as_ref())?;

@@ -36,6 +36,8 @@ impl Trainer {
     ) -> Result<()> {
         let (settings, train) = (&run.settings, &run.settings.train);
         let done = run.restore(&mut model.engine)?;
+        // A resumed run may have been given more steps.
+        run.save_settings()?;
         if done == train.steps {
             return run.write_events();
         }

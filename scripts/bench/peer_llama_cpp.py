@@ -1,0 +1,58 @@
+"""The `sample` workload in llama.cpp's llama-batched-bench (from PATH), with bf16 weights.
+
+The program decodes given tokens and samples none, so the model file needs no tokenizer.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import gguf
+import torch
+from common import load, report
+
+
+def write_gguf(path: Path) -> None:
+    model, _ = load()
+    config = model.config
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_tokenizer_model("none")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, weight in model.named_parameters():
+        renamed = str(names.get_name(name, try_suffixes=[".weight"]))
+        if weight.ndim == 1:
+            writer.add_tensor(renamed, weight.detach().numpy())
+        else:
+            raw = weight.detach().bfloat16().view(torch.uint8).numpy()
+            writer.add_tensor(renamed, raw, raw_dtype=gguf.GGMLQuantizationType.BF16)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def main(steps: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.gguf")
+        write_gguf(path)
+        # The first of the 32 tokens comes from the prompt's own pass.
+        workload = ["-npp", "252", "-ntg", "31", "-npl", ",".join(["16"] * steps), "-pps", "-kvu"]
+        machine = ["-t", str(len(os.sched_getaffinity(0))), "-c", "1024"]
+        command = ["llama-batched-bench", "-m", str(path), "--output-format", "jsonl"]
+        output = subprocess.check_output(command + workload + machine, text=True)
+    report([json.loads(line)["t"] for line in output.splitlines() if line.startswith("{")])
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

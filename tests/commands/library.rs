@@ -1,0 +1,50 @@
+use kr1::settings::When;
+use kr1::{Settings, Trainer};
+
+use crate::support::Project;
+
+/// Trains with a reward for replies that start with a letter, and returns each step's mean reward.
+fn rewards(finish: impl FnOnce(Trainer) -> Trainer) -> kr1::Result<Vec<f64>> {
+    let project = Project::new();
+    let mut settings = Settings::read(&project.path("tiny.toml"))?;
+    settings.model = project.path("model").to_str().unwrap().to_owned();
+    settings.warmup.when = When::Never;
+    (settings.train.steps, settings.train.learning_rate) = (30, Some(0.02));
+    let rows = kr1::data::read(&project.path("rows.jsonl"), &settings.data)?.rows;
+    let trainer = Trainer::new(settings)
+        .reward(|_, reply| f64::from(reply.text.starts_with(|c: char| c.is_ascii_alphabetic())));
+    finish(trainer).run(&rows, &project.path("run"))?;
+    Ok(project
+        .lines("run/metrics.jsonl")
+        .iter()
+        .map(|line| line["reward"].as_f64().unwrap())
+        .collect())
+}
+
+#[test]
+fn training_raises_a_users_own_reward() {
+    let rewards = rewards(|trainer| trainer).unwrap();
+    assert!(rewards[0] < 0.4 && rewards[29] > 0.7, "{rewards:?}");
+}
+
+#[test]
+fn a_users_own_advantages_decide_what_is_learnt() {
+    let reversed = |_: &kr1::Rewards, advantages: &mut kr1::Advantages| {
+        let all =
+            [&mut advantages.parametric, &mut advantages.contextual, &mut advantages.transfer];
+        all.into_iter().flatten().for_each(|advantage| *advantage *= -1.0);
+    };
+    let rewards = rewards(|trainer| trainer.advantage(reversed)).unwrap();
+    assert!(
+        rewards[25..].iter().sum::<f64>() < rewards[..5].iter().sum::<f64>() / 2.0,
+        "{rewards:?}"
+    );
+}
+
+#[test]
+fn functions_that_misbehave_are_errors() {
+    assert!(rewards(|trainer| trainer.reward(|_, _| f64::NAN)).is_err());
+    assert!(
+        rewards(|trainer| trainer.advantage(|_, advantages| advantages.transfer.clear())).is_err()
+    );
+}

@@ -1,0 +1,111 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+/// Settings under which a model of 24 dimensions learns one-letter answers in a moment.
+const CONFIG: &str = r#"
+model = "model"
+prompt = { instruction = "", context = "{passages}" }
+sampling = { parametric = 4, contextual = 4, max_tokens = 3 }
+train = { steps = 4, questions = 5, learning_rate = 0.003 }
+warmup = { when = "always", steps = 20, learning_rate = 0.02 }
+tuning = { rank = 4, alpha = 8 }
+"#;
+
+/// A folder with `model/`, `tiny.toml` and twelve rows in `rows.jsonl`.
+pub struct Project(tempfile::TempDir);
+
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub out: String,
+    pub notes: String,
+}
+
+impl Project {
+    pub fn new() -> Self {
+        let project = Self(tempfile::tempdir().unwrap());
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        fs::create_dir(project.path("model")).unwrap();
+        for source in ["crates/engine/fixtures/qwen2", "tests/fixtures/chatml"] {
+            for file in
+                fs::read_dir(root.join(source)).unwrap().flatten().filter(|it| it.path().is_file())
+            {
+                fs::copy(file.path(), project.path("model").join(file.file_name())).unwrap();
+            }
+        }
+        let row = |at: usize| {
+            let (answer, is_wrong) = (["x", "y"][at % 2], at % 4 >= 2);
+            let claim = ["x", "y"][(at + usize::from(is_wrong)) % 2];
+            let context = if is_wrong { "wrong" } else { "correct" };
+            let row = json!({"id": at, "question": format!("{at}?"), "answers": [answer],
+                "passages": [{"text": claim}], "context": context});
+            format!("{row}\n")
+        };
+        project.write("rows.jsonl", &(0..12).map(row).collect::<String>());
+        project.write("tiny.toml", CONFIG);
+        project
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn lines(&self, name: &str) -> Vec<Value> {
+        self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn weights(&self, run: &str, step: usize) -> Vec<u8> {
+        fs::read(self.path(&format!("{run}/checkpoints/step-{step}/parameters.safetensors")))
+            .unwrap()
+    }
+
+    /// Runs `kr1` with arguments that hold no spaces. Unless `variables` say otherwise, it is offline.
+    pub fn run_with(&self, arguments: &str, variables: &[(&str, &str)]) -> Outcome {
+        let output = Command::new(env!("CARGO_BIN_EXE_kr1"))
+            .args(arguments.split_whitespace())
+            .current_dir(self.0.path())
+            .env_clear()
+            .envs([("HF_HUB_OFFLINE", "1"), ("CUDA_VISIBLE_DEVICES", "")])
+            .env("HF_HOME", self.path("cache"))
+            .envs(variables.iter().copied())
+            .output()
+            .unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome { code: output.status.code(), out: text(output.stdout), notes: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> Outcome {
+        let outcome = self.run_with(arguments, &[]);
+        assert_eq!(outcome.code, Some(0), "{}", outcome.notes);
+        outcome
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{arguments} --json")).out).unwrap()
+    }
+
+    #[track_caller]
+    pub fn train(&self, arguments: &str) -> Outcome {
+        self.ok(&format!("train --config tiny.toml --data rows.jsonl {arguments}"))
+    }
+
+    /// Expects exit code 2, no result, and a message that holds each of `causes`.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &str, causes: &[&str]) {
+        let Outcome { code, out, notes } = self.run_with(arguments, &[]);
+        assert_eq!((code, out.as_str()), (Some(2), ""), "{notes}");
+        assert!(causes.iter().all(|cause| notes.contains(cause)), "{notes}");
+    }
+}
