@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::backend::View;
 use crate::{Error, Result};
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 
 /// A task smaller than this many numbers costs more to hand over than to do.
 const MIN_NUMBERS_PER_TASK: usize = 8192;

@@ -8,11 +8,14 @@ use std::ops::Range;
 use rten_simd::ops::{BitOps, IntOps, NumOps};
 use rten_simd::{Isa, Simd};
 
+use super::memory::CACHE_LINE;
 use super::vectors::{MAX_LANES, Vectors, lanes, vectorized};
 use crate::backend::Write;
 
 /// Six rows of four vectors fill 24 of 32 registers with sums; AVX2 has room for six of two.
 pub(super) const TILE_ROWS: usize = 6;
+
+const NUMBERS_PER_LINE: usize = CACHE_LINE / size_of::<f32>();
 
 /// The columns that one tile covers.
 pub(super) const fn panel_width(lanes: usize) -> usize {
@@ -156,7 +159,7 @@ unsafe fn all_tiles<I: Isa>(
     // Spread evenly over the work, so that memory and arithmetic overlap when rows are few.
     let iterations = size.rows.div_ceil(TILE_ROWS) * size.cols.div_ceil(width) * size.depth;
     let upcoming_bytes = upcoming.end.addr() - upcoming.start.addr();
-    let prefetch_step = upcoming_bytes.div_ceil(iterations).min(64);
+    let prefetch_step = upcoming_bytes.div_ceil(iterations).min(CACHE_LINE);
     let mut prefetch = match upcoming_bytes {
         0 => right.words.as_ptr(),
         _ => upcoming.start,
@@ -216,35 +219,46 @@ unsafe fn sum_tile<I: Isa, const ROWS: usize, const VECTORS: usize, const PAIRED
     let (mut left, mut right) = (tile.left.numbers.as_ptr(), tile.right.words.as_ptr());
     let mut ahead = tile.prefetch;
     let mut sums = [[ops.zero(); VECTORS]; ROWS];
-    for _ in 0..tile.depth {
-        let mut columns = [ops.zero(); VECTORS];
-        for v in 0..VECTORS {
-            let word = if PAIRED { v / 2 } else { v } * lanes;
-            // SAFETY: `multiply` checked that the panel holds these words.
-            let words = unsafe { bits.load_ptr(right.add(word).cast()) };
-            columns[v] = match (PAIRED, v % 2) {
-                (true, 0) => bits.shift_left::<16>(words),
-                (true, _) => bits.and(words, bits.splat(!0xffff)),
-                (false, _) => words,
-            }
-            .reinterpret_cast();
+    // The tile below comes next. Its lines are too scattered for the hardware to foresee.
+    let to = tile.to;
+    for row in TILE_ROWS..TILE_ROWS + ROWS {
+        for col in (0..VECTORS * lanes).step_by(NUMBERS_PER_LINE) {
+            prefetch(to.start.wrapping_add(row * to.row_step + col));
         }
-        for row in 0..ROWS {
-            // SAFETY: `multiply` checked the left operand's extent.
-            let factor = ops.splat(unsafe { *left.add(row * tile.left.row_step) });
+    }
+    for done in (0..tile.depth).step_by(NUMBERS_PER_LINE) {
+        for row in TILE_ROWS..TILE_ROWS + ROWS {
+            prefetch(left.wrapping_add(row * tile.left.row_step));
+        }
+        for _ in 0..NUMBERS_PER_LINE.min(tile.depth - done) {
+            let mut columns = [ops.zero(); VECTORS];
             for v in 0..VECTORS {
-                sums[row][v] = ops.mul_add(factor, columns[v], sums[row][v]);
+                let word = if PAIRED { v / 2 } else { v } * lanes;
+                // SAFETY: `multiply` checked that the panel holds these words.
+                let words = unsafe { bits.load_ptr(right.add(word).cast()) };
+                columns[v] = match (PAIRED, v % 2) {
+                    (true, 0) => bits.shift_left::<16>(words),
+                    (true, _) => bits.and(words, bits.splat(!0xffff)),
+                    (false, _) => words,
+                }
+                .reinterpret_cast();
             }
+            for row in 0..ROWS {
+                // SAFETY: `multiply` checked the left operand's extent.
+                let factor = ops.splat(unsafe { *left.add(row * tile.left.row_step) });
+                for v in 0..VECTORS {
+                    sums[row][v] = ops.mul_add(factor, columns[v], sums[row][v]);
+                }
+            }
+            if PAIRED {
+                prefetch(ahead);
+                ahead = ahead.wrapping_byte_add(tile.prefetch_step);
+            }
+            left = left.wrapping_add(tile.left.depth_step);
+            right = right.wrapping_add(tile.right.depth_step);
         }
-        if PAIRED {
-            prefetch(ahead);
-            ahead = ahead.wrapping_byte_add(tile.prefetch_step);
-        }
-        left = left.wrapping_add(tile.left.depth_step);
-        right = right.wrapping_add(tile.right.depth_step);
     }
 
-    let to = tile.to;
     let scale = ops.splat(to.scale);
     if to.col_step == 1 && tile.cols == VECTORS * lanes {
         for row in 0..ROWS {
@@ -288,7 +302,7 @@ unsafe fn write_one_by_one(rows: &[[f32; 4 * MAX_LANES]], cols: usize, to: Desti
 
 /// Asks for a line in the second-level cache. Elsewhere the hardware's own prefetcher serves.
 #[inline(always)]
-fn prefetch(_address: *const u32) {
+fn prefetch<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever the address.
     unsafe {
