@@ -86,7 +86,8 @@ impl Budget {
     /// sequences that will be scored beside them.
     pub fn room_to_sample_and_learn(&self, rows: usize, spare: usize) -> Room {
         let left = self.bytes.saturating_sub(rows * self.cached_row);
-        let recorded = (rows + spare).min(left / self.recorded_row);
+        // Rounded up, so that the next step finds its buffers large enough.
+        let recorded = (rows + spare).next_power_of_two().min(left / self.recorded_row);
         Room { cached: rows.max(recorded), checkpointed: recorded, recorded }
     }
 

@@ -37,7 +37,7 @@ impl<B: Backend> Workspace<B> {
     fn reserve(&mut self, rows: usize) -> Result<()> {
         if rows > self.scratch.rows {
             // Freed first, so that the old and the new are never held together.
-            for rows in [0, rows] {
+            for rows in [0, rows.next_multiple_of(FORWARD_ROWS)] {
                 self.scratch = Scratch::new(&*self.backend, &self.config, self.rank, rows)?;
             }
         }

@@ -125,9 +125,9 @@ impl<'a> Product<'a> {
             Columns::Plain(_) => TRANSPOSED_BLOCK_DEPTH,
             _ => BLOCK_DEPTH,
         });
-        for block in 0..blocks {
-            let part = |len: usize| len * block / blocks..len * (block + 1) / blocks;
-            let depth = part(self.size.depth);
+        let block_depth = self.size.depth.div_ceil(blocks).next_multiple_of(STRIP);
+        for (block, first) in (0..self.size.depth).step_by(block_depth).enumerate() {
+            let depth = first..self.size.depth.min(first + block_depth);
             let size = Size { rows: rows.len(), cols: cols.len(), depth: depth.len() };
             let to = Destination {
                 start: self.output.pointer(span.clone()),
@@ -141,25 +141,27 @@ impl<'a> Product<'a> {
                 // SAFETY: `pointer` checked the span, and `run` gives each tile to one task.
                 unsafe { multiply(self.vectors, size, left, right, to, upcoming) }
             };
-            let multiply_by_copy = |read_row: &dyn Fn(usize, &mut [f32])| {
-                let stride = cols.len().next_multiple_of(self.vectors.lanes());
+            let stride = cols.len().next_multiple_of(self.vectors.lanes());
+            let multiply_by_copy = |fill: &dyn Fn(&mut [f32])| {
                 with_scratch(depth.len() * stride, |copy| {
-                    for (k, row) in depth.clone().zip(copy.chunks_mut(stride)) {
-                        read_row(k, &mut row[..cols.len()]);
-                    }
+                    fill(copy);
                     multiply_by(Right::rows(self.vectors, copy, stride), &[]);
                 });
             };
             match self.right {
                 Columns::Outputs(w) => {
-                    let next_strip = w.memory(cols.end..cols.end + STRIP);
-                    let upcoming = &next_strip[part(next_strip.len())];
-                    multiply_by(w.operand(cols.start, depth.start), upcoming);
+                    let next = w.memory(cols.end..cols.end + STRIP);
+                    let share = next.len() * block / blocks..next.len() * (block + 1) / blocks;
+                    multiply_by(w.operand(cols.start, depth.start), &next[share]);
                 }
-                Columns::Inputs(w) => multiply_by_copy(&|k, row| w.read_row(k, cols.start, row)),
-                Columns::Plain(x) => {
-                    multiply_by_copy(&|k, row| row.copy_from_slice(&x.row(k)[cols.clone()]));
-                }
+                Columns::Inputs(w) => multiply_by_copy(&|copy| {
+                    w.unpack(self.vectors, (depth.clone(), cols.clone()), (copy, stride));
+                }),
+                Columns::Plain(x) => multiply_by_copy(&|copy| {
+                    for (k, row) in depth.clone().zip(copy.chunks_mut(stride)) {
+                        row[..cols.len()].copy_from_slice(&x.row(k)[cols.clone()]);
+                    }
+                }),
             }
         }
     }

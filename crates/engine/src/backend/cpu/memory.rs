@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 
+use memmap2::MmapMut;
 use rayon::prelude::*;
 
 use crate::backend::View;
@@ -14,37 +15,48 @@ pub(super) const CACHE_LINE: usize = 64;
 /// A task smaller than this many numbers costs more to hand over than to do.
 const MIN_NUMBERS_PER_TASK: usize = 8192;
 
+/// From this size on a buffer has pages of its own. The allocator would zero recycled memory
+/// eagerly, and most buffers are sized for more rows than they ever hold.
+const MAPPED_BYTES: usize = 1 << 20;
+
 /// Zeroed numbers that start on a cache line, so that no vector load straddles two.
-/// The system backs a page with memory only once it is written.
-pub(crate) struct Aligned<T> {
-    storage: Vec<T>,
-    used: Range<usize>,
+pub(crate) enum Aligned<T> {
+    Small(Vec<T>, Range<usize>),
+    /// The system backs a page with memory only once it is written.
+    Mapped(MmapMut),
 }
 
 impl<T: bytemuck::Pod> Aligned<T> {
     pub fn zeros(len: usize) -> Result<Self> {
-        let padded = len.saturating_add(CACHE_LINE / size_of::<T>());
-        let storage: Vec<T> = bytemuck::try_zeroed_vec(padded).map_err(|()| {
-            let mib = padded.saturating_mul(size_of::<T>()) >> 20;
-            Error::Memory(format!("the system refused {mib} MiB of memory"))
-        })?;
+        let bytes = len.saturating_mul(size_of::<T>());
+        if bytes >= MAPPED_BYTES {
+            return MmapMut::map_anon(bytes).map(Self::Mapped).map_err(|cause| {
+                Error::Memory(format!("the system refused {} MiB of memory: {cause}", bytes >> 20))
+            });
+        }
+        let storage = vec![T::zeroed(); len + CACHE_LINE / size_of::<T>()];
         let start = storage.as_ptr().align_offset(CACHE_LINE);
-        let used = start..start + len;
-        Ok(Self { storage, used })
+        Ok(Self::Small(storage, start..start + len))
     }
 }
 
-impl<T> Deref for Aligned<T> {
+impl<T: bytemuck::Pod> Deref for Aligned<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        &self.storage[self.used.clone()]
+        match self {
+            Self::Small(storage, used) => &storage[used.clone()],
+            Self::Mapped(pages) => bytemuck::cast_slice(pages),
+        }
     }
 }
 
-impl<T> DerefMut for Aligned<T> {
+impl<T: bytemuck::Pod> DerefMut for Aligned<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.storage[self.used.clone()]
+        match self {
+            Self::Small(storage, used) => &mut storage[used.clone()],
+            Self::Mapped(pages) => bytemuck::cast_slice_mut(pages),
+        }
     }
 }
 

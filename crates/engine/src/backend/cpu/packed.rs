@@ -4,10 +4,12 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
+use rten_simd::ops::{BitOps, Interleave};
+use rten_simd::{Isa, Simd};
 
 use super::memory::Aligned;
 use super::microkernel::{Right, panel_width};
-use super::vectors::Vectors;
+use super::vectors::{MAX_LANES, Vectors, lanes, vectorized};
 use crate::Result;
 
 /// `[panel][input][output within the panel]`. The outputs past the last are zero.
@@ -97,6 +99,37 @@ impl Packed {
         }
     }
 
+    /// Copies a block of weights into `y`, as f32 rows of inputs that are `stride` apart.
+    pub(super) fn unpack(
+        &self,
+        vectors: Vectors,
+        (outputs, inputs): (Range<usize>, Range<usize>),
+        (y, stride): (&mut [f32], usize),
+    ) {
+        // A vector holds as many bf16 as two vectors hold f32.
+        let side = 2 * self.lanes;
+        let edges = [outputs.start, outputs.end, inputs.len()];
+        if !self.paired || edges.iter().any(|edge| edge % side != 0) {
+            for (output, row) in outputs.zip(y.chunks_mut(stride)) {
+                self.read_row(output, inputs.start, &mut row[..inputs.len()]);
+            }
+            return;
+        }
+        let step = self.row_words();
+        vectorized!(vectors, |isa| {
+            for (output, rows) in outputs.step_by(side).zip(y.chunks_mut(side * stride)) {
+                let words = &self.words[self.place(output).word + inputs.start * step..];
+                for input in (0..inputs.len()).step_by(side) {
+                    transpose_square(
+                        isa,
+                        (&words[input * step..], step),
+                        (&mut rows[input..], stride),
+                    );
+                }
+            }
+        });
+    }
+
     /// The operand that starts at an output on a panel's edge, and at an input.
     pub(super) fn operand(&self, output: usize, input: usize) -> Right<'_> {
         Right {
@@ -122,4 +155,34 @@ struct Place {
     word: usize,
     shift: u32,
     mask: u32,
+}
+
+/// Turns a vector of paired outputs for each of as many inputs into a row of f32 for each output.
+#[inline(always)]
+fn transpose_square<I: Isa>(
+    isa: I,
+    (words, step): (&[u32], usize),
+    (y, stride): (&mut [f32], usize),
+) {
+    let (halves, ops, lanes) = (isa.i16(), isa.f32(), lanes::<I>());
+    let mut square = [halves.zero(); 2 * MAX_LANES];
+    for (input, vector) in square[..2 * lanes].iter_mut().enumerate() {
+        *vector = halves.load(bytemuck::cast_slice(&words[input * step..][..lanes]));
+    }
+    // Each round of riffling moves one bit of the row's number into the column's.
+    for _ in 0..(2 * lanes).ilog2() {
+        let before = square;
+        for row in 0..lanes {
+            square[2 * row] = halves.interleave_low(before[row], before[row + lanes]);
+            square[2 * row + 1] = halves.interleave_high(before[row], before[row + lanes]);
+        }
+    }
+    for (half, &inputs) in square[..2 * lanes].iter().enumerate() {
+        let row = &mut y[(half % 2 * lanes + half / 2) * stride..];
+        ops.store(halves.interleave_low(halves.zero(), inputs).reinterpret_cast(), row);
+        ops.store(
+            halves.interleave_high(halves.zero(), inputs).reinterpret_cast(),
+            &mut row[lanes..],
+        );
+    }
 }
