@@ -9,12 +9,20 @@ use crate::{Config, Error, Options, Result, Tuning};
 
 const GIB: f64 = (1u64 << 30) as f64;
 const F32: usize = size_of::<f32>();
+const BF16: usize = 2;
 /// Past this, larger micro-batches are no faster on a CPU. Large models get half their own size.
 const USUAL_BUDGET: usize = 4 << 30;
 /// The share of the free memory that a job plans to use.
 const USABLE_SHARE: f64 = 0.9;
 /// Scoring and plain sampling gain nothing from larger trees.
 const USUAL_CACHED_ROWS: usize = 8192;
+
+/// What a plan must know of the device.
+#[derive(Clone, Copy)]
+pub(crate) struct Machine {
+    pub available: u64,
+    pub is_gpu: bool,
+}
 
 /// Bytes for activations, and what a row costs under each way of keeping it.
 pub(crate) struct Budget {
@@ -25,13 +33,27 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// Refuses a job that cannot fit in `available` bytes.
-    pub fn plan(config: &Config, options: &Options, is_bf16: bool, available: u64) -> Result<Self> {
+    /// Refuses a job that cannot fit.
+    pub fn plan(
+        config: &Config,
+        options: &Options,
+        machine: Machine,
+        is_bf16: bool,
+    ) -> Result<Self> {
         let rank = options.tuning.rank();
-        let fixed = weight_bytes(config, options, is_bf16)
-            + F32 * (LOGIT_ROWS * config.vocabulary + FORWARD_ROWS * scratch_width(config, rank));
-        let usable = (available as f64 * USABLE_SHARE) as usize;
-        let usual = USUAL_BUDGET.max(fixed / 2).min(usable.saturating_sub(fixed));
+        let cached_row = F32 * (config.layers * 2 * config.heads.key_width() + config.hidden);
+        let mut scratch_row = F32 * scratch_width(config, rank);
+        let mut fixed =
+            weight_bytes(config, options, machine, is_bf16) + F32 * LOGIT_ROWS * config.vocabulary;
+        if machine.is_gpu {
+            // The bf16 copies of a product's operands, and a scoring pass beside the sampler's.
+            scratch_row += BF16 * (2 * config.intermediate + config.hidden);
+            fixed += BF16 * LOGIT_ROWS * config.vocabulary + USUAL_CACHED_ROWS * cached_row;
+        }
+        fixed += FORWARD_ROWS * scratch_row;
+        let usable = (machine.available as f64 * USABLE_SHARE) as usize;
+        let wanted = if machine.is_gpu { usize::MAX } else { USUAL_BUDGET.max(fixed / 2) };
+        let usual = wanted.min(usable.saturating_sub(fixed));
         let bytes = options.activation_bytes.unwrap_or(usual);
         if fixed.saturating_add(bytes) > usable {
             let cure = match options.tuning {
@@ -47,10 +69,8 @@ impl Budget {
                 usable as f64 / GIB,
             )));
         }
-        let cached_row = F32 * (config.layers * 2 * config.heads.key_width() + config.hidden);
         // A learning row may also be cached by the reference's pass.
-        let checkpointed_row =
-            2 * cached_row + F32 * (config.layers * config.hidden + scratch_width(config, rank));
+        let checkpointed_row = 2 * cached_row + F32 * config.layers * config.hidden + scratch_row;
         Ok(Self {
             bytes,
             cached_row,
@@ -139,7 +159,7 @@ pub(crate) fn cut(
     batches
 }
 
-fn weight_bytes(config: &Config, options: &Options, is_bf16: bool) -> usize {
+fn weight_bytes(config: &Config, options: &Options, machine: Machine, is_bf16: bool) -> usize {
     let (frozen, trainable) = match options.tuning {
         Tuning::Full => (0, config.weight_count()),
         Tuning::Frozen => (config.weight_count(), 0),
@@ -147,6 +167,7 @@ fn weight_bytes(config: &Config, options: &Options, is_bf16: bool) -> usize {
     };
     // Master values, the working copy and its successor; to learn, also the reference, the
     // gradient and two moments.
-    let copies = if options.learns { 7 } else { 3 };
-    frozen * if is_bf16 { 2 } else { F32 } + trainable * F32 * copies
+    let (states, copies) = if options.learns { (4, 3) } else { (1, 2) };
+    let working = if machine.is_gpu { BF16 } else { F32 };
+    frozen * if is_bf16 { BF16 } else { working } + trainable * (F32 * states + working * copies)
 }

@@ -5,6 +5,7 @@
 
 mod backend;
 mod budget;
+mod checks;
 mod config;
 mod decoder;
 mod error;
@@ -22,11 +23,12 @@ mod tests;
 mod tree;
 
 pub use backend::KernelTime;
+pub use checks::{Check, Gpu, check_cpu};
 pub use config::Config;
 pub use error::{Error, Result};
 pub use model::{Model, Policy, TokenGradients};
 pub use optimizer::{AdamW, Update};
-pub use options::{Options, Tuning};
+pub use options::{Device, Options, Tuning};
 pub use sampler::{Completion, Request, Sampling};
 pub use tensor_files::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE, shard_names};
 pub use tree::Sequence;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, Vectors};
+use crate::backend::cuda::{Cuda, check_heads};
+use crate::checks::trusted_gpu;
 use crate::decoder::Source;
 use crate::runtime::Runtime;
 use crate::tensor_files::TensorFiles;
-use crate::{AdamW, Completion, Config, KernelTime, Options, Request, Result};
+use crate::{AdamW, Completion, Config, Device, KernelTime, Options, Request, Result};
 use crate::{Sampling, Sequence, Update};
 
 /// Given a sequence's index and its answer's log-probabilities, the loss's gradient for each.
@@ -24,19 +26,35 @@ pub enum Policy {
 }
 
 /// A decoder that samples, scores and learns. Every call computes each shared prefix once.
-pub struct Model(Device);
+pub struct Model {
+    placed: Placed,
+    /// Why [`Device::Auto`] chose as it did.
+    reason: Option<String>,
+}
 
-enum Device {
-    Cpu(Runtime<Cpu>),
+enum Placed {
+    Cpu(Box<Runtime<Cpu>>),
+    Cuda(Box<Runtime<Cuda>>),
 }
 
 /// Evaluates `$body` on whichever back end the model runs on, inside that back end's threads.
 macro_rules! on_device {
     ($device:expr, |$runtime:ident| $body:expr) => {
         match $device {
-            Device::Cpu($runtime) => Arc::clone(&$runtime.workspace.backend).enter(|| $body),
+            Placed::Cpu($runtime) => Arc::clone(&$runtime.workspace.backend).enter(|| $body),
+            Placed::Cuda($runtime) => Arc::clone(&$runtime.workspace.backend).enter(|| $body),
         }
     };
+}
+
+fn place<B: Backend>(
+    backend: B,
+    config: Config,
+    source: &Source,
+    options: &Options,
+) -> Result<Box<Runtime<B>>> {
+    let backend = Arc::new(backend);
+    backend.enter(|| Runtime::new(Arc::clone(&backend), config, source, options).map(Box::new))
 }
 
 impl Model {
@@ -53,14 +71,28 @@ impl Model {
     }
 
     fn new(config: Config, source: &Source, options: &Options) -> Result<Self> {
-        let cpu = Arc::new(Cpu::new(Vectors::available()[0], options.threads)?);
-        let runtime = cpu.enter(|| Runtime::new(Arc::clone(&cpu), config, source, options))?;
-        Ok(Self(Device::Cpu(runtime)))
+        let open_gpu = || trusted_gpu(0).and_then(|gpu| check_heads(config.heads).map(|()| gpu));
+        let (gpu, reason) = match options.device {
+            Device::Cpu => (None, None),
+            Device::Cuda => (Some(open_gpu()?), None),
+            Device::Auto => match open_gpu() {
+                Ok(gpu) => (Some(gpu), Some("it passed its self-test".to_owned())),
+                Err(cause) => (None, Some(cause.to_string())),
+            },
+        };
+        let placed = match gpu {
+            Some(gpu) => Placed::Cuda(place(gpu, config, source, options)?),
+            None => {
+                let cpu = Cpu::new(Vectors::available()[0], options.threads)?;
+                Placed::Cpu(place(cpu, config, source, options)?)
+            }
+        };
+        Ok(Self { placed, reason })
     }
 
     /// One answer per request, in order.
     pub fn sample(&mut self, requests: &[Request], sampling: &Sampling) -> Result<Vec<Completion>> {
-        on_device!(&mut self.0, |runtime| runtime.sample(requests, sampling))
+        on_device!(&mut self.placed, |runtime| runtime.sample(requests, sampling))
     }
 
     /// The log-probability of every answer token.
@@ -70,12 +102,12 @@ impl Model {
         temperature: f32,
         policy: Policy,
     ) -> Result<Vec<Vec<f32>>> {
-        on_device!(&mut self.0, |runtime| runtime.score(sequences, temperature, policy))
+        on_device!(&mut self.placed, |runtime| runtime.score(sequences, temperature, policy))
     }
 
     /// The logits after each token of a prompt, for checks against other implementations.
     pub fn logits(&mut self, prompt: &[u32]) -> Result<Vec<Vec<f32>>> {
-        on_device!(&mut self.0, |runtime| runtime.logits(prompt))
+        on_device!(&mut self.placed, |runtime| runtime.logits(prompt))
     }
 
     /// Scores the sequences, asks for each token's gradient, and adds the result to the model's
@@ -86,81 +118,90 @@ impl Model {
         temperature: f32,
         token_gradients: &mut TokenGradients,
     ) -> Result<()> {
-        on_device!(&mut self.0, |runtime| runtime.learn(sequences, temperature, token_gradients))
+        on_device!(&mut self.placed, |runtime| runtime.learn(
+            sequences,
+            temperature,
+            token_gradients
+        ))
     }
 
     /// Applies and clears the gradient. One that is not finite is only cleared.
     pub fn update(&mut self, settings: &AdamW) -> Result<Update> {
-        on_device!(&mut self.0, |runtime| runtime.update(settings))
+        on_device!(&mut self.placed, |runtime| runtime.update(settings))
     }
 
     /// Keeps the present weights as [`Policy::Reference`]. With LoRA this costs one adapter.
     pub fn set_reference(&mut self) {
-        on_device!(&mut self.0, |runtime| runtime.set_reference());
+        on_device!(&mut self.placed, |runtime| runtime.set_reference());
     }
 
     /// Refuses a prompt and answer of this many tokens if they would not fit in memory.
     pub fn check_length(&self, tokens: usize, learning: bool) -> Result<()> {
-        on_device!(&self.0, |runtime| runtime.budget.check_length(tokens, learning))
+        on_device!(&self.placed, |runtime| runtime.budget.check_length(tokens, learning))
     }
 
     /// The memory set aside for activations.
     pub fn activation_bytes(&self) -> usize {
-        on_device!(&self.0, |runtime| runtime.budget.bytes())
+        on_device!(&self.placed, |runtime| runtime.budget.bytes())
     }
 
     /// Every trainable number, in a fixed order.
     pub fn parameters(&self) -> Result<Vec<f32>> {
-        on_device!(&self.0, |runtime| runtime.parameters())
+        on_device!(&self.placed, |runtime| runtime.parameters())
     }
 
     /// The inverse of [`Model::parameters`].
     pub fn set_parameters(&mut self, values: &[f32]) -> Result<()> {
-        on_device!(&mut self.0, |runtime| runtime.set_parameters(values))
+        on_device!(&mut self.placed, |runtime| runtime.set_parameters(values))
     }
 
     /// The gradient gathered since the last update, in the order of [`Model::parameters`].
     pub fn gradient(&self) -> Result<Vec<f32>> {
-        on_device!(&self.0, |runtime| runtime.gradient())
+        on_device!(&self.placed, |runtime| runtime.gradient())
     }
 
     /// Writes the trainable tensors as f32 safetensors, under PEFT's or Transformers' names.
     pub fn save_parameters(&self, path: &Path) -> Result<()> {
-        on_device!(&self.0, |runtime| runtime.save_parameters(path))
+        on_device!(&self.placed, |runtime| runtime.save_parameters(path))
     }
 
     /// Reads what [`Model::save_parameters`] wrote.
     pub fn load_parameters(&mut self, path: &Path) -> Result<()> {
-        on_device!(&mut self.0, |runtime| runtime.load_parameters(path))
+        on_device!(&mut self.placed, |runtime| runtime.load_parameters(path))
     }
 
     /// Forgets the gradient and AdamW's moments.
     pub fn reset_optimizer(&mut self) -> Result<()> {
-        on_device!(&mut self.0, |runtime| runtime.reset_optimizer())
+        on_device!(&mut self.placed, |runtime| runtime.reset_optimizer())
     }
 
     /// Writes AdamW's moments and step count.
     pub fn save_optimizer(&self, path: &Path) -> Result<()> {
-        on_device!(&self.0, |runtime| runtime.save_optimizer(path))
+        on_device!(&self.placed, |runtime| runtime.save_optimizer(path))
     }
 
     /// Reads what [`Model::save_optimizer`] wrote.
     pub fn load_optimizer(&mut self, path: &Path) -> Result<()> {
-        on_device!(&mut self.0, |runtime| runtime.load_optimizer(path))
+        on_device!(&mut self.placed, |runtime| runtime.load_optimizer(path))
     }
 
     /// The device in a few words, such as `CPU (AVX2, 8 threads)`.
     pub fn device(&self) -> String {
-        on_device!(&self.0, |runtime| runtime.workspace.backend.describe())
+        on_device!(&self.placed, |runtime| runtime.workspace.backend.describe())
     }
 
-    /// The time that each kind of kernel took since the last call.
+    /// Why [`Device::Auto`] chose that device: for the CPU, what kept a GPU from being used.
+    pub fn device_reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    /// The time that each kind of kernel took since the last call. Empty on a GPU.
     pub fn take_profile(&self) -> Vec<KernelTime> {
-        on_device!(&self.0, |runtime| runtime.workspace.backend.take_profile())
+        on_device!(&self.placed, |runtime| runtime.workspace.backend.take_profile())
     }
 
     /// Measures the device's limit, in floating-point operations a second.
     pub fn peak_flops(&self) -> f64 {
-        on_device!(&self.0, |runtime| runtime.workspace.backend.peak_flops())
+        on_device!(&self.placed, |runtime| runtime.workspace.backend.peak_flops())
     }
 }

@@ -46,6 +46,7 @@ pub struct Update {
 
 /// An update's constants, with clipping and bias correction folded in.
 #[derive(Clone, Copy)]
+#[repr(C)] // A CUDA kernel takes it as it is.
 pub(crate) struct AdamWStep {
     pub gradient_scale: f32,
     pub mean_rate: f32,

@@ -23,11 +23,22 @@ impl Tuning {
     }
 }
 
+/// Where a model runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// A GPU if one works, and otherwise the CPU.
+    Auto,
+    Cpu,
+    Cuda,
+}
+
 /// How a model is loaded.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Options {
     pub tuning: Tuning,
+    pub device: Device,
     /// Whether to plan memory for a gradient and an optimizer.
     pub learns: bool,
     /// Seeds the adapter, and random weights.
@@ -41,9 +52,17 @@ pub struct Options {
 }
 
 impl Options {
-    /// A model that can learn, on all cores.
+    /// A model that can learn, on all cores of the CPU.
     pub fn new(tuning: Tuning) -> Self {
-        Self { tuning, learns: true, seed: 0, tokens: None, threads: None, activation_bytes: None }
+        Self {
+            tuning,
+            device: Device::Cpu,
+            learns: true,
+            seed: 0,
+            tokens: None,
+            threads: None,
+            activation_bytes: None,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

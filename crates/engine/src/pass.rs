@@ -37,10 +37,14 @@ impl<B: Backend> Workspace<B> {
     fn reserve(&mut self, rows: usize) -> Result<()> {
         if rows > self.scratch.rows {
             // Freed first, so that the old and the new are never held together.
-            for rows in [0, rows] {
-                self.scratch = Scratch::new(&*self.backend, &self.config, self.rank, rows)?;
-            }
+            self.resize(0)?;
+            self.resize(rows)?;
         }
+        Ok(())
+    }
+
+    fn resize(&mut self, rows: usize) -> Result<()> {
+        self.scratch = Scratch::new(&*self.backend, &self.config, self.rank, rows)?;
         Ok(())
     }
 }
@@ -103,9 +107,13 @@ impl<B: Backend> Pass<B> {
         self.known.clear();
     }
 
-    pub fn restart(&mut self, workspace: &Workspace<B>, room: Room) -> Result<()> {
+    pub fn restart(&mut self, workspace: &mut Workspace<B>, room: Room) -> Result<()> {
         self.clear();
         if !self.allocated.holds(room) {
+            // The budget counts scratch only for the rows that this pass can learn from.
+            if workspace.scratch.rows > room.checkpointed.max(FORWARD_ROWS) {
+                workspace.resize(0)?;
+            }
             let (backend, config) = (&*workspace.backend, &workspace.config);
             *self = Self::new(backend, config)?;
             self.outputs = Table::new(backend, room.cached, config.hidden)?;

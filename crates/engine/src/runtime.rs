@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::backend::{Backend, View};
-use crate::budget::{self, Budget};
+use crate::budget::{self, Budget, Machine};
 use crate::decoder::{self, Decoder, LOGIT_ROWS, Source};
 use crate::layout::Layout;
 use crate::optimizer::Optimizer;
@@ -39,7 +39,12 @@ impl<B: Backend> Runtime<B> {
             Source::Files(files) => files.is_bf16(),
             Source::Random => true,
         };
-        let budget = Budget::plan(&config, options, is_bf16, backend.available_bytes())?;
+        let budget = Budget::plan(
+            &config,
+            options,
+            Machine { available: backend.available_bytes(), is_gpu: B::IS_GPU },
+            is_bf16,
+        )?;
         let (decoder, layout, master) = decoder::load(&*backend, &config, source, options)?;
         Ok(Self {
             budget,
@@ -90,7 +95,7 @@ impl<B: Backend> Runtime<B> {
                 true => self.budget.room_to_sample_and_learn(rows, wave.len() * growth),
                 false => Room { cached: rows, ..Room::default() },
             };
-            self.pass.restart(&self.workspace, room)?;
+            self.pass.restart(&mut self.workspace, room)?;
             let (workspace, pass) = (&mut self.workspace, &mut self.pass);
             completions.extend(sampler::sample(
                 workspace,
@@ -118,7 +123,7 @@ impl<B: Backend> Runtime<B> {
         };
         let mut log_probs = Vec::with_capacity(sequences.len());
         for (batch, room) in self.budget.batches_to_score(sequences) {
-            self.side_pass.restart(&self.workspace, room)?;
+            self.side_pass.restart(&mut self.workspace, room)?;
             let batch = &sequences[batch];
             log_probs.extend(self.side_pass.score(
                 &mut self.workspace,
@@ -159,7 +164,7 @@ impl<B: Backend> Runtime<B> {
         };
         for (batch, fresh_room) in batches {
             if let Some(room) = fresh_room {
-                self.pass.restart(&self.workspace, room)?;
+                self.pass.restart(&mut self.workspace, room)?;
             }
             let (workspace, own) = (&mut self.workspace, &sequences[batch.clone()]);
             let log_probs = self.pass.score(workspace, &self.decoder, own, temperature)?;

@@ -1,11 +1,9 @@
 //! The kernels that a device must supply. The decoder is written once, over this trait.
 
 pub(crate) mod cpu;
+pub(crate) mod cuda;
 mod profile;
-#[cfg(test)]
 pub(crate) mod reference;
-#[cfg(test)]
-mod tests;
 mod view;
 
 use std::ops::Range;
@@ -85,6 +83,9 @@ pub(crate) trait Backend: Send + Sync + Sized {
     type Indices;
     /// Which rows each of a range of tree rows attends to.
     type AttentionPlan;
+
+    /// A GPU keeps every matrix in bf16, and has its memory to itself.
+    const IS_GPU: bool = false;
 
     fn available_bytes(&self) -> u64;
     /// Runs a series of kernel calls, so that the device can keep its threads awake between them.

@@ -8,7 +8,20 @@ use crate::optimizer::AdamWStep;
 use crate::sampler::Sampling;
 use crate::tree::{Target, Tree};
 
-pub(crate) struct Reference;
+pub(crate) struct Reference {
+    /// Whether matrices, and what they are multiplied with, are first rounded as on a GPU.
+    pub rounds_to_bf16: bool,
+}
+
+impl Reference {
+    fn rounded(&self, value: f32) -> f32 {
+        if self.rounds_to_bf16 { half::bf16::from_f32(value).to_f32() } else { value }
+    }
+
+    fn factor(&self, x: In<Self>, row: usize, col: usize) -> f64 {
+        f64::from(self.rounded(get(x, row, col) as f32))
+    }
+}
 
 pub(crate) struct Lineages {
     heads: Heads,
@@ -112,11 +125,11 @@ impl Backend for Reference {
     }
 
     fn matrix(&self, values: HostValues, _outputs: usize, _inputs: usize) -> Result<Vec<f32>> {
-        Ok(values.into_f32())
+        Ok(values.into_f32().into_iter().map(|value| self.rounded(value)).collect())
     }
 
     fn matrix_from(&self, master: In<Self>) -> Result<Vec<f32>> {
-        self.download(master)
+        self.matrix(HostValues::F32(self.download(master)?), master.rows, master.cols)
     }
 
     fn plan(&self, tree: &Tree, rows: Range<usize>, heads: Heads) -> Result<Lineages> {
@@ -149,20 +162,22 @@ impl Backend for Reference {
 
     fn linear(&self, x: In<Self>, w: &Vec<f32>, scale: f32, write: Write, y: Out<Self>) {
         write_each(y, write, |row, col| {
-            f64::from(scale) * sum(x.cols, |k| get(x, row, k) * f64::from(w[col * x.cols + k]))
+            f64::from(scale)
+                * sum(x.cols, |k| self.factor(x, row, k) * f64::from(w[col * x.cols + k]))
         });
     }
 
     fn linear_backward(&self, dy: In<Self>, w: &Vec<f32>, scale: f32, write: Write, dx: Out<Self>) {
         let inputs = dx.cols;
         write_each(dx, write, |row, col| {
-            f64::from(scale) * sum(dy.cols, |k| get(dy, row, k) * f64::from(w[k * inputs + col]))
+            f64::from(scale)
+                * sum(dy.cols, |k| self.factor(dy, row, k) * f64::from(w[k * inputs + col]))
         });
     }
 
     fn linear_gradient(&self, dy: In<Self>, x: In<Self>, scale: f32, dw: Out<Self>) {
         write_each(dw, Write::Add, |row, col| {
-            f64::from(scale) * sum(x.rows, |k| get(dy, k, row) * get(x, k, col))
+            f64::from(scale) * sum(x.rows, |k| self.factor(dy, k, row) * self.factor(x, k, col))
         });
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{KINDS, LORA, assert_close, cases, fixture, load, sequences};
 use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, Vectors};
+use crate::backend::cuda::Cuda;
 use crate::backend::reference::Reference;
 use crate::decoder::Source;
 use crate::runtime::Runtime;
@@ -14,7 +15,7 @@ use crate::{AdamW, Config, Options, Tuning};
 const TEMPERATURE: f32 = 0.7;
 const TOLERANCE: f32 = 1e-4;
 
-fn check_model<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning) {
+fn check_model<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning, tolerance: f32) {
     let folder = fixture(kind);
     let expected = folder.join(if tuning == LORA { "lora" } else { "full" });
     let config = Config::read(&folder.join("config.json")).unwrap();
@@ -29,12 +30,12 @@ fn check_model<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning) {
     let logits = model.logits(&cases[0].prompt).unwrap();
     let file = TensorFiles::of_file(&expected.join("logits.safetensors")).unwrap();
     let theirs = file.read("logits", &[logits.len(), logits[0].len()]).unwrap().into_f32();
-    assert_close(&logits.concat(), &theirs, TOLERANCE, &format!("{kind} logits"));
+    assert_close(&logits.concat(), &theirs, tolerance, &format!("{kind} logits"));
 
     let theirs = std::fs::read(expected.join("log_probs.json")).unwrap();
     let theirs: Vec<Vec<f32>> = serde_json::from_slice(&theirs).unwrap();
     let mut gradients = |index: usize, log_probs: &[f32]| {
-        assert_close(log_probs, &theirs[index], TOLERANCE, &format!("{kind} log-probabilities"));
+        assert_close(log_probs, &theirs[index], tolerance, &format!("{kind} log-probabilities"));
         cases[index].gradient.clone()
     };
     model.learn(&sequences(&cases), TEMPERATURE, &mut gradients).unwrap();
@@ -47,29 +48,35 @@ fn check_model<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning) {
     let ours = model.gradient().unwrap();
     for tensor in &model.layout.tensors {
         let (span, what) = (tensor.span.clone(), format!("{kind} {}", tensor.name));
-        assert_close(&ours[span.clone()], &theirs[span], TOLERANCE, &what);
+        assert_close(&ours[span.clone()], &theirs[span], tolerance, &what);
     }
 }
 
-fn check_all<B: Backend>(backend: B) {
+fn check_all<B: Backend>(backend: B, tolerance: f32) {
     let backend = Arc::new(backend);
     for kind in KINDS {
         for tuning in [LORA, Tuning::Full] {
-            backend.enter(|| check_model(&backend, kind, tuning));
+            backend.enter(|| check_model(&backend, kind, tuning, tolerance));
         }
     }
 }
 
 #[test]
 fn the_reference_back_end_matches_pytorch() {
-    check_all(Reference);
+    check_all(Reference { rounds_to_bf16: false }, TOLERANCE);
 }
 
 #[test]
 fn every_instruction_set_matches_pytorch() {
     for vectors in Vectors::available() {
-        check_all(Cpu::new(vectors, None).unwrap());
+        check_all(Cpu::new(vectors, None).unwrap(), TOLERANCE);
     }
+}
+
+#[test]
+#[ignore = "needs a GPU or the shim; .ci/gpu runs it"]
+fn gpu_matches_pytorch_within_bf16_error() {
+    check_all(Cuda::open(0).unwrap(), 0.05);
 }
 
 #[test]
