@@ -48,8 +48,7 @@ def check_events(log: Path) -> int:
         found = events.Scalars(key)
         same = len(found) == len(values) and all(
             # Events hold single precision.
-            event.step == step
-            and math.isclose(event.value, value, rel_tol=1e-6, abs_tol=1e-30)
+            event.step == step and math.isclose(event.value, value, rel_tol=1e-6, abs_tol=1e-30)
             for event, (step, value) in zip(found, values, strict=True)
         )
         require(same, f"{key} in {folder} differs from {log}")
@@ -109,9 +108,7 @@ def check_page(report: Path, is_trained: bool) -> None:
     requests: list[str] = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on(
-            "console", lambda m: errors.append(m.text) if m.type == "error" else None
-        )
+        page.on("console", lambda m: errors.append(m.text) if m.type == "error" else None)
         page.on("pageerror", lambda error: errors.append(error.message))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)

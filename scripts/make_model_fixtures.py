@@ -51,7 +51,7 @@ def make_sequences() -> list[dict[str, Any]]:
     """Two prompts with a common start, and answers that repeat and branch."""
 
     def tokens(count: int) -> list[int]:
-        return torch.randint(VOCABULARY, (count,)).tolist()
+        return list(torch.randint(VOCABULARY, (count,)).tolist())
 
     system, stem = tokens(5), tokens(2)
     prompts = [system + tokens(33), system + tokens(4)]

@@ -32,7 +32,10 @@ def main() -> None:
     train, test = arguments.facts / "train.jsonl", arguments.facts / "test.jsonl"
     contests: dict[str, tuple[list[object], list[object]]] = {
         "long": (["bench", "long", "--steps", 5], ["peer_trl.py", arguments.trl_steps]),
-        "facts": (["bench", "facts", "--data", train, "--steps", 9], ["peer_prefix_tree.py", train, 9]),
+        "facts": (
+            ["bench", "facts", "--data", train, "--steps", 9],
+            ["peer_prefix_tree.py", train, 9],
+        ),
         "sample": (["bench", "sample", "--steps", 7], ["peer_llama_cpp.py", 7]),
         "eval": (["eval", "--model", MODEL, "--data", test], ["peer_generate.py", test]),
     }

@@ -33,7 +33,7 @@ pub(super) struct ModelArgs {
     /// [default: one per core]
     #[arg(long, value_name = "N", help_heading = "Machine")]
     threads: Option<u32>,
-    /// Memory for activations; less means smaller micro-batches [default: up to 4 for small models]
+    /// Memory for activations; less means smaller micro-batches [default: up to half of what is free]
     #[arg(long, value_name = "GIB", help_heading = "Machine")]
     activation_gib: Option<f64>,
 }

@@ -35,7 +35,9 @@ fn methods_share_a_starting_model_and_a_new_one_reuses_the_finished_runs() {
     let names: Vec<_> = methods.as_object().unwrap().keys().collect();
     assert_eq!(names, ["untouched", "query-only", "cot", "rag", "kr1", "grpo-rag", "longer"]);
     assert!(project.read("all/report.html").contains("longer"));
-    assert_eq!(fs::read_dir(project.path("all/tables")).unwrap().count(), 3);
+    for table in fs::read_dir(project.path("all/tables")).unwrap() {
+        assert!(fs::read_to_string(table.unwrap().path()).unwrap().contains("longer"));
+    }
 }
 
 #[test]

@@ -1,7 +1,13 @@
+use kr1::data::Row;
+use kr1::eval::Reply;
 use kr1::settings::When;
 use kr1::{Settings, Trainer};
 
 use crate::support::Project;
+
+fn starts_with_letter(reply: &Reply) -> f64 {
+    f64::from(reply.text.starts_with(|c: char| c.is_ascii_alphabetic()))
+}
 
 /// Trains with a reward for replies that start with a letter, and returns each step's mean reward.
 fn rewards(finish: impl FnOnce(Trainer) -> Trainer) -> kr1::Result<Vec<f64>> {
@@ -11,8 +17,7 @@ fn rewards(finish: impl FnOnce(Trainer) -> Trainer) -> kr1::Result<Vec<f64>> {
     settings.warmup.when = When::Never;
     (settings.train.steps, settings.train.learning_rate) = (30, Some(0.02));
     let rows = kr1::data::read(&project.path("rows.jsonl"), &settings.data)?.rows;
-    let trainer = Trainer::new(settings)
-        .reward(|_, reply| f64::from(reply.text.starts_with(|c: char| c.is_ascii_alphabetic())));
+    let trainer = Trainer::new(settings).reward(|_, reply| starts_with_letter(reply));
     finish(trainer).run(&rows, &project.path("run"))?;
     Ok(project
         .lines("run/metrics.jsonl")
@@ -34,11 +39,9 @@ fn a_users_own_advantages_decide_what_is_learnt() {
             [&mut advantages.parametric, &mut advantages.contextual, &mut advantages.transfer];
         all.into_iter().flatten().for_each(|advantage| *advantage *= -1.0);
     };
-    let rewards = rewards(|trainer| trainer.advantage(reversed)).unwrap();
-    assert!(
-        rewards[25..].iter().sum::<f64>() < rewards[..5].iter().sum::<f64>() / 2.0,
-        "{rewards:?}"
-    );
+    let no_letter = |_: &Row, reply: &Reply| 1.0 - starts_with_letter(reply);
+    let rewards = rewards(|trainer| trainer.reward(no_letter).advantage(reversed)).unwrap();
+    assert!(rewards[0] > 0.6 && rewards[29] < 0.3, "{rewards:?}");
 }
 
 #[test]

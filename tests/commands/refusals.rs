@@ -24,7 +24,7 @@ fn bad_input_is_refused_before_anything_is_written() {
         ("--set train.step=3", "did you mean `steps`"),
         ("--threads 0", "threads"),
         ("--activation-gib 100000", "lower the activation memory"),
-        ("--activation-gib 0.0001", "raise the activation memory"),
+        ("--activation-gib 0.0001 --set sampling.max_tokens=900", "raise the activation memory"),
         ("--set sampling.max_tokens=5000", "holds only 1024"),
         ("--set prompt.max_tokens=5", "prompt.max_tokens"),
     ] {

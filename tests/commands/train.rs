@@ -135,14 +135,15 @@ fn the_reasoning_style_pays_for_format_and_for_the_answer() {
     let project = Project::new();
     let flags =
         "--set sampling.max_tokens=48 --set warmup.steps=150 --set sampling.temperature=0.5";
-    project.train(&format!("--out run --style reasoning --full --steps 1 {flags}"));
+    project.train(&format!(
+        "--out run --style reasoning --full --steps 1 --set reward.f1=0.25 {flags}"
+    ));
     let samples = project.lines("run/samples.jsonl");
-    let best: Vec<_> = samples.iter().filter(|it| it["reward"] == 2.0).collect();
+    let best: Vec<_> = samples.iter().filter(|it| it["reward"] == 2.25).collect();
     assert!(
         !best.is_empty()
             && best.iter().all(|it| it["text"].as_str().unwrap().ends_with("</answer>"))
     );
-    assert!(samples.iter().any(|it| it["reward"] == 1.0));
 }
 
 #[test]

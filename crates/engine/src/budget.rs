@@ -10,8 +10,6 @@ use crate::{Config, Error, Options, Result, Tuning};
 const GIB: f64 = (1u64 << 30) as f64;
 const F32: usize = size_of::<f32>();
 const BF16: usize = 2;
-/// Past this, larger micro-batches are no faster on a CPU. Large models get half their own size.
-const USUAL_BUDGET: usize = 4 << 30;
 /// The share of the free memory that a job plans to use.
 const USABLE_SHARE: f64 = 0.9;
 /// Scoring and plain sampling gain nothing from larger trees.
@@ -52,8 +50,9 @@ impl Budget {
         }
         fixed += FORWARD_ROWS * scratch_row;
         let usable = (machine.available as f64 * USABLE_SHARE) as usize;
-        let wanted = if machine.is_gpu { usize::MAX } else { USUAL_BUDGET.max(fixed / 2) };
-        let usual = wanted.min(usable.saturating_sub(fixed));
+        let spare = usable.saturating_sub(fixed);
+        // A host has other work, and a power of two stays put as its free memory wavers.
+        let usual = if machine.is_gpu { spare } else { (spare / 4).next_power_of_two() };
         let bytes = options.activation_bytes.unwrap_or(usual);
         if fixed.saturating_add(bytes) > usable {
             let cure = match options.tuning {
