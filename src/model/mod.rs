@@ -1,6 +1,7 @@
 //! A model as the product uses it: the engine's decoder, with its tokenizer and chat template.
 
 mod chat;
+mod download;
 mod hub;
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,8 @@ use crate::eval::{BreakEven, Metric, Role, Scores, Summary};
 /// How to read every table.
 pub(super) const KEY: &str = "Figures are the % of answers that are right, with 95% intervals in \
     brackets. query-only is the starting model without passages: what it gets right is what the \
-    model \"knew\". rag is the same model with passages (RAG prompting).";
+    model \"knew\". rag is the same model with passages (RAG prompting). untouched, where it is \
+    shown, is rag before the warm-up that taught the model the answer format.";
 
 /// The paper's tables, and one for the metrics that it has none for.
 const PAPER: [(&str, &[Metric]); 6] = {

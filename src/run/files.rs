@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{Error, Result};
 
-const LOCK_FILE: &str = ".lock";
+pub(super) const LOCK_FILE: &str = ".lock";
 
 /// Holds a folder for this process until the result is dropped.
 pub(crate) fn lock(folder: &Path) -> Result<File> {

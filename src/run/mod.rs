@@ -63,14 +63,14 @@ impl Run {
     /// Whether a run was begun here and stopped before it had anything worth keeping.
     pub fn was_abandoned(folder: &Path) -> bool {
         let is_ours = |name: &str| {
-            name == ".lock"
+            name == files::LOCK_FILE
                 || [CONFIG_FILE, START_FILE, ORIGIN_FILE].iter().any(|it| name.starts_with(it))
         };
         let all_ours = |entries: fs::ReadDir| {
             entries.flatten().all(|it| is_ours(&it.file_name().to_string_lossy()))
         };
         !Self::exists(folder)
-            && folder.join(".lock").exists()
+            && folder.join(files::LOCK_FILE).exists()
             && fs::read_dir(folder).is_ok_and(all_ours)
     }
 

@@ -80,7 +80,8 @@ impl Trainer {
             return Ok(());
         }
 
-        let base = Settings { model: origin.base_model.clone(), ..settings.clone() };
+        let base_model = &earlier.as_ref().map_or(&origin, |run| &run.origin).base_model;
+        let base = Settings { model: base_model.clone(), ..settings.clone() };
         let mut model = ChatModel::load(&base, settings.tuning.engine_tuning(), true)?;
         let questions =
             model.questions(&schedule::rows_in_use(rows, &settings), &settings, true)?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::support::{Outcome, Project};
 
-/// Serves a folder as the model `owner/tiny`, until the tests end. Other models fail.
+/// Serves, over a poor line, a folder as the model `owner/tiny`, until the tests end. Other models fail.
 fn serve(folder: PathBuf) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
@@ -15,17 +15,22 @@ fn serve(folder: PathBuf) -> String {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
             let path = request.first().and_then(|line| line.split(' ').nth(1)).unwrap_or("");
-            let name = path.strip_prefix("/owner/tiny/resolve/main/").unwrap_or("none");
-            let (status, body) = match std::fs::read(folder.join(name)) {
-                Ok(body) => (200, body),
-                Err(_) => (if path.starts_with("/owner/down") { 503 } else { 404 }, Vec::new()),
+            let revisions = ["/owner/tiny/resolve/main/", "/owner/tiny/resolve/c0/"];
+            let name = revisions.iter().find_map(|it| path.strip_prefix(it)).unwrap_or("none");
+            let from = request.iter().find_map(|line| {
+                line.to_lowercase().strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok()
+            });
+            let (status, mut body) = match (std::fs::read(folder.join(name)), from) {
+                (Ok(body), Some(from)) => (206, body.get(from..).unwrap().to_vec()),
+                (Ok(body), None) => (200, body),
+                _ => (if path.starts_with("/owner/down") { 503 } else { 404 }, Vec::new()),
             };
             let head = format!(
-                "HTTP/1.1 {status} -\r\nconnection: close\r\netag: {}\r\nx-repo-commit: c0\r\n\
-                 content-range: bytes 0-0/{size}\r\ncontent-length: {size}\r\n\r\n",
-                name.replace('.', "-"),
-                size = body.len()
+                "HTTP/1.1 {status} -\r\nconnection: close\r\nx-repo-commit: c0\r\ncontent-length: {}\r\n\r\n",
+                body.len()
             );
+            // The line drops inside the weights, which arrive only if the client resumes.
+            body.truncate(30_000);
             // The client hangs up once it has the headers that it wanted.
             let _ = stream.write_all(&[head.as_bytes(), &body].concat());
         }
