@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
@@ -11,7 +12,18 @@ use crate::{Error, Result};
 /// How often progress is written where standard error is a file or a pipe.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// For the ranks after the first, which would only repeat it.
+#[cfg(feature = "mpi")]
+pub(crate) fn set_quiet(is_quiet: bool) {
+    IS_QUIET.store(is_quiet, Ordering::Relaxed);
+}
+
 pub(crate) fn note(text: &str) {
+    if IS_QUIET.load(Ordering::Relaxed) {
+        return;
+    }
     // With standard error closed there is nobody left to tell.
     let _ = writeln!(io::stderr(), "{text}");
 }
@@ -22,6 +34,9 @@ pub(crate) fn print(text: &str) -> Result<()> {
 
 /// A reader that has seen enough, such as `head`, is no failure.
 pub(crate) fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    if IS_QUIET.load(Ordering::Relaxed) {
+        return Ok(());
+    }
     match write(&mut io::stdout().lock()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.map_err(Error::writing(Path::new("standard output"))),

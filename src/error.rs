@@ -19,6 +19,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn exit_code(&self) -> u8 {
+        if matches!(self, Self::Input(_)) { 2 } else { 1 }
+    }
+
     /// For `map_err` on reading a file that the user named.
     pub(crate) fn reading<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Self {
         move |cause| Self::Input(format!("cannot read {}: {cause}", path.display()))

@@ -30,6 +30,7 @@ mod model;
 mod objective;
 mod prompt;
 mod random;
+mod ranks;
 mod report;
 mod run;
 pub mod score;

@@ -13,6 +13,9 @@ impl fmt::Display for Timing {
         if let Some(mib) = self.peak_rss_mib {
             writeln!(out, "{mib:.0} MiB of memory at most")?;
         }
+        if self.profile.is_empty() {
+            return writeln!(out, "The measured peak is {:.0} GFLOP/s", self.peak_gflops);
+        }
         writeln!(
             out,
             "Matrix products ran at {:.0} GFLOP/s, {:.0}% of the measured peak of {:.0}\n",

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use crate::data::{Passage, Row};
 use crate::method::Learning;
-use crate::model::{Chat, ChatModel, grade};
+use crate::model::{Chat, ChatModel, explain_device, grade};
 use crate::prompt::Prompts;
 use crate::train::{Reinforce, warm_up};
 use crate::{Method, Result, Settings, demo, random};
@@ -13,6 +13,9 @@ use crate::{Method, Result, Settings, demo, random};
 const QWEN_3B: &str = r#"{"model_type": "qwen2", "vocab_size": 151936, "hidden_size": 2048,
     "intermediate_size": 11008, "num_hidden_layers": 36, "num_attention_heads": 16,
     "num_key_value_heads": 2, "rope_theta": 1000000.0, "tie_word_embeddings": true}"#;
+const QWEN_7B: &str = r#"{"model_type": "qwen2", "vocab_size": 152064, "hidden_size": 3584,
+    "intermediate_size": 18944, "num_hidden_layers": 28, "num_attention_heads": 28,
+    "num_key_value_heads": 4, "rope_theta": 1000000.0}"#;
 /// The length of a synthetic question without its passages.
 const BARE_TOKENS: usize = 32;
 /// Synthetic prompts use ids that every real model has.
@@ -35,6 +38,12 @@ pub(crate) enum Workload {
     #[value(name = "qwen-3b")]
     #[serde(rename = "qwen-3b")]
     Qwen3b,
+    /// `qwen-3b` at a GPU's size: 8 questions of 1,024 tokens, 8 + 8 answers of 256
+    Gpu,
+    /// `gpu` in the shapes of Qwen2.5-7B
+    #[value(name = "gpu-7b")]
+    #[serde(rename = "gpu-7b")]
+    Gpu7b,
 }
 
 pub(super) struct Bench {
@@ -60,15 +69,16 @@ impl Workload {
             Self::Long | Self::Sample => (Method::GrpoRag, 252, 32),
             Self::LongPrompt => (Method::GrpoRag, 4096, 32),
             Self::Qwen3b => (Method::Kr1, 256, 16),
+            Self::Gpu | Self::Gpu7b => (Method::Kr1, 1024, 256),
         };
         settings.method = method;
         settings.objective.kl_weight = 0.04;
         (settings.sampling.temperature, settings.sampling.max_tokens) = (0.9, Some(answer_tokens));
         let learns = self != Self::Sample;
+        let random = |shape| Model::random(Config::parse(shape)?, &settings.engine_options(tuning));
         let mut model = match self {
-            Self::Qwen3b => {
-                Model::random(Config::parse(QWEN_3B)?, &settings.engine_options(tuning))?
-            }
+            Self::Qwen3b | Self::Gpu => random(QWEN_3B).inspect(explain_device)?,
+            Self::Gpu7b => random(QWEN_7B).inspect(explain_device)?,
             _ => ChatModel::load(&settings, tuning, learns)?.engine,
         };
         model.set_reference();
@@ -80,7 +90,7 @@ impl Workload {
     }
 
     pub fn questions(self) -> usize {
-        if self == Self::Facts { 8 } else { 1 }
+        if matches!(self, Self::Facts | Self::Gpu | Self::Gpu7b) { 8 } else { 1 }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use kr1_engine::Ranks;
 use serde_json::json;
 
 use super::flags::{ModelArgs, ScoringArgs, TaskArgs, TrainingArgs, flag, read_rows};
@@ -60,7 +61,7 @@ pub(super) struct Train {
 }
 
 impl Train {
-    pub fn run(mut self) -> Result<()> {
+    pub fn run(mut self, ranks: &Ranks) -> Result<()> {
         if self.resume && Run::exists(&self.out) {
             self.task.default_config(Run::config_file(&self.out));
         }
@@ -69,7 +70,7 @@ impl Train {
         let settings = self.task.settings(self.method.as_deref(), &flags)?;
         let missing = || Error::Input("no training file was named; give --data".to_owned());
         let rows = read_rows(settings.train_file.as_ref().ok_or_else(missing)?, None, &settings)?;
-        Trainer::new(settings).resume(self.resume).run(&rows, &self.out)?;
+        Trainer::new(settings).resume(self.resume).among(ranks).run(&rows, &self.out)?;
         let out = self.out.display();
         print(&format!(
             "Trained into {out}. To measure it: kr1 eval --model {out} --data TEST_FILE"

@@ -9,7 +9,7 @@ use super::data::{ReadArgs, tally};
 use crate::console::note;
 use crate::data::{self, Row};
 use crate::score::Matching;
-use crate::settings::{Layers, nested};
+use crate::settings::{Device, Layers, nested};
 use crate::{Error, Result, Settings, Style};
 
 /// A flag's key in the config, and its value if the flag was given.
@@ -30,10 +30,13 @@ pub(super) struct ModelArgs {
     /// Any setting, as in objective.kl_weight=0.04. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<toml::Table>,
+    /// [default: auto]
+    #[arg(long, help_heading = "Machine")]
+    device: Option<Device>,
     /// [default: one per core]
     #[arg(long, value_name = "N", help_heading = "Machine")]
     threads: Option<u32>,
-    /// Memory for activations; less means smaller micro-batches [default: up to half of what is free]
+    /// Memory for activations; less means smaller micro-batches [default: up to half of what is free; on a GPU, all]
     #[arg(long, value_name = "GIB", help_heading = "Machine")]
     activation_gib: Option<f64>,
 }
@@ -63,6 +66,7 @@ impl ModelArgs {
         }
         let own = [
             flag("model", &self.model),
+            flag("machine.device", &self.device),
             flag("machine.threads", &self.threads),
             flag("machine.activation_gib", &self.activation_gib),
         ];

@@ -2,14 +2,15 @@
 
 mod commands;
 mod data;
+mod doctor;
 mod flags;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::Result;
 use crate::console::note;
-use crate::{Error, Result};
 
 /// Measures how easily wrong passages fool a language model, and trains the weakness out
 #[derive(Parser)]
@@ -40,18 +41,22 @@ enum Command {
     /// Time a training step, and show where the time goes
     #[command(after_help = "Example:\n  kr1 bench long --json")]
     Bench(commands::Bench),
+    /// Show what hardware and libraries were found, and test every kernel on them
+    #[command(after_help = "Example:\n  kr1 doctor --device cuda")]
+    Doctor(doctor::Doctor),
 }
 
 impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Demo(command) => command.run(),
-            Self::Train(command) => command.run(),
+            Self::Train(command) => crate::ranks::join(|ranks| command.run(ranks)),
             Self::Eval(command) => command.run(),
             Self::Compare(command) => command.run(),
             Self::Score(command) => command.run(),
             Self::Data(command) => command.run(),
             Self::Bench(command) => command.run(),
+            Self::Doctor(command) => command.run(),
         }
     }
 }
@@ -62,7 +67,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(&format!("error: {error}"));
-            ExitCode::from(if matches!(error, Error::Input(_)) { 2 } else { 1 })
+            ExitCode::from(error.exit_code())
         }
     }
 }

@@ -5,10 +5,12 @@ mod hub;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use chat::Chat;
-use kr1_engine::{Completion, Config, Model, Request, Sampling, Tuning};
+use std::sync::Once;
 
-use crate::console::Progress;
+pub(crate) use chat::Chat;
+use kr1_engine::{Completion, Config, Model, Ranks, Request, Sampling, Tuning};
+
+use crate::console::{Progress, note};
 use crate::data::Row;
 use crate::eval::Reply;
 use crate::method::Cue;
@@ -27,16 +29,31 @@ pub(crate) struct ChatModel {
 impl ChatModel {
     /// Loads `settings.model`, a Hugging Face name or a model folder.
     pub fn load(settings: &Settings, tuning: Tuning, learns: bool) -> Result<Self> {
+        Self::load_among(&Ranks::default(), settings, tuning, learns)
+    }
+
+    pub fn load_among(
+        ranks: &Ranks,
+        settings: &Settings,
+        tuning: Tuning,
+        learns: bool,
+    ) -> Result<Self> {
         if settings.model.is_empty() {
             return Err(Error::Input("no model was named; give --model".to_owned()));
         }
-        let folder = hub::locate(&settings.model)?;
+        // Rank 0 goes first, so that a model is downloaded once.
+        let found = ranks.leads().then(|| hub::locate(&settings.model)).transpose()?;
+        ranks.gather(())?;
+        let folder = found.map_or_else(|| hub::locate(&settings.model), Ok)?;
         let max_positions = Config::read(&folder.join("config.json"))?.max_positions();
         let chat = Chat::load(&folder)?;
         let mut options = settings.engine_options(tuning);
         options.learns = learns;
         options.tokens = Some(chat.token_count());
-        Ok(Self { engine: Model::load(&folder, &options)?, chat, max_positions })
+        options.ranks = ranks.clone();
+        let engine = Model::load(&folder, &options)?;
+        explain_device(&engine);
+        Ok(Self { engine, chat, max_positions })
     }
 
     /// Encodes the rows' prompts, and refuses at once any that would not fit in memory.
@@ -82,6 +99,14 @@ impl ChatModel {
             progress.advance(batch.len(), "");
         }
         Ok(replies)
+    }
+}
+
+/// Says what `--device auto` chose and why, once however many models a command loads.
+pub(crate) fn explain_device(model: &Model) {
+    static EXPLAINED: Once = Once::new();
+    if let Some(reason) = model.device_reason() {
+        EXPLAINED.call_once(|| note(&format!("Using the {}: {reason}.", model.device())));
     }
 }
 

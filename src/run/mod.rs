@@ -82,9 +82,11 @@ impl Run {
         start: &Model,
     ) -> Result<Self> {
         let run = Self { folder: folder.to_owned(), settings, origin };
-        files::replace(&run.start_file(), |path| Ok(start.save_parameters(path)?))?;
-        run.save_settings()?;
-        files::write_json(&folder.join(ORIGIN_FILE), &run.origin)?;
+        save(start, Model::save_parameters, &run.start_file())?;
+        if start.ranks().leads() {
+            run.save_settings()?;
+            files::write_json(&folder.join(ORIGIN_FILE), &run.origin)?;
+        }
         Ok(run)
     }
 
@@ -123,8 +125,11 @@ impl Run {
     /// Keeps this checkpoint and the one before it.
     pub fn save_checkpoint(&self, step: usize, model: &Model) -> Result<()> {
         let (previous, folder) = (self.saved_step(), self.checkpoint(step));
-        files::replace(&folder.join(OPTIMIZER_FILE), |path| Ok(model.save_optimizer(path)?))?;
-        files::replace(&folder.join(PARAMETERS_FILE), |path| Ok(model.save_parameters(path)?))?;
+        save(model, Model::save_optimizer, &folder.join(OPTIMIZER_FILE))?;
+        save(model, Model::save_parameters, &folder.join(PARAMETERS_FILE))?;
+        if !model.ranks().leads() {
+            return Ok(());
+        }
         for old in self.checkpoint_steps().filter(|old| ![previous, step].contains(old)) {
             let old = self.checkpoint(old);
             fs::remove_dir_all(&old).map_err(Error::writing(&old))?;
@@ -139,7 +144,7 @@ impl Run {
             model.load_parameters(&self.latest_file())?;
             model.load_optimizer(&self.checkpoint(step).join(OPTIMIZER_FILE))?;
         }
-        for log in [METRICS_FILE, SAMPLES_FILE] {
+        for log in [METRICS_FILE, SAMPLES_FILE].into_iter().filter(|_| model.ranks().leads()) {
             files::truncate_log(&self.folder.join(log), step)?;
         }
         Ok(step)
@@ -149,4 +154,14 @@ impl Run {
         files::append_lines(&self.folder.join(SAMPLES_FILE), samples)?;
         files::append_lines(&self.folder.join(METRICS_FILE), &[metrics])
     }
+}
+
+/// Every rank takes part in saving, and only the first touches the disk.
+fn save(
+    model: &Model,
+    write: fn(&Model, &Path) -> kr1_engine::Result<()>,
+    path: &Path,
+) -> Result<()> {
+    let write = |path: &Path| Ok(write(model, path)?);
+    if model.ranks().leads() { files::replace(path, write) } else { write(path) }
 }

@@ -159,6 +159,11 @@ impl Settings {
     pub(crate) fn engine_options(&self, tuning: Tuning) -> Options {
         let mut options = Options::new(tuning);
         options.seed = self.seed;
+        options.device = match self.machine.device {
+            Device::Auto => kr1_engine::Device::Auto,
+            Device::Cpu => kr1_engine::Device::Cpu,
+            Device::Cuda => kr1_engine::Device::Cuda,
+        };
         options.threads = self.machine.threads;
         options.activation_bytes =
             self.machine.activation_gib.map(|gib| (gib * f64::from(1 << 30)) as usize);

@@ -170,9 +170,22 @@ impl TuningSettings {
 section! {
     /// `[machine]`: where the work runs. It changes no result beyond rounding.
     MachineSettings {
+        device: Device = Device::Auto,
         /// One per core when `None`.
         threads: Option<usize> = None,
         /// Memory for activations, which sets the size of micro-batches. Chosen when `None`.
         activation_gib: Option<f64> = None,
     }
+}
+
+/// Where a model runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Device {
+    /// An NVIDIA GPU if one works, and otherwise the CPU
+    Auto,
+    Cpu,
+    /// An NVIDIA GPU, or an error
+    Cuda,
 }

@@ -9,6 +9,7 @@ mod warmup;
 
 use std::path::{Path, PathBuf};
 
+use kr1_engine::Ranks;
 use reinforce::AdvantageFunction;
 pub(crate) use reinforce::Reinforce;
 pub(crate) use warmup::warm_up;
@@ -31,11 +32,19 @@ pub struct Trainer {
     advantage: Option<Box<AdvantageFunction>>,
     /// A run whose starting model this one takes as its own.
     shared_start: Option<PathBuf>,
+    ranks: Ranks,
 }
 
 impl Trainer {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, resumes: false, reward: None, advantage: None, shared_start: None }
+        Self {
+            settings,
+            resumes: false,
+            reward: None,
+            advantage: None,
+            shared_start: None,
+            ranks: Ranks::default(),
+        }
     }
 
     /// Goes on from the folder's last checkpoint, if it holds a run with these settings and rows.
@@ -59,6 +68,11 @@ impl Trainer {
         Self { advantage: Some(Box::new(advantage)), ..self }
     }
 
+    /// Trains together with other processes, which must all be given the same.
+    pub(crate) fn among(self, ranks: &Ranks) -> Self {
+        Self { ranks: ranks.clone(), ..self }
+    }
+
     pub(crate) fn share_start(self, run: &Path) -> Self {
         Self { shared_start: Some(run.to_owned()), ..self }
     }
@@ -76,16 +90,23 @@ impl Trainer {
             warmed_up: false,
         };
         let earlier = self.earlier_run(folder, &settings, &origin)?;
+        let seen = (origin.rows_fingerprint.clone(), earlier.as_ref().map(Run::saved_step));
+        if self.ranks.gather(seen.clone())?.iter().any(|other| *other != seen) {
+            let rule = "every rank must see the same data file and the same --out folder";
+            return Err(Error::Input(rule.to_owned()));
+        }
         if earlier.as_ref().is_some_and(|run| run.saved_step() == settings.train.steps) {
             return Ok(());
         }
 
         let base = Settings { model: origin.base_model.clone(), ..settings.clone() };
-        let mut model = ChatModel::load(&base, settings.tuning.engine_tuning(), true)?;
+        let mut model =
+            ChatModel::load_among(&self.ranks, &base, settings.tuning.engine_tuning(), true)?;
         let questions =
             model.questions(&schedule::rows_in_use(rows, &settings), &settings, true)?;
         warn_of_hopeless_rows(&model, &questions, &settings)?;
-        let _lock = files::lock(folder)?;
+        let leads = self.ranks.leads();
+        let _lock = leads.then(|| files::lock(folder)).transpose()?;
         // Asked again now that nobody else can change the answer.
         let run = match self.earlier_run(folder, &settings, &origin)? {
             Some(earlier) => {
@@ -99,7 +120,7 @@ impl Trainer {
         };
         model.engine.set_reference();
         self.take_steps(&run, &mut model, &questions)?;
-        run.write_report(run.settings.wrong_share).map(drop)
+        leads.then(|| run.write_report(run.settings.wrong_share)).transpose().map(drop)
     }
 
     /// The settings as the run records them, and the run that `model` names, if it names one.

@@ -1,4 +1,9 @@
 //! One step of reinforcement learning: sample, reward, advantage, gradient, update.
+//!
+//! Each rank samples and learns from its share of the answers, but is told them all. So rewards,
+//! advantages and the loss's normaliser are those of the whole step.
+
+use std::ops::Range;
 
 use kr1_engine::{AdamW, Completion, Model, Policy, Request, Sampling, Sequence};
 use rand::RngExt;
@@ -54,7 +59,9 @@ impl<'a> Reinforce<'a> {
             }
         }
         let advantages = self.advantages(&rewards)?;
-        let (sequences, mut lessons) = self.lessons(batch, &answers, &advantages);
+        let ranks = model.ranks().clone();
+        let own = ranks.share(answers.len());
+        let (sequences, mut lessons) = self.lessons(batch, (&answers, own), &advantages);
         self.score_under_reference(model, &sequences, &mut lessons)?;
 
         let mut metrics = StepMetrics::of_samples(&answers, &rewards, &advantages);
@@ -77,10 +84,12 @@ impl<'a> Reinforce<'a> {
                 kl += part.kl;
                 part.gradient
             })?;
+            let loss = ranks.reduce(loss, |a, b| a + b)?;
             metrics.add_update(loss, &model.update(adamw)?, updates);
         }
+        let kl = ranks.reduce(kl, |a, b| a + b)?;
         metrics.kl = (self.objective.kl_weight() > 0.0).then_some(kl / updates as f64);
-        metrics.sampler_gap = Some(f64::from(gap));
+        metrics.sampler_gap = Some(ranks.reduce(f64::from(gap), f64::max)?);
         Ok(metrics)
     }
 
@@ -105,8 +114,9 @@ impl<'a> Reinforce<'a> {
                 answers.push(Answer { question, cue, sample, completion: Completion::default() });
             }
         }
-        for (answer, completion) in answers.iter_mut().zip(model.sample(&requests, &self.sampling)?)
-        {
+        let own = model.sample(&requests[model.ranks().share(requests.len())], &self.sampling)?;
+        let all = model.ranks().gather(own)?.into_iter().flatten();
+        for (answer, completion) in answers.iter_mut().zip(all) {
             answer.completion = completion;
         }
         Ok(answers)
@@ -134,17 +144,17 @@ impl<'a> Reinforce<'a> {
         Ok(all)
     }
 
-    /// Every answer under each of its terms, less those with nothing to teach. Sequences with one
+    /// Each own answer under each of its terms, less those with nothing to teach. Sequences with one
     /// prompt stay together, so that a micro-batch computes that prompt once.
     fn lessons<'b>(
         &self,
         batch: &[&'b Prompts],
-        answers: &'b [Answer],
+        (answers, own): (&'b [Answer], Range<usize>),
         advantages: &[Advantages],
     ) -> (Vec<Sequence<'b>>, Vec<Lesson<'b>>) {
         let tokens = answers.iter().map(|answer| answer.completion.tokens.len()).sum();
         let mut all = Vec::new();
-        for Answer { question, cue, sample, completion } in answers {
+        for Answer { question, cue, sample, completion } in &answers[own] {
             let Advantages { parametric, contextual, transfer } = &advantages[*question];
             let terms = match cue {
                 Cue::Parametric => {

@@ -35,13 +35,17 @@ impl Trainer {
         questions: &[Question],
     ) -> Result<()> {
         let (settings, train) = (&run.settings, &run.settings.train);
-        let done = run.restore(&mut model.engine)?;
+        let (done, leads) = (run.restore(&mut model.engine)?, self.ranks.leads());
         // A resumed run may have been given more steps.
-        run.save_settings()?;
+        leads.then(|| run.save_settings()).transpose()?;
         if done == train.steps {
-            return run.write_events();
+            return if leads { run.write_events() } else { Ok(()) };
         }
-        note(&announcement(settings, done, &model.engine.device()));
+        let device = match self.ranks.count() {
+            1 => model.engine.device(),
+            count => format!("{} of each of {count} ranks", model.engine.device()),
+        };
+        note(&announcement(settings, done, &device));
         let mut order = schedule::order_from(done + 1, questions.len(), settings);
         let mut progress = Progress::new("Training", train.steps - done);
         let mut watch = Watch::default();
@@ -54,9 +58,9 @@ impl Trainer {
             (metrics.step, metrics.learning_rate) = (step, adamw.learning_rate);
             metrics.seconds = start.elapsed().as_secs_f64();
 
-            run.log_step(&metrics, &samples)?;
+            leads.then(|| run.log_step(&metrics, &samples)).transpose()?;
             if step % train.save_every == 0 || step == train.steps {
-                run.write_events()?;
+                leads.then(|| run.write_events()).transpose()?;
                 run.save_checkpoint(step, &model.engine)?;
             }
             progress.advance(1, &metrics.status());

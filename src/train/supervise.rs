@@ -20,11 +20,13 @@ pub(super) fn step(
         .map(|((prompt, _), answer)| Sequence { prompt, answer })
         .collect();
     let mut loss = 0.0;
-    model.engine.learn(&sequences, 1.0, &mut |_, log_probs| {
+    let ranks = model.engine.ranks().clone();
+    model.engine.learn(&sequences[ranks.share(sequences.len())], 1.0, &mut |_, log_probs| {
         let weight = 1.0 / (log_probs.len() * examples.len()) as f32;
         loss -= f64::from(weight * log_probs.iter().sum::<f32>());
         vec![-weight; log_probs.len()]
     })?;
+    let loss = ranks.reduce(loss, |a, b| a + b)?;
     let mut metrics = StepMetrics::default();
     metrics.add_update(loss, &model.engine.update(adamw)?, 1);
     Ok(metrics)

@@ -37,6 +37,8 @@ pub(super) fn prepare(model: &mut ChatModel, rows: &[Row], settings: &Settings) 
             (kept as f64) < LEAST_WELL_FORMED * replies.len() as f64
         }
     };
+    // Rounding may differ between machines, and all ranks must take the same steps.
+    let is_needed = model.engine.ranks().gather(is_needed)?[0];
     if is_needed {
         note(&format!(
             "Warming up: {} supervised steps teach it the format.",

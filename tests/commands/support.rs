@@ -71,7 +71,19 @@ impl Project {
 
     /// Runs `kr1` with arguments that hold no spaces. Unless `variables` say otherwise, it is offline.
     pub fn run_with(&self, arguments: &str, variables: &[(&str, &str)]) -> Outcome {
-        let output = Command::new(env!("CARGO_BIN_EXE_kr1"))
+        self.run_under("", arguments, variables)
+    }
+
+    /// The same, started by a program such as `mpirun`.
+    pub fn run_under(
+        &self,
+        launcher: &str,
+        arguments: &str,
+        variables: &[(&str, &str)],
+    ) -> Outcome {
+        let mut words = launcher.split_whitespace().chain([env!("CARGO_BIN_EXE_kr1")]);
+        let output = Command::new(words.next().unwrap())
+            .args(words)
             .args(arguments.split_whitespace())
             .current_dir(self.0.path())
             .env_clear()

@@ -8,3 +8,4 @@ mkdir -p "$out"
 flags=(-std=c++20 -O2 -shared -fPIC -Wall -Werror -Wno-unknown-pragmas -U_FORTIFY_SOURCE -fno-builtin-free)
 c++ "${flags[@]}" -fno-semantic-interposition -Wl,-Bsymbolic,-z,nodelete "$here/driver.cpp" -o "$out/libcuda.so"
 ln -sf libcuda.so "$out/libcublas.so"
+mpicxx "${flags[@]}" "$here/nccl.cpp" -o "$out/libnccl.so.2"

@@ -20,6 +20,8 @@ const USUAL_CACHED_ROWS: usize = 8192;
 pub(crate) struct Machine {
     pub available: u64,
     pub is_gpu: bool,
+    /// How many share the trainable numbers.
+    pub ranks: usize,
 }
 
 /// Bytes for activations, and what a row costs under each way of keeping it.
@@ -58,7 +60,7 @@ impl Budget {
             let cure = match options.tuning {
                 _ if fixed < usable => "lower the activation memory",
                 Tuning::Full => {
-                    "train a LoRA adapter instead of all weights, or choose a smaller model"
+                    "train a LoRA adapter instead of all weights, spread them over more ranks, or choose a smaller model"
                 }
                 _ => "choose a smaller model, or a machine with more memory",
             };
@@ -165,9 +167,40 @@ fn weight_bytes(config: &Config, options: &Options, machine: Machine, is_bf16: b
         Tuning::Frozen => (config.weight_count(), 0),
         Tuning::Lora { rank, .. } => (config.weight_count(), config.adapter_count(rank)),
     };
-    // Master values, the working copy and its successor; to learn, also the reference, the
-    // gradient and two moments.
-    let (states, copies) = if options.learns { (4, 3) } else { (1, 2) };
+    // Master values and the working copy; to learn, also the gradient, two moments and the reference.
+    let (states, copies) = if options.learns { (4, 2) } else { (1, 1) };
     let working = if machine.is_gpu { BF16 } else { F32 };
-    frozen * if is_bf16 { BF16 } else { working } + trainable * (F32 * states + working * copies)
+    // One stage at a time is whole in f32, and is held twice while it is replaced.
+    let stage = (config.vocabulary * config.hidden).max(config.weight_count() / config.layers);
+    frozen * if is_bf16 { BF16 } else { working }
+        + trainable * working * copies
+        + trainable.div_ceil(machine.ranks) * F32 * states
+        + stage.min(trainable) * (F32 + working)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const QWEN_7B: &str = r#"{"model_type": "qwen2", "vocab_size": 152064, "hidden_size": 3584,
+        "intermediate_size": 18944, "num_hidden_layers": 28, "num_attention_heads": 28,
+        "num_key_value_heads": 4}"#;
+
+    /// The table in docs/gpu.md: whole GiB for weights and for activations, and the rows of a pass.
+    #[test]
+    fn qwen_7b_fits_one_80_gb_card_with_lora_and_four_in_full() {
+        let config = Config::parse(QWEN_7B).unwrap();
+        let plan = |tuning, ranks| {
+            let machine = Machine { available: 78 << 30, is_gpu: true, ranks };
+            let options = Options::new(tuning);
+            let budget = Budget::plan(&config, &options, machine, true).ok()?;
+            let weights = weight_bytes(&config, &options, machine, true);
+            let gib = |bytes| (bytes as f64 / GIB).round() as usize;
+            Some([gib(weights), gib(budget.bytes), budget.bytes / budget.checkpointed_row])
+        };
+        assert_eq!(plan(Tuning::Lora { rank: 16, alpha: 32.0 }, 1), Some([15, 53, 41308]));
+        assert_eq!(plan(Tuning::Full, 2), None);
+        assert_eq!(plan(Tuning::Full, 4), Some([60, 9, 6738]));
+        assert_eq!(plan(Tuning::Full, 8), Some([46, 23, 17731]));
+    }
 }

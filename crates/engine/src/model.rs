@@ -10,7 +10,9 @@ use crate::checks::trusted_gpu;
 use crate::decoder::Source;
 use crate::runtime::Runtime;
 use crate::tensor_files::TensorFiles;
-use crate::{AdamW, Completion, Config, Device, KernelTime, Options, Request, Result};
+use crate::{
+    AdamW, Completion, Config, Device, Error, KernelTime, Options, Ranks, Request, Result,
+};
 use crate::{Sampling, Sequence, Update};
 
 /// Given a sequence's index and its answer's log-probabilities, the loss's gradient for each.
@@ -26,8 +28,13 @@ pub enum Policy {
 }
 
 /// A decoder that samples, scores and learns. Every call computes each shared prefix once.
+///
+/// With several [`Ranks`], each samples and scores on its own. Loading, [`Model::learn`] (with or
+/// without sequences), [`Model::update`] and every call on parameters, gradient or optimizer must
+/// be made by all, in the same order. Gradients are summed, and only rank 0 writes files.
 pub struct Model {
     placed: Placed,
+    ranks: Ranks,
     /// Why [`Device::Auto`] chose as it did.
     reason: Option<String>,
 }
@@ -71,7 +78,11 @@ impl Model {
     }
 
     fn new(config: Config, source: &Source, options: &Options) -> Result<Self> {
-        let open_gpu = || trusted_gpu(0).and_then(|gpu| check_heads(config.heads).map(|()| gpu));
+        let ranks = options.ranks.clone();
+        let open_gpu = || {
+            trusted_gpu(ranks.local_place().0)
+                .and_then(|gpu| check_heads(config.heads).map(|()| gpu))
+        };
         let (gpu, reason) = match options.device {
             Device::Cpu => (None, None),
             Device::Cuda => (Some(open_gpu()?), None),
@@ -80,14 +91,28 @@ impl Model {
                 Err(cause) => (None, Some(cause.to_string())),
             },
         };
+        let choices = ranks.gather((gpu.is_some(), reason.clone()))?;
+        if let (Some(_), Some(rank)) = (&gpu, choices.iter().position(|choice| !choice.0)) {
+            let cause = choices[rank].1.as_deref().unwrap_or("it was told to use the CPU");
+            return Err(Error::Failed(format!("rank {rank} has no GPU, and others do: {cause}")));
+        }
         let placed = match gpu {
-            Some(gpu) => Placed::Cuda(place(gpu, config, source, options)?),
+            Some(gpu) => {
+                if ranks.count() > 1 {
+                    gpu.connect(&ranks)?;
+                }
+                Placed::Cuda(place(gpu, config, source, options)?)
+            }
             None => {
                 let cpu = Cpu::new(Vectors::available()[0], options.threads)?;
                 Placed::Cpu(place(cpu, config, source, options)?)
             }
         };
-        Ok(Self { placed, reason })
+        Ok(Self { placed, ranks, reason })
+    }
+
+    pub fn ranks(&self) -> &Ranks {
+        &self.ranks
     }
 
     /// One answer per request, in order.

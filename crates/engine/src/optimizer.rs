@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use crate::Result;
 use crate::backend::{Backend, View};
+use crate::layout::Layout;
+use crate::shards::Shard;
 use crate::tensor_files::{self, TensorFiles};
+use crate::{Ranks, Result};
 
 const MOMENT_NAMES: [&str; 2] = ["exp_avg", "exp_avg_sq"];
 const STEP_NAME: &str = "step";
@@ -89,10 +91,12 @@ impl<B: Backend> Optimizer<B> {
     pub fn update(
         &mut self,
         backend: &B,
+        ranks: &Ranks,
         settings: &AdamW,
         master: &mut B::Buffer,
     ) -> Result<Update> {
-        let gradient_norm = backend.sum_of_squares(&self.gradient)?.sqrt();
+        let squares = backend.sum_of_squares(&self.gradient)?;
+        let gradient_norm = ranks.reduce(squares, |a, b| a + b)?.sqrt();
         let applied = gradient_norm.is_finite();
         if applied {
             self.steps += 1;
@@ -113,10 +117,13 @@ impl<B: Backend> Optimizer<B> {
         Ok(Update { gradient_norm, applied })
     }
 
-    pub fn save(&self, backend: &B, path: &Path) -> Result<()> {
-        let download = |moment| backend.download(View::dense(moment, 0, 1, self.len));
+    pub fn save(&self, backend: &B, layout: &Layout, path: &Path) -> Result<()> {
+        let download = |buffer| Shard { backend, layout, buffer }.collect(layout.ranks.leads());
         let values =
             [download(&self.moments[0])?, download(&self.moments[1])?, vec![self.steps as f32]];
+        if !layout.ranks.leads() {
+            return Ok(());
+        }
         let tensors = MOMENT_NAMES.into_iter().chain([STEP_NAME]).zip(&values);
         tensor_files::write(
             path,
@@ -124,10 +131,11 @@ impl<B: Backend> Optimizer<B> {
         )
     }
 
-    pub fn load(&mut self, backend: &B, path: &Path) -> Result<()> {
+    pub fn load(&mut self, backend: &B, layout: &Layout, path: &Path) -> Result<()> {
         let files = TensorFiles::of_file(path)?;
         for (name, moment) in MOMENT_NAMES.into_iter().zip(&mut self.moments) {
-            *moment = backend.upload(&files.read(name, &[self.len])?.into_f32())?;
+            let part = |span| Ok(files.read_part(name, &[layout.len()], span)?.into_f32());
+            *moment = backend.upload(&layout.shard(part)?)?;
         }
         self.steps = files.read(STEP_NAME, &[1])?.into_f32()[0] as u32;
         Ok(())

@@ -1,4 +1,4 @@
-use crate::{Error, Result};
+use crate::{Error, Ranks, Result};
 
 const MAX_RANK: usize = 1024;
 
@@ -34,11 +34,13 @@ pub enum Device {
 }
 
 /// How a model is loaded.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
     pub tuning: Tuning,
     pub device: Device,
+    /// Who shares the trainable numbers. See [`crate::Model`] for what they must do together.
+    pub ranks: Ranks,
     /// Whether to plan memory for a gradient and an optimizer.
     pub learns: bool,
     /// Seeds the adapter, and random weights.
@@ -57,6 +59,7 @@ impl Options {
         Self {
             tuning,
             device: Device::Cpu,
+            ranks: Ranks::default(),
             learns: true,
             seed: 0,
             tokens: None,

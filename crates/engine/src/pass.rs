@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::backend::{Backend, In, Table};
 use crate::decoder::{Decoder, HeadScratch, Record, Scratch, Span};
+use crate::shards::Gradient;
 use crate::tree::{Sequence, Target, Tree};
 use crate::{Config, Result};
 
@@ -111,7 +112,7 @@ impl<B: Backend> Pass<B> {
         self.clear();
         if !self.allocated.holds(room) {
             // The budget counts scratch only for the rows that this pass can learn from.
-            if workspace.scratch.rows > room.checkpointed.max(FORWARD_ROWS) {
+            if workspace.scratch.rows > room.checkpointed + FORWARD_ROWS {
                 workspace.resize(0)?;
             }
             let (backend, config) = (&*workspace.backend, &workspace.config);
@@ -215,7 +216,7 @@ impl<B: Backend> Pass<B> {
         workspace: &mut Workspace<B>,
         decoder: &Decoder<B>,
         (sequences, token_gradients, temperature): (&[Sequence], &[Vec<f32>], f32),
-        gradient: &mut B::Buffer,
+        gradient: &mut Gradient<B>,
     ) -> Result<()> {
         let (live, targets, target_gradients) = live_tree(sequences, token_gradients);
         if targets.is_empty() {
@@ -228,6 +229,7 @@ impl<B: Backend> Pass<B> {
         let (n, all) = (&span.local, &(0..self.computed));
         let rows = live.rows_in(&self.tree);
 
+        gradient.begin_pass()?;
         backend.fill_zero(scratch.deltas.hidden.rows_mut(n));
         decoder.head.backward(
             backend,
@@ -237,6 +239,7 @@ impl<B: Backend> Pass<B> {
             &mut scratch.deltas.hidden,
             gradient,
         )?;
+        gradient.end_stage()?;
         let rows = backend.indices(&rows)?;
         let Scratch { hidden, input, keys_values, record, temporaries, deltas, .. } = scratch;
         for (layer, kept) in decoder.layers.iter().zip(&self.layers).rev() {
@@ -257,9 +260,10 @@ impl<B: Backend> Pass<B> {
                 deltas,
                 gradient,
             );
+            gradient.end_stage()?;
         }
         decoder.embed_backward(backend, &span, deltas.hidden.rows(n), gradient);
-        Ok(())
+        gradient.end_stage()
     }
 }
 

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::backend::{Backend, View};
+use crate::backend::Backend;
 use crate::budget::{self, Budget, Machine};
 use crate::decoder::{self, Decoder, LOGIT_ROWS, Source};
 use crate::layout::Layout;
 use crate::optimizer::Optimizer;
 use crate::pass::{Pass, Room, Workspace};
 use crate::sampler::{self, check_temperature};
+use crate::shards::{Gradient, Shard};
 use crate::tensor_files::{self, TensorFiles};
 use crate::{AdamW, Completion, Config, Error, Options, Policy, Request, Result};
 use crate::{Sampling, Sequence, TokenGradients, Update};
@@ -20,8 +21,8 @@ pub(crate) struct Runtime<B: Backend> {
     pub layout: Layout,
     master: B::Buffer,
     optimizer: Option<Optimizer<B>>,
-    decoder: Arc<Decoder<B>>,
-    reference: Option<Arc<Decoder<B>>>,
+    decoder: Decoder<B>,
+    reference: Option<Decoder<B>>,
     pass: Pass<B>,
     /// For scoring, which must leave what the sampler recorded in place.
     side_pass: Pass<B>,
@@ -39,22 +40,21 @@ impl<B: Backend> Runtime<B> {
             Source::Files(files) => files.is_bf16(),
             Source::Random => true,
         };
-        let budget = Budget::plan(
-            &config,
-            options,
-            Machine { available: backend.available_bytes(), is_gpu: B::IS_GPU },
-            is_bf16,
-        )?;
+        // The ranks of one machine share its memory, but each has a GPU of its own.
+        let sharers = if B::IS_GPU { 1 } else { options.ranks.local_place().1 };
+        let available = backend.available_bytes() / sharers as u64;
+        let machine = Machine { available, is_gpu: B::IS_GPU, ranks: options.ranks.count() };
+        let budget = Budget::plan(&config, options, machine, is_bf16)?;
         let (decoder, layout, master) = decoder::load(&*backend, &config, source, options)?;
         Ok(Self {
             budget,
             master: backend.upload(&master)?,
             optimizer: options
                 .learns
-                .then(|| Optimizer::new(&*backend, layout.len()))
+                .then(|| Optimizer::new(&*backend, layout.shard_len()))
                 .transpose()?,
             layout,
-            decoder: Arc::new(decoder),
+            decoder,
             reference: None,
             pass: Pass::new(&*backend, &config)?,
             side_pass: Pass::new(&*backend, &config)?,
@@ -155,7 +155,9 @@ impl<B: Backend> Runtime<B> {
     ) -> Result<()> {
         check_temperature(temperature)?;
         self.check(sequences, 0, true)?;
-        let gradient = &mut self.optimizer.as_mut().ok_or_else(cannot_learn)?.gradient;
+        let shard = &mut self.optimizer.as_mut().ok_or_else(cannot_learn)?.gradient;
+        let backend = Arc::clone(&self.workspace.backend);
+        let mut gradient = Gradient::new(&*backend, &self.layout, shard)?;
         let batches = match self.pass.can_record(sequences) {
             true => vec![(0..sequences.len(), None)],
             false => (self.budget.batches_to_learn(sequences).into_iter())
@@ -177,39 +179,44 @@ impl<B: Backend> Runtime<B> {
                 workspace,
                 &self.decoder,
                 (own, &gradients, temperature),
-                gradient,
+                &mut gradient,
             )?;
         }
-        Ok(())
+        gradient.finish()
     }
 
     pub fn update(&mut self, settings: &AdamW) -> Result<Update> {
         let optimizer = self.optimizer.as_mut().ok_or_else(cannot_learn)?;
-        let update = optimizer.update(&self.workspace.backend, settings, &mut self.master)?;
+        let update = optimizer.update(
+            &self.workspace.backend,
+            &self.layout.ranks,
+            settings,
+            &mut self.master,
+        )?;
         self.use_master()?;
         Ok(update)
     }
 
     fn use_master(&mut self) -> Result<()> {
         self.pass.clear();
-        self.decoder = self.decoder.updated(&self.workspace.backend, &self.master)?;
-        Ok(())
+        let (backend, layout) = (&*self.workspace.backend, &self.layout);
+        self.decoder.update(&Shard { backend, layout, buffer: &self.master })
     }
 
     pub fn set_reference(&mut self) {
-        self.reference = Some(Arc::clone(&self.decoder));
+        self.reference = Some(self.decoder.snapshot());
     }
 
-    fn download(&self, buffer: &B::Buffer) -> Result<Vec<f32>> {
-        self.workspace.backend.download(View::dense(buffer, 0, 1, self.layout.len()))
+    fn shard<'a>(&'a self, buffer: &'a B::Buffer) -> Shard<'a, B> {
+        Shard { backend: &self.workspace.backend, layout: &self.layout, buffer }
     }
 
     pub fn gradient(&self) -> Result<Vec<f32>> {
-        self.download(&self.optimizer.as_ref().ok_or_else(cannot_learn)?.gradient)
+        self.shard(&self.optimizer.as_ref().ok_or_else(cannot_learn)?.gradient).collect(true)
     }
 
     pub fn parameters(&self) -> Result<Vec<f32>> {
-        self.download(&self.master)
+        self.shard(&self.master).collect(true)
     }
 
     pub fn set_parameters(&mut self, values: &[f32]) -> Result<()> {
@@ -217,12 +224,20 @@ impl<B: Backend> Runtime<B> {
             let (given, needed) = (values.len(), self.layout.len());
             return Err(Error::Argument(format!("{given} values for {needed} parameters")));
         }
+        self.set_shard(&self.layout.shard(|span| Ok(values[span].to_vec()))?)
+    }
+
+    fn set_shard(&mut self, values: &[f32]) -> Result<()> {
         self.master = self.workspace.backend.upload(values)?;
         self.use_master()
     }
 
     pub fn save_parameters(&self, path: &Path) -> Result<()> {
-        let values = self.parameters()?;
+        let leads = self.layout.ranks.leads();
+        let values = self.shard(&self.master).collect(leads)?;
+        if !leads {
+            return Ok(());
+        }
         let tensors = self.layout.tensors.iter();
         let tensors =
             tensors.map(|it| (it.name.clone(), it.shape.clone(), &values[it.span.clone()]));
@@ -230,22 +245,30 @@ impl<B: Backend> Runtime<B> {
     }
 
     pub fn load_parameters(&mut self, path: &Path) -> Result<()> {
-        self.set_parameters(&self.layout.read(&TensorFiles::of_file(path)?)?)
+        self.set_shard(&self.layout.read(&TensorFiles::of_file(path)?)?)
     }
 
     pub fn reset_optimizer(&mut self) -> Result<()> {
         // Freed first, so that two states are never held together.
         self.optimizer.take().ok_or_else(cannot_learn)?;
-        self.optimizer = Some(Optimizer::new(&*self.workspace.backend, self.layout.len())?);
+        self.optimizer = Some(Optimizer::new(&*self.workspace.backend, self.layout.shard_len())?);
         Ok(())
     }
 
     pub fn save_optimizer(&self, path: &Path) -> Result<()> {
-        self.optimizer.as_ref().ok_or_else(cannot_learn)?.save(&self.workspace.backend, path)
+        self.optimizer.as_ref().ok_or_else(cannot_learn)?.save(
+            &self.workspace.backend,
+            &self.layout,
+            path,
+        )
     }
 
     pub fn load_optimizer(&mut self, path: &Path) -> Result<()> {
-        self.optimizer.as_mut().ok_or_else(cannot_learn)?.load(&self.workspace.backend, path)
+        self.optimizer.as_mut().ok_or_else(cannot_learn)?.load(
+            &self.workspace.backend,
+            &self.layout,
+            path,
+        )
     }
 }
 

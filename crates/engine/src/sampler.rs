@@ -75,7 +75,7 @@ pub struct Request<'a> {
 }
 
 /// A sampled answer.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Completion {
     pub tokens: Vec<u32>,

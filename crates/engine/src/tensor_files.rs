@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use safetensors::tensor::TensorView;
@@ -94,6 +95,11 @@ impl TensorFiles {
     }
 
     pub fn read(&self, name: &str, shape: &[usize]) -> Result<HostValues> {
+        self.read_part(name, shape, 0..shape.iter().product())
+    }
+
+    /// A span of a tensor's numbers, counted row by row.
+    pub fn read_part(&self, name: &str, shape: &[usize], part: Range<usize>) -> Result<HostValues> {
         let fault =
             |what: String| Error::reading(&self.origin)(format!("the tensor {name} {what}"));
         let stored = self.tensors.get(name).ok_or_else(|| fault("is missing".to_owned()))?;
@@ -101,11 +107,11 @@ impl TensorFiles {
             return Err(fault(format!("has the shape {:?}, not {shape:?}", stored.shape)));
         }
         match stored.dtype {
-            Dtype::BF16 => Ok(HostValues::Bf16(stored.numbers()?)),
-            Dtype::F32 => Ok(HostValues::F32(stored.numbers()?)),
+            Dtype::BF16 => Ok(HostValues::Bf16(stored.numbers(part)?)),
+            Dtype::F32 => Ok(HostValues::F32(stored.numbers(part)?)),
             Dtype::F16 => {
                 let widen = |bits| half::f16::from_bits(bits).to_f32();
-                Ok(HostValues::F32(stored.numbers()?.into_iter().map(widen).collect()))
+                Ok(HostValues::F32(stored.numbers(part)?.into_iter().map(widen).collect()))
             }
             other => Err(fault(format!("is {other:?}; only BF16, F16 and F32 are supported"))),
         }
@@ -113,11 +119,11 @@ impl TensorFiles {
 }
 
 impl Stored {
-    fn numbers<T: bytemuck::Pod>(&self) -> Result<Vec<T>> {
-        let mut numbers = vec![T::zeroed(); self.shape.iter().product()];
+    fn numbers<T: bytemuck::Pod>(&self, part: Range<usize>) -> Result<Vec<T>> {
+        let mut numbers = vec![T::zeroed(); part.len()];
         let mut read = || {
             let mut file = File::open(&self.file)?;
-            file.seek(SeekFrom::Start(self.start))?;
+            file.seek(SeekFrom::Start(self.start + (part.start * size_of::<T>()) as u64))?;
             file.read_exact(bytemuck::cast_slice_mut(&mut numbers))
         };
         read().map_err(Error::reading(&self.file))?;

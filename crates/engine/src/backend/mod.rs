@@ -11,10 +11,10 @@ use std::ops::Range;
 pub use profile::KernelTime;
 pub(crate) use view::{In, Out, Table, View};
 
-use crate::Result;
 use crate::optimizer::AdamWStep;
 use crate::sampler::Sampling;
 use crate::tree::{Target, Tree};
+use crate::{Ranks, Result};
 
 /// A weight's values in host memory, row by row, at the precision of its file.
 pub(crate) enum HostValues {
@@ -184,6 +184,14 @@ pub(crate) trait Backend: Send + Sync + Sized {
         sampling: &Sampling,
         draws: &[Draw],
     ) -> Result<Vec<(u32, f32)>>;
+
+    /// Replaces a row by its sum over the ranks, by default through the host.
+    fn sum_over(&self, ranks: &Ranks, row: Out<Self>) -> Result<()> {
+        let mut values = self.download(View::dense(row.buffer, row.offset, 1, row.cols))?;
+        ranks.0.iter().for_each(|group| group.sum(&mut values));
+        self.copy(View::dense(&self.upload(&values)?, 0, 1, row.cols), row);
+        Ok(())
+    }
 
     fn sum_of_squares(&self, x: &Self::Buffer) -> Result<f64>;
     fn adamw(

@@ -8,7 +8,7 @@ use crate::backend::reference::Reference;
 use crate::backend::{Backend, Draw, Heads, HostValues, In, Out, Table, View, Write};
 use crate::sampler::Sampling;
 use crate::tree::{Target, Tree};
-use crate::{AdamW, Result};
+use crate::{AdamW, Ranks, Result};
 
 type Outputs = Result<Vec<Vec<f32>>>;
 
@@ -238,7 +238,10 @@ fn update<B: Backend>(backend: &B, rng: &mut ChaCha8Rng, len: usize) -> Outputs 
     let mut norms = Vec::new();
     for _ in 0..2 {
         optimizer.gradient = backend.upload(&noise(rng, len))?;
-        norms.push(optimizer.update(backend, &settings, &mut master)?.gradient_norm as f32);
+        norms.push(
+            optimizer.update(backend, &Ranks::default(), &settings, &mut master)?.gradient_norm
+                as f32,
+        );
     }
     Ok(vec![norms, backend.download(View::dense(&master, 0, 1, len))?])
 }

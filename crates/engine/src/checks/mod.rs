@@ -6,10 +6,10 @@ mod step;
 
 use std::sync::Arc;
 
-use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, Vectors};
 use crate::backend::cuda::Cuda;
-use crate::{Error, Result};
+use crate::backend::{Backend, View};
+use crate::{Error, Ranks, Result};
 
 /// How far a group of kernels is from its reference.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -66,6 +66,16 @@ impl Gpu {
         checks.extend(step::check(cuda, &device)?);
         Ok(checks)
     }
+
+    /// Tests a sum over one rank, which must change nothing. An error says why NCCL cannot be used.
+    pub fn check_nccl(&self) -> Result<Check> {
+        let (cuda, ranks, values) = (&self.0, Ranks::default(), vec![1.0, -2.0, 3.0]);
+        cuda.connect(&ranks)?;
+        let mut buffer = cuda.upload(&values)?;
+        cuda.sum_over(&ranks, View::dense(&mut buffer, 0, 1, values.len()))?;
+        let found = cuda.download(View::dense(&buffer, 0, 1, values.len()))?;
+        Ok(Check::new(&cuda.describe(), "NCCL on one rank", worst_error(&[found], &[values]), 0.0))
+    }
 }
 
 /// Opens a GPU, and refuses it unless every kernel is right at one size.
@@ -90,14 +100,6 @@ mod tests {
         for check in check_cpu().unwrap() {
             assert!(check.passed, "{check:?}");
         }
-    }
-
-    #[test]
-    #[ignore = "needs a GPU or the shim; .ci/gpu runs it"]
-    fn gpu_passes_every_check() {
-        let checks = Gpu::open().unwrap().check().unwrap();
-        checks.iter().for_each(|check| println!("{check:?}"));
-        assert!(checks.iter().all(|check| check.passed));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::weight::{Matrix, Norm};
 use crate::backend::{Backend, Draw, In, Table, Write};
 use crate::sampler::Sampling;
+use crate::shards::Gradient;
 use crate::tree::Target;
 use crate::{Config, Result};
 
@@ -137,7 +138,7 @@ impl<B: Backend> Head<B> {
         (targets, gradients, temperature): (&[Target], &[f32], f32),
         scratch: &mut HeadScratch<B>,
         d_outputs: &mut Table<B>,
-        gradient: &mut B::Buffer,
+        gradient: &mut Gradient<B>,
     ) -> Result<()> {
         for chunk in Chunk::split(targets.iter().map(|target| target.row)) {
             let n = &(0..chunk.rows.len());

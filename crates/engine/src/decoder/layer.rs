@@ -6,6 +6,7 @@ use super::linear::Linear;
 use super::scratch::{Deltas, Record, Temporaries};
 use super::weight::Norm;
 use crate::backend::{Backend, Heads, In, Out, Table, Write};
+use crate::shards::{Gradient, Shard};
 use crate::tree::Tree;
 use crate::{Config, Result};
 
@@ -47,22 +48,20 @@ pub(crate) struct Layer<B: Backend> {
 }
 
 impl<B: Backend> Layer<B> {
-    pub(super) fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
+    pub(super) fn updated(&self, master: &Shard<B>) -> Result<Self> {
         let head_norms = match &self.head_norms {
-            Some([query, key]) => {
-                Some([query.updated(backend, master)?, key.updated(backend, master)?])
-            }
+            Some([query, key]) => Some([query.updated(master)?, key.updated(master)?]),
             None => None,
         };
         Ok(Self {
             heads: self.heads,
-            attention_norm: self.attention_norm.updated(backend, master)?,
-            qkv: self.qkv.updated(backend, master)?,
+            attention_norm: self.attention_norm.updated(master)?,
+            qkv: self.qkv.updated(master)?,
             head_norms,
-            output: self.output.updated(backend, master)?,
-            mlp_norm: self.mlp_norm.updated(backend, master)?,
-            gate_up: self.gate_up.updated(backend, master)?,
-            down: self.down.updated(backend, master)?,
+            output: self.output.updated(master)?,
+            mlp_norm: self.mlp_norm.updated(master)?,
+            gate_up: self.gate_up.updated(master)?,
+            down: self.down.updated(master)?,
         })
     }
 
@@ -105,7 +104,7 @@ impl<B: Backend> Layer<B> {
         (input, record): (&Table<B>, &Record<B>),
         (temporaries, keys_values): (&mut Temporaries<B>, &mut Table<B>),
         d: &mut Deltas<B>,
-        gradient: &mut B::Buffer,
+        gradient: &mut Gradient<B>,
     ) {
         let Temporaries { normed, queries, activated, low_rank } = temporaries;
         let n = &span.local;
@@ -173,7 +172,7 @@ impl<B: Backend> Layer<B> {
         span: &Span<B>,
         qkv: In<B>,
         d: &mut Deltas<B>,
-        gradient: &mut B::Buffer,
+        gradient: &mut Gradient<B>,
     ) {
         let [query_columns, key_columns, value_columns] = self.qkv_columns();
         let (n, width) = (&span.local, self.heads.key_width());

@@ -6,6 +6,7 @@ use super::scratch::LowRank;
 use super::weight::{Matrix, Vector};
 use crate::Result;
 use crate::backend::{Backend, In, Out, Write};
+use crate::shards::{Gradient, Shard};
 
 pub(super) struct Linear<B: Backend> {
     pub weight: Matrix<B>,
@@ -29,11 +30,11 @@ pub(super) struct Up<B: Backend> {
 }
 
 impl<B: Backend> Linear<B> {
-    pub fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
+    pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
         Ok(Self {
-            weight: self.weight.updated(backend, master)?,
-            bias: self.bias.as_ref().map(|it| it.updated(backend, master)).transpose()?,
-            adapter: self.adapter.as_ref().map(|it| it.updated(backend, master)).transpose()?,
+            weight: self.weight.updated(master)?,
+            bias: self.bias.as_ref().map(|it| it.updated(master)).transpose()?,
+            adapter: self.adapter.as_ref().map(|it| it.updated(master)).transpose()?,
         })
     }
 
@@ -66,12 +67,12 @@ impl<B: Backend> Linear<B> {
         (dy, x): (In<B>, In<B>),
         mut dx: Out<B>,
         low: &mut LowRank<B>,
-        gradient: &mut B::Buffer,
+        gradient: &mut Gradient<B>,
     ) {
         backend.linear_backward(dy, &self.weight.value, 1.0, Write::Set, dx.reborrow());
         self.weight.add_gradient(backend, dy, x, 1.0, gradient);
         if let Some(slot) = self.bias.as_ref().and_then(|bias| bias.slot) {
-            backend.bias_gradient(dy, slot.of(gradient));
+            backend.bias_gradient(dy, gradient.of(slot));
         }
         if let Some(adapter) = &self.adapter {
             let (rows, scale) = (0..x.rows, adapter.scale);
@@ -91,16 +92,16 @@ impl<B: Backend> Linear<B> {
 }
 
 impl<B: Backend> Adapter<B> {
-    fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
+    fn updated(&self, master: &Shard<B>) -> Result<Self> {
         let up = |up: &Up<B>| {
             Ok(Up {
-                weight: up.weight.updated(backend, master)?,
+                weight: up.weight.updated(master)?,
                 ranks: up.ranks.clone(),
                 outputs: up.outputs.clone(),
             })
         };
         Ok(Self {
-            down: self.down.updated(backend, master)?,
+            down: self.down.updated(master)?,
             ups: self.ups.iter().map(up).collect::<Result<_>>()?,
             scale: self.scale,
         })

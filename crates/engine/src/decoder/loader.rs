@@ -20,7 +20,7 @@ pub(crate) enum Source {
     Random,
 }
 
-/// The decoder, with the layout and the first values of its trainable numbers.
+/// The decoder, with the layout of its trainable numbers and this rank's shard of them.
 pub(crate) fn load<B: Backend>(
     backend: &B,
     config: &Config,
@@ -33,23 +33,31 @@ pub(crate) fn load<B: Backend>(
         source,
         tuning: options.tuning,
         rng: ChaCha8Rng::seed_from_u64(options.seed),
-        layout: Layout::default(),
+        layout: Layout { ranks: options.ranks.clone(), ..Layout::default() },
         master: Vec::new(),
     };
     let mut table =
         |name: &str| loader.matrix(&[(name.to_owned(), config.vocabulary)], config.hidden);
     let embedding = table("model.embed_tokens")?;
+    let last_stage = embedding.slot.into_iter().collect();
     let (embedding, weight) = match config.tied_embeddings {
         true => (None, embedding),
-        false => (Some(embedding), table("lm_head")?),
+        false => (Some(Arc::new(embedding)), table("lm_head")?),
     };
-    let layers = (0..config.layers).map(|index| loader.layer(index)).collect::<Result<_>>()?;
+    let (mut layers, mut stages) = (Vec::new(), vec![last_stage]);
+    for index in 0..config.layers {
+        let first = loader.layout.slots.len();
+        layers.push(Arc::new(loader.layer(index)?));
+        stages.push(loader.layout.slots[first..].to_vec());
+    }
     let head = Head {
         norm: loader.norm("model.norm".to_owned(), config.hidden)?,
         weight,
         real_tokens: options.tokens.unwrap_or(usize::MAX).min(config.vocabulary),
     };
-    Ok((Decoder { embedding, layers, head }, loader.layout, loader.master))
+    stages.push(head.weight.slot.into_iter().chain(head.norm.weight.slot).collect());
+    loader.layout.stages = stages.into_iter().rev().collect();
+    Ok((Decoder { embedding, layers, head: Arc::new(head) }, loader.layout, loader.master))
 }
 
 /// A module's name, and how many outputs it has.
@@ -171,9 +179,8 @@ impl<B: Backend> Loader<'_, B> {
     }
 
     fn append(&mut self, values: &[f32], cols: usize) -> Slot {
-        let (offset, rows) = (self.master.len(), values.len() / cols);
-        self.master.extend(values);
-        Slot { offset, rows, cols }
+        self.master.extend(&values[self.layout.ranks.share(values.len())]);
+        self.layout.push_slot(values.len() / cols, cols)
     }
 
     /// The parts' tensors, one under another. Under full tuning they also enter the layout.

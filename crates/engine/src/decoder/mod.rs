@@ -17,40 +17,59 @@ use weight::Matrix;
 
 use crate::Result;
 use crate::backend::{Backend, In, Out};
+use crate::shards::{Gradient, Shard};
 
 pub(crate) struct Decoder<B: Backend> {
     /// `None` when the head's weight serves as the embedding too.
-    embedding: Option<Matrix<B>>,
-    pub layers: Vec<Layer<B>>,
-    pub head: Head<B>,
+    embedding: Option<Arc<Matrix<B>>>,
+    pub layers: Vec<Arc<Layer<B>>>,
+    pub head: Arc<Head<B>>,
 }
 
 impl<B: Backend> Decoder<B> {
-    /// A decoder with `master` as its trainable values, sharing the frozen weights with this one.
-    pub fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Arc<Self>> {
-        let layers = self.layers.iter().map(|layer| layer.updated(backend, master));
-        Ok(Arc::new(Self {
-            embedding: self.embedding.as_ref().map(|it| it.updated(backend, master)).transpose()?,
-            layers: layers.collect::<Result<_>>()?,
-            head: Head {
-                norm: self.head.norm.updated(backend, master)?,
-                weight: self.head.weight.updated(backend, master)?,
-                real_tokens: self.head.real_tokens,
-            },
-        }))
+    /// A decoder that keeps the present weights, at no cost until this one changes.
+    pub fn snapshot(&self) -> Self {
+        Self {
+            embedding: self.embedding.clone(),
+            layers: self.layers.clone(),
+            head: Arc::clone(&self.head),
+        }
+    }
+
+    /// Takes `master` as the trainable values, a part at a time, so that the old and the new are
+    /// never both held whole.
+    pub fn update(&mut self, master: &Shard<B>) -> Result<()> {
+        if let Some(embedding) = &mut self.embedding {
+            *embedding = Arc::new(embedding.updated(master)?);
+        }
+        for layer in &mut self.layers {
+            *layer = Arc::new(layer.updated(master)?);
+        }
+        self.head = Arc::new(Head {
+            norm: self.head.norm.updated(master)?,
+            weight: self.head.weight.updated(master)?,
+            real_tokens: self.head.real_tokens,
+        });
+        Ok(())
     }
 
     fn embedding(&self) -> &Matrix<B> {
-        self.embedding.as_ref().unwrap_or(&self.head.weight)
+        self.embedding.as_deref().unwrap_or(&self.head.weight)
     }
 
     pub fn embed(&self, backend: &B, span: &Span<B>, y: Out<B>) {
         backend.embed(&self.embedding().value, &span.tokens, y);
     }
 
-    pub fn embed_backward(&self, backend: &B, span: &Span<B>, dy: In<B>, gradient: &mut B::Buffer) {
+    pub fn embed_backward(
+        &self,
+        backend: &B,
+        span: &Span<B>,
+        dy: In<B>,
+        gradient: &mut Gradient<B>,
+    ) {
         if let Some(slot) = self.embedding().slot {
-            backend.scatter_add(dy, &span.tokens, slot.of(gradient));
+            backend.scatter_add(dy, &span.tokens, gradient.of(slot));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::Result;
 use crate::backend::{Backend, In, Out, View};
 use crate::layout::Slot;
+use crate::shards::{Gradient, Shard};
 
 pub(super) struct Matrix<B: Backend> {
     /// Shared, when frozen, by the policy and its reference.
@@ -13,9 +14,9 @@ pub(super) struct Matrix<B: Backend> {
 }
 
 impl<B: Backend> Matrix<B> {
-    pub fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
+    pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
         let value = match self.slot {
-            Some(slot) => Arc::new(backend.matrix_from(slot.of(master))?),
+            Some(slot) => Arc::new(master.with(slot, |whole| master.backend.matrix_from(whole))?),
             None => Arc::clone(&self.value),
         };
         Ok(Self { value, ..*self })
@@ -28,10 +29,10 @@ impl<B: Backend> Matrix<B> {
         dy: In<B>,
         x: In<B>,
         scale: f32,
-        gradient: &mut B::Buffer,
+        gradient: &mut Gradient<B>,
     ) {
         if let Some(slot) = self.slot {
-            backend.linear_gradient(dy, x, scale, slot.of(gradient));
+            backend.linear_gradient(dy, x, scale, gradient.of(slot));
         }
     }
 }
@@ -44,13 +45,13 @@ pub(super) struct Vector<B: Backend> {
 }
 
 impl<B: Backend> Vector<B> {
-    pub fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
+    pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
         let value = match self.slot {
-            Some(slot) => {
-                let mut value = backend.zeros(self.len)?;
-                backend.copy(slot.of(master), View::dense(&mut value, 0, 1, self.len));
-                Arc::new(value)
-            }
+            Some(slot) => master.with(slot, |whole| {
+                let mut value = master.backend.zeros(self.len)?;
+                master.backend.copy(whole, View::dense(&mut value, 0, 1, self.len));
+                Ok(Arc::new(value))
+            })?,
             None => Arc::clone(&self.value),
         };
         Ok(Self { value, ..*self })
@@ -67,8 +68,8 @@ pub(super) struct Norm<B: Backend> {
 }
 
 impl<B: Backend> Norm<B> {
-    pub fn updated(&self, backend: &B, master: &B::Buffer) -> Result<Self> {
-        let weight = self.weight.updated(backend, master)?;
+    pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
+        let weight = self.weight.updated(master)?;
         Ok(Self { weight, ..*self })
     }
 
@@ -77,8 +78,15 @@ impl<B: Backend> Norm<B> {
     }
 
     /// Adds to `dx`.
-    pub fn backward(&self, backend: &B, dy: In<B>, x: In<B>, dx: Out<B>, gradient: &mut B::Buffer) {
-        let d_weight = self.weight.slot.map(|slot| slot.of(gradient));
+    pub fn backward(
+        &self,
+        backend: &B,
+        dy: In<B>,
+        x: In<B>,
+        dx: Out<B>,
+        gradient: &mut Gradient<B>,
+    ) {
+        let d_weight = self.weight.slot.map(|slot| gradient.of(slot));
         backend.rms_norm_backward(dy, x, self.weight.view(), self.epsilon, dx, d_weight);
     }
 }

@@ -3,6 +3,7 @@
 mod learning;
 mod loading;
 mod parity;
+mod ranks;
 mod sampling;
 
 use std::path::{Path, PathBuf};

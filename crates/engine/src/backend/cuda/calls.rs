@@ -8,11 +8,11 @@ use super::driver::Memory;
 use super::launch::{Argument, Grid, THREADS, Window};
 use super::matmul::Bf16Matrix;
 use super::matmul::Factor::{Plain, Transposed};
-use crate::Result;
 use crate::backend::{Backend, Draw, Heads, HostValues, In, Out, View, Write};
 use crate::optimizer::AdamWStep;
 use crate::sampler::Sampling;
 use crate::tree::{Target, Tree};
+use crate::{Ranks, Result};
 
 const WARPS: usize = THREADS / 32;
 
@@ -268,6 +268,11 @@ impl Backend for Cuda {
             .into_iter()
             .map(|[token, bits]| (token, f32::from_bits(bits)))
             .collect())
+    }
+
+    fn sum_over(&self, _ranks: &Ranks, row: Out<Self>) -> Result<()> {
+        self.healthy()?;
+        self.nccl.get().expect("a GPU is connected before it has ranks").sum(row.window())
     }
 
     fn sum_of_squares(&self, x: &Self::Buffer) -> Result<f64> {

@@ -79,3 +79,13 @@ pub(super) fn require_toolkit(cuda: i32) -> Result<()> {
     }
     Ok(())
 }
+
+pub(super) fn nccl(cuda: i32) -> Result<Library> {
+    const FILE: &str = "libnccl.so.2";
+    // SAFETY: NCCL's initialisers need nothing from the caller.
+    let library = unsafe { Library::new(FILE) }.ok().or_else(|| open_elsewhere(FILE, None));
+    let wheel = format!("nvidia-nccl-cu{}", cuda.min(NEWEST_CUDA));
+    library.ok_or_else(|| {
+        Error::Failed(format!("NCCL was not found; run `python3 -m pip install {wheel}`"))
+    })
+}

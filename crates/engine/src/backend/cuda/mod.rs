@@ -9,6 +9,7 @@ mod driver;
 mod launch;
 mod libraries;
 mod matmul;
+mod nccl;
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,9 +17,10 @@ pub(crate) use attention::check_heads;
 use driver::{Gpu, Memory};
 use launch::{Argument, Kernels, Window};
 use matmul::Blas;
+use nccl::Nccl;
 
 use super::{KernelTime, View};
-use crate::{Error, Result};
+use crate::{Error, Ranks, Result};
 
 /// Rows that a tall matrix is folded to before its last sum, so that many threads share the work.
 const FOLDED_ROWS: usize = 64;
@@ -27,6 +29,7 @@ pub(crate) struct Cuda {
     gpu: Arc<Gpu>,
     kernels: Kernels,
     blas: Blas,
+    nccl: OnceLock<Nccl>,
     nvrtc: (i32, i32),
     /// The first failure of a call that returns nothing. It spoils every later result.
     fault: OnceLock<Error>,
@@ -41,7 +44,14 @@ impl Cuda {
         let cache = dirs::cache_dir().map(|folder| folder.join("kr1").join("kernels"));
         let code = compiler::machine_code(gpu.capability, nvrtc, cache.as_deref())?;
         let (kernels, blas) = (Kernels::load(&gpu, &code)?, Blas::new(&gpu)?);
-        Ok(Self { gpu, kernels, blas, nvrtc, fault: OnceLock::new() })
+        Ok(Self { gpu, kernels, blas, nccl: OnceLock::new(), nvrtc, fault: OnceLock::new() })
+    }
+
+    /// Joins the other ranks' GPUs. Every rank must call this.
+    pub fn connect(&self, ranks: &Ranks) -> Result<()> {
+        self.gpu.bind()?;
+        let _ = self.nccl.set(Nccl::connect(&self.gpu, ranks)?);
+        Ok(())
     }
 
     pub fn describe(&self) -> String {

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Every check that needs a real 80 GB NVIDIA GPU, from a prebuilt kr1 and with no network:
+#
+#   scripts/gpu_check.sh target/release/kr1 [FOLDER FOR LOGS]
+#
+# It needs compute-sanitizer, and a python3 with torch, transformers and peft. Each check has a
+# time limit, and the limits add up to under ten minutes.
+set -u
+kr1=${1:?usage: gpu_check.sh KR1 [FOLDER FOR LOGS]}
+logs=${2:-$(mktemp -d)}
+mkdir -p "$logs"
+failures=0
+
+# check NAME SECONDS COMMAND...
+check() {
+    local name=$1 limit=$2 started=$SECONDS verdict=ok
+    shift 2
+    if ! timeout "$limit" "$@" >"$logs/$name.out" 2>"$logs/$name.err"; then
+        verdict=FAILED
+        failures=$((failures + 1))
+        tail -qn 12 "$logs/$name.out" "$logs/$name.err"
+    fi
+    printf '%-12s%-8s%4d s\n' "$name" "$verdict" $((SECONDS - started))
+}
+
+# The doctor holds the kernels against their references, whole steps against the CPU, and NCCL.
+check doctor 30 "$kr1" doctor --device cuda
+check nccl 1 grep -E 'NCCL on one rank +ok' "$logs/doctor.out"
+for tool in memcheck racecheck synccheck initcheck; do
+    # NCCL tries features that a GPU may lack, which would count as errors.
+    check $tool 40 compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 \
+        "$kr1" doctor --device cuda
+done
+check kr1-3b 80 "$kr1" bench gpu --device cuda --steps 1 --json
+check pytorch-3b 200 python3 "$(dirname "$0")/bench/peer_gpu.py" 1
+check speed 5 python3 -c '
+import json, sys
+ours, theirs = (json.loads(open(path).readlines()[-1])["step_seconds"] for path in sys.argv[1:])
+print(f"kr1 {ours:.1f} s, PyTorch {theirs:.1f} s: {theirs / ours:.1f} times as fast; the goal is 3")
+sys.exit(theirs < 3 * ours)' "$logs/kr1-3b.out" "$logs/pytorch-3b.out"
+check kr1-7b 110 "$kr1" bench gpu-7b --device cuda --warm-steps 0 --steps 1 --json
+
+cat "$logs/doctor.out" "$logs/speed.out" "$logs/kr1-7b.out"
+echo "$failures failed; the logs are in $logs"
+[ "$failures" = 0 ]

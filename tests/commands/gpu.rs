@@ -1,0 +1,122 @@
+//! The CUDA back end, through the stand-in for NVIDIA's driver that `.ci/gpu` builds.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::ranks::{Job, distance};
+use crate::support::{Outcome, Project};
+
+/// Runs `kr1` with the stand-in, and with the NVRTC that `python3` has.
+fn on_gpu<'a>(project: &'a Project, variables: &[(&str, &str)]) -> Job<'a> {
+    let shim = std::env::var("CUDA_SHIM").expect("CUDA_SHIM names the stand-in's folder");
+    let cache = [("LD_LIBRARY_PATH", &*shim), ("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))];
+    Job::new(project).with(&cache).with(variables)
+}
+
+#[test]
+#[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
+fn every_kernel_compiles_for_sm_80_and_sm_90_and_passes_the_doctor() {
+    for capability in ["80", "90"] {
+        let project = Project::new();
+        let cache = project.path("empty");
+        let variables =
+            [("SHIM_CAPABILITY", capability), ("XDG_CACHE_HOME", cache.to_str().unwrap())];
+        let out = on_gpu(&project, &variables).ok("doctor --device cuda --json").out;
+        let found: Value = serde_json::from_str(&out).unwrap();
+        let checks = found["checks"].as_array().unwrap();
+        assert!(checks.len() == 8 && checks.iter().all(|it| it["passed"] == true), "{out}");
+        assert!(checks[0]["device"].as_str().unwrap().contains(&format!("sm_{capability}")));
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
+fn compiled_kernels_are_reused_unless_their_file_is_damaged() {
+    let project = Project::new();
+    let cache = project.path("kept");
+    let job = on_gpu(&project, &[("XDG_CACHE_HOME", cache.to_str().unwrap())]);
+    let run = || {
+        job.ok("eval --config tiny.toml --data rows.jsonl --limit 1 --device cuda");
+        let file = fs::read_dir(cache.join("kr1/kernels")).unwrap().next().unwrap().unwrap();
+        (file.path(), file.metadata().unwrap().modified().unwrap(), fs::read(file.path()).unwrap())
+    };
+    let first = run();
+    assert!(run() == first);
+    fs::write(&first.0, &first.2[..1000]).unwrap();
+    assert!(run().2 == first.2);
+}
+
+#[test]
+#[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
+fn a_gpu_that_cannot_be_trusted_is_refused_with_its_cause() {
+    let project = Project::new();
+    for (variable, cause) in [
+        (("SHIM_GPUS", "0"), "CUDA_VISIBLE_DEVICES"),
+        (("SHIM_CUDA", "11"), "driver is too old"),
+        (("SHIM_CAPABILITY", "75"), "Ampere"),
+        (("SHIM_CAPABILITY", "990"), "cannot compile for sm_990"),
+        (("PATH", ""), "pip install 'nvidia-cublas==13.*' 'nvidia-cuda-nvrtc==13.*'"),
+        (("SHIM_SKIP", "attention_key_gradient"), "failed its self-test (attention"),
+    ] {
+        let (job, eval) =
+            (on_gpu(&project, &[variable]), "eval --config tiny.toml --data rows.jsonl");
+        let refused = job.run(&format!("{eval} --device cuda"));
+        assert!(refused.code == Some(1) && refused.notes.contains(cause), "{}", refused.notes);
+        let notes = job.ok(eval).notes;
+        assert!(notes.contains("Using the CPU") && notes.contains(cause), "{notes}");
+    }
+    let doctor = on_gpu(&project, &[("SHIM_SKIP", "adamw")]).run("doctor --device cuda");
+    assert!(doctor.code == Some(1) && doctor.out.contains("FAILED"), "{}", doctor.out);
+}
+
+#[test]
+#[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
+fn a_step_matches_the_cpus_on_one_gpu_on_two_and_in_little_memory() {
+    let project = Project::new();
+    project.train("--out start --full --steps 1");
+    let flags = "train --config tiny.toml --data rows.jsonl --model start --steps 1 \
+                 --set warmup.when=never --method sft-rag --set train.questions=12";
+    project.ok(&format!("{flags} --out cpu"));
+    let notes = on_gpu(&project, &[]).ok(&format!("{flags} --out one")).notes;
+    assert!(notes.contains("Using the Emulated GPU 0"), "{notes}");
+    on_gpu(&project, &[("SHIM_GPUS", "2")]).ranks(2).ok(&format!("{flags} --out two"));
+    on_gpu(&project, &[]).ok(&format!("{flags} --out cramped --activation-gib 0.0003"));
+    let moments = |run| format!("{run}/checkpoints/step-1/optimizer.safetensors");
+    for run in ["one", "two", "cramped"] {
+        let distance = distance(&project, &moments(run), &moments("cpu"));
+        assert!(distance > 0.0 && distance < 0.03, "{run}: {distance}");
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
+fn reinforcement_stays_within_the_memory_that_it_planned() {
+    let project = Project::new();
+    project.train("--out start --full --steps 1");
+    let flags = "train --config tiny.toml --data rows.jsonl --model start --steps 2 --device cuda \
+                 --set warmup.when=never --set objective.kl_weight=0.04 --set train.questions=12";
+    let with_mib = |mib| on_gpu(&project, &[("SHIM_FREE_MIB", mib)]);
+    let Outcome { code, notes, .. } = with_mib("5").run(&format!("{flags} --out none"));
+    assert!(code == Some(2) && notes.contains("this job needs"), "{notes}");
+    // The least that is accepted, which makes for several micro-batches.
+    with_mib("6").ok(&format!("{flags} --out run"));
+    for line in project.lines("run/metrics.jsonl") {
+        let [gap, norm] = ["sampler_gap", "grad_norm"].map(|key| line[key].as_f64().unwrap());
+        assert!(gap < 0.1 && norm > 0.0, "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
+fn ranks_that_found_different_devices_do_not_start() {
+    let project = Project::new();
+    let train = "train --config tiny.toml --data rows.jsonl --out run";
+    let second = format!("env SHIM_GPUS=0 {} {train}", env!("CARGO_BIN_EXE_kr1"));
+    let outcome = on_gpu(&project, &[]).ranks(1).run(&format!("{train} : -n 1 {second}"));
+    assert!(
+        outcome.code == Some(1) && outcome.notes.contains("rank 1 has no GPU"),
+        "{}",
+        outcome.notes
+    );
+}
