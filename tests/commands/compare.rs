@@ -35,8 +35,8 @@ fn methods_share_a_starting_model_and_a_new_one_reuses_the_finished_runs() {
     let names: Vec<_> = methods.as_object().unwrap().keys().collect();
     assert_eq!(names, ["untouched", "query-only", "cot", "rag", "kr1", "grpo-rag", "longer"]);
     assert!(project.read("all/report.html").contains("longer"));
-    for table in fs::read_dir(project.path("all/tables")).unwrap() {
-        assert!(fs::read_to_string(table.unwrap().path()).unwrap().contains("longer"));
+    for table in ["tables.md", "tables.tex", "metrics.csv"] {
+        assert!(project.read(&format!("all/tables/{table}")).contains("longer"));
     }
 }
 
