@@ -96,14 +96,15 @@ impl Workload {
 
 /// On the settings' training file, or else on the sentences that state the built-in facts.
 fn facts(mut settings: Settings) -> Result<Bench> {
-    settings.sampling.max_tokens = Some(6);
+    (settings.sampling.max_tokens, settings.warmup.steps) = (Some(6), 12);
+    settings.train.learning_rate = Some(3e-4);
     let rows = match &settings.train_file {
         Some(path) => crate::data::read(path, &settings.data)?.rows,
         None => demo::facts::built_in().train.into_iter().map(with_one_sentence).collect(),
     };
     let rows: Vec<&Row> = rows.iter().collect();
     let mut model = ChatModel::load(&settings, settings.tuning.engine_tuning(), true)?;
-    warm_up(&mut model, &rows, &settings)?;
+    warm_up(&mut model, &rows, 0, &settings)?;
     model.engine.set_reference();
     // From the back, where the warm-up has not been.
     let questions = model.questions(&rows, &settings, true)?.into_iter().rev();

@@ -132,13 +132,13 @@ impl TaskArgs {
 
 #[derive(clap::Args, Debug)]
 pub(super) struct TrainingArgs {
-    /// [default: 40]
+    /// [default: 60]
     #[arg(long, value_name = "N", help_heading = "Training")]
     steps: Option<u32>,
     /// [default: 0]
     #[arg(long, value_name = "S", help_heading = "Training")]
     seed: Option<u32>,
-    /// [default: 3e-4 for LoRA, 1e-5 for all weights]
+    /// [default: 4e-4 for LoRA, 1e-5 for all weights]
     #[arg(long, value_name = "RATE", help_heading = "Training")]
     learning_rate: Option<f64>,
     /// Train all weights instead of a LoRA adapter

@@ -149,7 +149,7 @@ impl Settings {
     }
 
     pub(crate) fn learning_rate(&self) -> f64 {
-        self.train.learning_rate.unwrap_or(if self.tuning.full { 1e-5 } else { 3e-4 })
+        self.train.learning_rate.unwrap_or(if self.tuning.full { 1e-5 } else { 4e-4 })
     }
 
     pub(crate) fn warmup_learning_rate(&self) -> f64 {

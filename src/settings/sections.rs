@@ -96,14 +96,14 @@ pub enum Average {
 section! {
     /// `[train]`: the loop and the optimizer.
     TrainSettings {
-        steps: usize = 40,
+        steps: usize = 60,
         /// Questions a step.
         questions: usize = 8,
         /// Optimizer updates on each step's samples.
         updates: usize = 1,
-        /// When `None`, 3e-4 for LoRA and 1e-5 for all weights.
+        /// When `None`, 4e-4 for LoRA and 1e-5 for all weights.
         learning_rate: Option<f64> = None,
-        schedule: Schedule = Schedule::Constant,
+        schedule: Schedule = Schedule::Cosine,
         /// Steps over which the learning rate first rises.
         ramp_steps: usize = 0,
         betas: (f64, f64) = (0.9, 0.999),
@@ -128,7 +128,8 @@ section! {
     /// `[warmup]`: supervised steps that teach the reply's format before training.
     WarmupSettings {
         when: When = When::Auto,
-        steps: usize = 12,
+        /// Steps in a round.
+        steps: usize = 8,
         /// Rows a step, each under both prompts.
         rows: usize = 4,
         /// When `None`, 5e-4 for LoRA and 5e-5 for all weights.
@@ -141,8 +142,9 @@ section! {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum When {
-    /// If the model does not keep the format on a few rows.
+    /// Round after round, while the model does not keep the format on a few rows.
     Auto,
+    /// One round.
     Always,
     Never,
 }

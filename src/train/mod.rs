@@ -20,6 +20,7 @@ use crate::eval::Reply;
 use crate::model::ChatModel;
 use crate::prompt::Question;
 use crate::run::{Origin, Run, files};
+use crate::settings::Schedule;
 use crate::{Advantages, Error, Result, Rewards, Settings};
 
 type RewardFunction = dyn Fn(&Row, &Reply) -> f64 + Send + Sync;
@@ -160,8 +161,10 @@ impl Trainer {
         let run = Run::open(folder)?;
         let mut before = run.settings.clone();
         // These change no step that was already taken.
-        (before.train.steps, before.train.save_every) =
-            (settings.train.steps, settings.train.save_every);
+        if before.train.schedule == Schedule::Constant {
+            before.train.steps = settings.train.steps;
+        }
+        before.train.save_every = settings.train.save_every;
         (before.wrong_share, before.machine) = (settings.wrong_share, settings.machine.clone());
         before.train_file.clone_from(&settings.train_file);
         if let Some(change) = before.first_difference(settings)? {

@@ -7,49 +7,54 @@ use crate::data::{Context, Row};
 use crate::eval::knowledge_note;
 use crate::method::Cue;
 use crate::model::ChatModel;
+use crate::prompt::Question;
 use crate::settings::When;
 use crate::{Result, Settings};
 
 const FORMAT_TRIAL_ROWS: usize = 8;
 const KNOWLEDGE_TRIAL_ROWS: usize = 64;
+const MAX_ROUNDS: usize = 6;
 /// Below this share of well-formed replies, rewards would mostly measure the format.
 const LEAST_WELL_FORMED: f64 = 0.75;
 
-/// Returns whether it warmed the model up.
+/// Returns whether it warmed the model up. Rounds are short, and stop once the format is kept:
+/// each step also teaches copying the passage, until no sample ever dares to differ from it.
 pub(super) fn prepare(model: &mut ChatModel, rows: &[Row], settings: &Settings) -> Result<bool> {
     let rows: Vec<&Row> = shuffled(rows.iter().collect(), "warm-up", &[settings.seed]);
     // The trials take rows from the back, and the warm-up from the front.
     let trial: Vec<&Row> = rows.iter().rev().take(KNOWLEDGE_TRIAL_ROWS).copied().collect();
     let trial = model.questions(&trial, settings, false)?;
 
-    let is_needed = match settings.warmup.when {
-        When::Always => true,
+    let mut rounds = 0;
+    while match settings.warmup.when {
+        When::Always => rounds == 0,
         When::Never => false,
-        When::Auto => {
-            let few = &trial[..trial.len().min(FORMAT_TRIAL_ROWS)];
-            let mut replies = model.answer("Trying the format", few, Cue::Parametric, settings)?;
-            replies.extend(model.answer("Trying the format", few, Cue::Contextual, settings)?);
-            let kept = replies.iter().filter(|reply| reply.well_formed).count();
-            note(&format!(
-                "The model kept the answer format in {kept} of {} trial replies.",
-                replies.len()
-            ));
-            (kept as f64) < LEAST_WELL_FORMED * replies.len() as f64
-        }
-    };
-    // Rounding may differ between machines, and all ranks must take the same steps.
-    let is_needed = model.engine.ranks().gather(is_needed)?[0];
-    if is_needed {
+        When::Auto => !keeps_format(model, &trial, settings)? && rounds < MAX_ROUNDS,
+    } {
         note(&format!(
             "Warming up: {} supervised steps teach it the format.",
             settings.warmup.steps
         ));
-        warm_up(model, &rows, settings)?;
+        warm_up(model, &rows, rounds, settings)?;
+        rounds += 1;
     }
     let replies = model.answer("Finding what it knows", &trial, Cue::Parametric, settings)?;
     let known = replies.iter().filter(|reply| reply.correct).count();
     note(&format!("On a sample of the training rows: {}", knowledge_note(known, replies.len())));
-    Ok(is_needed)
+    Ok(rounds > 0)
+}
+
+fn keeps_format(model: &mut ChatModel, trial: &[Question], settings: &Settings) -> Result<bool> {
+    let few = &trial[..trial.len().min(FORMAT_TRIAL_ROWS)];
+    let mut replies = model.answer("Trying the format", few, Cue::Parametric, settings)?;
+    replies.extend(model.answer("Trying the format", few, Cue::Contextual, settings)?);
+    let kept = replies.iter().filter(|reply| reply.well_formed).count();
+    note(&format!(
+        "The model kept the answer format in {kept} of {} trial replies.",
+        replies.len()
+    ));
+    // Rounding may differ between machines, and all ranks must take the same steps.
+    Ok(model.engine.ranks().gather(kept as f64 >= LEAST_WELL_FORMED * replies.len() as f64)?[0])
 }
 
 /// The true answer beside a wrong passage would teach the very thing that training is to show.
@@ -57,12 +62,20 @@ fn has_sound_passages(row: &Row) -> bool {
     matches!(row.context, None | Some(Context::Correct))
 }
 
-/// On the first rows, those with sound passages first.
-pub(crate) fn warm_up(model: &mut ChatModel, rows: &[&Row], settings: &Settings) -> Result<()> {
+/// One round. Rounds go through the rows in order, those with sound passages first.
+pub(crate) fn warm_up(
+    model: &mut ChatModel,
+    rows: &[&Row],
+    round: usize,
+    settings: &Settings,
+) -> Result<()> {
     let mut rows = rows.to_vec();
     rows.sort_by_key(|row| !has_sound_passages(row));
     let (steps, per_step) = (settings.warmup.steps, settings.warmup.rows);
-    let questions = model.questions(&rows[..rows.len().min(steps * per_step)], settings, true)?;
+    let first = round * steps * per_step % rows.len();
+    rows.rotate_left(first);
+    rows.truncate(steps * per_step);
+    let questions = model.questions(&rows, settings, true)?;
     let mut questions = questions.iter().cycle();
     let adamw = settings.adamw(settings.warmup_learning_rate());
     let mut progress = Progress::new("Warming up", steps);

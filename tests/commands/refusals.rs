@@ -57,6 +57,8 @@ fn a_folder_in_use_is_never_overwritten() {
     project.refuses(TRAIN, &["--resume"]);
     project.refuses(&format!("{TRAIN} --resume --seed 4"), &["seed was 0 and is now 4"]);
     project.refuses(&format!("{TRAIN} --resume --steps 2"), &["already at step 4"]);
+    project.train("--out falling --set train.schedule=cosine");
+    project.refuses("train --out falling --resume --steps 9", &["steps was 4 and is now 9"]);
     let lock = fs::File::open(project.path("run/.lock")).unwrap();
     lock.lock().unwrap();
     project.refuses(&format!("{TRAIN} --resume --steps 9"), &["another kr1"]);

@@ -9,7 +9,7 @@ const CONFIG: &str = r#"
 model = "model"
 prompt = { instruction = "", context = "{passages}" }
 sampling = { parametric = 4, contextual = 4, max_tokens = 3 }
-train = { steps = 4, questions = 5, learning_rate = 0.003 }
+train = { steps = 4, questions = 5, learning_rate = 0.003, schedule = "constant" }
 warmup = { when = "always", steps = 20, learning_rate = 0.02 }
 tuning = { rank = 4, alpha = 8 }
 "#;

@@ -116,8 +116,13 @@ fn sampling_ignores_the_models_own_settings_and_the_trainer_agrees_with_it() {
 #[test]
 fn the_warm_up_comes_only_when_the_format_is_not_kept() {
     let project = Project::new();
-    let auto = "--full --steps 1 --set warmup.when=auto --set warmup.steps=60";
-    assert!(project.train(&format!("--out first {auto}")).notes.contains("Warming up:"));
+    let auto = "--full --steps 1 --set warmup.when=auto";
+    let hopeless = format!("--out hopeless {auto} --set warmup.learning_rate=0");
+    assert_eq!(project.train(&hopeless).notes.matches("Warming up:").count(), 6);
+    assert_eq!(
+        project.train(&format!("--out first {auto}")).notes.matches("Warming up:").count(),
+        1
+    );
     let notes = project.train(&format!("--out second --model first {auto}")).notes;
     assert!(notes.contains("16 of 16") && !notes.contains("Warming up"), "{notes}");
 }
