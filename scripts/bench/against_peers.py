@@ -36,7 +36,7 @@ def main() -> None:
             ["bench", "facts", "--data", train, "--steps", 9],
             ["peer_prefix_tree.py", train, 9],
         ),
-        "sample": (["bench", "sample", "--steps", 7], ["peer_llama_cpp.py", 7]),
+        "sample": (["bench", "sample", "--steps", 7], ["peer_llama_cpp.py", 1]),
         "eval": (["eval", "--model", MODEL, "--data", test], ["peer_generate.py", test]),
     }
     for workload in arguments.workloads:

@@ -49,7 +49,8 @@ impl Cpu {
 
     pub fn describe(&self) -> String {
         let threads = self.threads.current_num_threads();
-        format!("CPU ({}, {threads} threads)", self.vectors.name())
+        let plural = if threads == 1 { "" } else { "s" };
+        format!("CPU ({}, {threads} thread{plural})", self.vectors.name())
     }
 
     pub fn take_profile(&self) -> Vec<KernelTime> {
