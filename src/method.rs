@@ -77,6 +77,15 @@ impl Method {
         }
     }
 
+    /// The prompt that the trained policy answers from. The paper measures a method that never
+    /// saw passages without them.
+    pub(crate) fn deployed_cue(self) -> Cue {
+        match self.learning() {
+            Learning::Reinforcement(terms) => terms.only.unwrap_or(Cue::Contextual),
+            Learning::Supervised(cue) => cue,
+        }
+    }
+
     /// Its name in flags, configs and tables.
     pub fn name(self) -> String {
         self.to_possible_value().expect("no method is hidden").get_name().to_owned()

@@ -96,11 +96,12 @@ impl<'a> Examiner<'a> {
         Ok(systems)
     }
 
-    /// The run's last checkpoint, with passages.
+    /// The run's last checkpoint.
     pub fn trained(&mut self, rows: &[Row]) -> Result<System> {
         let run = self.run.expect("only a run has a trained policy");
         let (name, weights) = (run.settings.system_name(), Weights::Trained(run.saved_step()));
-        let runs = vec![self.replies(&name, rows, (weights, Cue::Contextual, self.settings))?];
+        let cue = run.settings.method.deployed_cue();
+        let runs = vec![self.replies(&name, rows, (weights, cue, self.settings))?];
         Ok(System { name, role: Role::Trained, runs })
     }
 

@@ -53,6 +53,19 @@ fn remembered_replies_never_outlive_their_rows_settings_or_weights() {
 }
 
 #[test]
+fn a_method_that_never_saw_passages_is_measured_without_them() {
+    let project = Project::new();
+    for (method, twin) in
+        [("grpo-inner", "query-only"), ("sft-inner", "query-only"), ("kr1", "rag")]
+    {
+        project.train(&format!("--out {method} --method {method} --steps 0"));
+        let result = project.json(&format!("eval --model {method} --data rows.jsonl"));
+        assert_ne!(result["methods"]["rag"], result["methods"]["query-only"]);
+        assert_eq!(result["methods"][method], result["methods"][twin]);
+    }
+}
+
+#[test]
 fn score_gives_each_row_and_the_means() {
     let project = Project::new();
     let rows = [
