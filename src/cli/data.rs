@@ -1,11 +1,10 @@
 //! `kr1 data`, and the flags of every command that reads a data file.
 
-use std::fs::{self, File};
+use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use serde::Serialize;
 
 use crate::console::{note, print_with};
 use crate::data::conflict::{self, Shares};
@@ -173,7 +172,7 @@ impl Input {
         data.notes.iter().for_each(|text| note(text));
         data::sentence_answers_problem(&data.rows).inspect(|problem| note(problem));
         note(&tally(&data.rows));
-        self.left_out.as_ref().map_or(Ok(()), |path| save(path, &data.left_out))
+        self.left_out.as_ref().map_or(Ok(()), |path| data::save_rows(path, &data.left_out))
     }
 }
 
@@ -210,7 +209,7 @@ impl SplitArgs {
         }
         let (train, test) = split(data.rows, self.by, self.test_share, self.input.seed)?;
         for (path, rows) in [(&self.train, &train), (&self.test, &test)] {
-            save(path, rows)?;
+            data::save_rows(path, rows)?;
             note(&format!("wrote {}: {}", path.display(), tally(rows)));
         }
         data::overlap_warning(&train, &test).inspect(|warning| note(warning));
@@ -244,8 +243,4 @@ pub(super) fn tally(rows: &[Row]) -> String {
 
 fn print(rows: &[Row]) -> Result<()> {
     print_with(|out| data::write_rows(out, rows))
-}
-
-fn save(path: &Path, rows: &[impl Serialize]) -> Result<()> {
-    File::create(path).and_then(|file| data::write_rows(file, rows)).map_err(Error::writing(path))
 }

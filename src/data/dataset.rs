@@ -1,6 +1,7 @@
 //! Reads a whole file into rows, and accounts for every record in it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -151,4 +152,8 @@ pub(crate) fn write_rows(writer: impl Write, rows: &[impl Serialize]) -> io::Res
         writer.write_all(b"\n")?;
     }
     writer.flush()
+}
+
+pub(crate) fn save_rows(path: &Path, rows: &[impl Serialize]) -> Result<()> {
+    File::create(path).and_then(|file| write_rows(file, rows)).map_err(Error::writing(path))
 }

@@ -21,7 +21,7 @@ pub(crate) mod split;
 
 pub(crate) use checks::{overlap_warning, sentence_answers_problem};
 pub use dataset::{Dataset, LeftOut, read};
-pub(crate) use dataset::{counted_rows, write_rows};
+pub(crate) use dataset::{counted_rows, save_rows, write_rows};
 pub use options::{Column, ContextChoice, ReadOptions};
 pub(crate) use predictions::read_predictions;
 pub use row::{Context, Passage, Row};

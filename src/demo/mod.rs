@@ -8,7 +8,7 @@ use crate::console::note;
 use crate::eval::evaluate;
 use crate::report::{Report, cured_examples};
 use crate::run::files;
-use crate::{Error, Result, Settings, Trainer, data};
+use crate::{Result, Settings, Trainer, data};
 
 pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const EXAMPLES: usize = 4;
@@ -24,11 +24,7 @@ pub(crate) fn run(settings: &Settings, folder: &Path, test_rows: Option<usize>) 
     ));
     Trainer::new(settings.clone()).resume(true).run(&facts.train, folder)?;
     for (name, rows) in [("train.jsonl", &facts.train), ("test.jsonl", &facts.test)] {
-        files::replace(&folder.join(name), |path| {
-            std::fs::File::create(path)
-                .and_then(|file| data::write_rows(file, rows))
-                .map_err(Error::writing(path))
-        })?;
+        files::replace(&folder.join(name), |path| data::save_rows(path, rows))?;
     }
 
     facts.test.truncate(test_rows.unwrap_or(usize::MAX));

@@ -8,6 +8,7 @@ use minijinja::{Environment, ErrorKind};
 use serde_json::{Map, json};
 use tokenizers::Tokenizer;
 
+use crate::run::files;
 use crate::{Error, Result, Style};
 
 /// A Unicode noncharacter, which text never holds. The rendered chat is encoded in pieces
@@ -30,7 +31,7 @@ impl Chat {
         let path = folder.join("tokenizer.json");
         let mut tokenizer = Tokenizer::from_file(&path).map_err(Error::reading(&path))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(Error::reading(&path))?;
-        let config = read_json(&folder.join("tokenizer_config.json"))?;
+        let config = read_object(&folder.join("tokenizer_config.json"))?;
         let named_tokens: Map<_, _> = (config.as_object().into_iter().flatten())
             .filter(|(name, _)| name.ends_with("_token"))
             .map(|(name, token)| (name.clone(), token.get("content").unwrap_or(token).clone()))
@@ -41,7 +42,7 @@ impl Chat {
         let mut stop_tokens = Vec::from_iter(end);
         for file in ["generation_config.json", "config.json"].map(|name| folder.join(name)) {
             if file.exists() {
-                let ids = read_json(&file)?["eos_token_id"].take();
+                let ids = read_object(&file)?["eos_token_id"].take();
                 let ids = ids.as_array().map_or(std::slice::from_ref(&ids), Vec::as_slice);
                 stop_tokens.extend(ids.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()));
             }
@@ -115,10 +116,8 @@ fn tokenizer_failure(cause: tokenizers::Error) -> Error {
     Error::Failed(format!("the model's tokenizer failed: {cause}"))
 }
 
-fn read_json(path: &Path) -> Result<serde_json::Value> {
-    let bytes = std::fs::read(path).map_err(Error::reading(path))?;
-    let object: Map<_, _> = serde_json::from_slice(&bytes).map_err(Error::reading(path))?;
-    Ok(object.into())
+fn read_object(path: &Path) -> Result<serde_json::Value> {
+    files::read_json(path).map(serde_json::Value::Object)
 }
 
 fn template_source(folder: &Path, config: &serde_json::Value) -> Result<String> {

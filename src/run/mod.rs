@@ -55,7 +55,7 @@ impl Run {
     pub fn open(folder: &Path) -> Result<Self> {
         Ok(Self {
             folder: folder.to_owned(),
-            settings: Settings::read(&folder.join(CONFIG_FILE))?,
+            settings: Settings::read(&Self::config_file(folder))?,
             origin: files::read_json(&folder.join(ORIGIN_FILE))?,
         })
     }
@@ -91,7 +91,7 @@ impl Run {
     }
 
     pub fn save_settings(&self) -> Result<()> {
-        files::write_text(&self.folder.join(CONFIG_FILE), &self.settings.to_table()?.to_string())
+        files::write_text(&Self::config_file(&self.folder), &self.settings.to_table()?.to_string())
     }
 
     /// The trainable weights after any warm-up and before the first step.
