@@ -16,6 +16,7 @@
 //! # Ok::<(), kr1::Error>(())
 //! ```
 
+pub mod answer;
 mod bench;
 #[doc(hidden)]
 pub mod cli;
@@ -23,8 +24,10 @@ mod compare;
 mod console;
 pub mod data;
 mod demo;
+mod endpoint;
 mod error;
 pub mod eval;
+mod export;
 mod method;
 mod model;
 mod objective;
@@ -32,9 +35,13 @@ mod prompt;
 mod random;
 mod ranks;
 mod report;
+pub mod retrieve;
 mod run;
 pub mod score;
+mod search;
+mod serve;
 pub mod settings;
+mod stop;
 mod style;
 mod train;
 

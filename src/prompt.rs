@@ -63,30 +63,37 @@ impl Prompter<'_> {
     }
 
     fn prompts(&self, row: &Row) -> Result<(Prompts, bool)> {
-        let start: String = row.question.chars().take(60).collect();
         if row.answers.is_empty() {
-            return Err(Error::Input(format!("the question {start:?} has no answers")));
+            return Err(Error::Input(format!("{} has no answers", named(&row.question))));
         }
-        let bare = self.encode(&row.question, "")?.ok_or_else(|| {
+        let (bare, _) = self.prompt(&row.question, &[])?;
+        let (with_passages, was_cut) = self.prompt(&row.question, &row.passages)?;
+        Ok((Prompts { bare, with_passages }, was_cut))
+    }
+
+    /// One prompt, and whether its passages were cut.
+    pub fn prompt(&self, question: &str, passages: &[Passage]) -> Result<(Vec<u32>, bool)> {
+        let passages = joined(passages);
+        if let Some(whole) = self.encode(question, &passages)? {
+            return Ok((whole, false));
+        }
+        let mut longest = self.encode(question, "")?.ok_or_else(|| {
             Error::Input(format!(
-                "the question {start:?} alone makes a prompt of more than {} tokens; shorten it or \
-                 raise prompt.max_tokens",
+                "{} alone makes a prompt of more than {} tokens; shorten it or raise \
+                 prompt.max_tokens",
+                named(question),
                 self.limit
             ))
         })?;
-        let passages = row.passages.iter().map(titled).collect::<Vec<_>>().join("\n");
-        if let Some(with_passages) = self.encode(&row.question, &passages)? {
-            return Ok((Prompts { bare, with_passages }, false));
-        }
-        let (mut with_passages, mut fits, mut too_long) = (bare.clone(), 0, passages.len());
+        let (mut fits, mut too_long) = (0, passages.len());
         while too_long - fits > 1 {
             let middle = fits.midpoint(too_long);
-            match self.encode(&row.question, &passages[..passages.floor_char_boundary(middle)])? {
-                Some(ids) => (with_passages, fits) = (ids, middle),
+            match self.encode(question, &passages[..passages.floor_char_boundary(middle)])? {
+                Some(ids) => (longest, fits) = (ids, middle),
                 None => too_long = middle,
             }
         }
-        Ok((Prompts { bare, with_passages }, true))
+        Ok((longest, true))
     }
 
     /// `None` when the prompt is past the limit.
@@ -94,7 +101,20 @@ impl Prompter<'_> {
         if question.len() + passages.len() > self.limit.saturating_mul(MAX_CHARACTERS_PER_TOKEN) {
             return Ok(None);
         }
-        let settings = self.settings;
+        let Messages { system, user } = Messages::new(self.settings, question, passages);
+        let ids = self.chat.encode_chat(&system, &user, self.settings.style)?;
+        Ok((ids.len() <= self.limit).then_some(ids))
+    }
+}
+
+/// A prompt before the chat template. An empty system message is not sent.
+pub(crate) struct Messages {
+    pub system: String,
+    pub user: String,
+}
+
+impl Messages {
+    pub fn new(settings: &PromptSettings, question: &str, passages: &str) -> Self {
         let context = match passages.is_empty() {
             true => String::new(),
             false => fill(&settings.context, &[("{passages}", passages)]),
@@ -104,10 +124,17 @@ impl Prompter<'_> {
             ("{context}", &context),
             ("{question}", question),
         ];
-        let (system, user) = (fill(&settings.system, &parts), fill(&settings.user, &parts));
-        let ids = self.chat.encode_chat(&system, &user, settings.style)?;
-        Ok((ids.len() <= self.limit).then_some(ids))
+        Self { system: fill(&settings.system, &parts), user: fill(&settings.user, &parts) }
     }
+}
+
+fn named(question: &str) -> String {
+    format!("the question {:?}", question.chars().take(60).collect::<String>())
+}
+
+/// Passages as a prompt shows them.
+pub(crate) fn joined(passages: &[Passage]) -> String {
+    passages.iter().map(titled).collect::<Vec<_>>().join("\n")
 }
 
 fn titled(passage: &Passage) -> String {

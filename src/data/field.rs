@@ -194,7 +194,7 @@ fn titled(title: &Field, body: &Field) -> Parsed<Option<Passage>> {
         sentences.extend(sentence.text()?);
     }
     let (title, text) = (title.text()?, sentences.join(" "));
-    Ok((!text.is_empty()).then_some(Passage { title, text }))
+    Ok((!text.is_empty()).then_some(Passage { title, ..Passage::new(text) }))
 }
 
 /// Removes what differs between systems that save the same text. Models write composed accents,

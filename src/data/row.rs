@@ -35,12 +35,15 @@ pub struct Passage {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     pub text: String,
+    /// The document that retrieval took it from. The model never sees it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 impl Passage {
     /// A passage with no title.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { title: None, text: text.into() }
+        Self { text: text.into(), ..Self::default() }
     }
 }
 

@@ -17,6 +17,7 @@ impl Settings {
     pub(crate) fn check(&self) -> Result<()> {
         self.check_ranges()?;
         self.check_templates()?;
+        self.retrieval.check()?;
         for name in self.name.iter().chain(self.variants.keys()) {
             let is_taken =
                 BASELINE_NAMES.contains(&name.as_str()) || Method::from_str(name, true).is_ok();

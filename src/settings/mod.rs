@@ -2,6 +2,7 @@
 
 mod checks;
 mod layers;
+mod retrieval;
 mod sections;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use kr1_engine::{AdamW, Options, Sampling, Tuning};
 pub(crate) use layers::{Layers, nested};
+pub use retrieval::*;
 pub use sections::*;
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +46,7 @@ pub struct Settings {
     /// The share of wrong passages that you expect in use, for the verdict.
     pub wrong_share: Option<f64>,
     pub data: ReadOptions,
+    pub retrieval: RetrievalSettings,
     pub prompt: PromptSettings,
     pub scoring: Scorer,
     pub reward: RewardSettings,
@@ -69,6 +72,7 @@ impl Default for Settings {
             seed: 0,
             wrong_share: None,
             data: ReadOptions::default(),
+            retrieval: RetrievalSettings::default(),
             prompt: PromptSettings::default(),
             scoring: Scorer::default(),
             reward: RewardSettings::default(),

@@ -21,6 +21,7 @@ macro_rules! section {
         }
     };
 }
+pub(super) use section;
 
 section! {
     /// `[prompt]`: the two messages that the model sees.

@@ -1,14 +1,21 @@
 //! The commands and the library, run as users run them, on a tiny random model.
 
+mod ask;
 mod compare;
+mod crashes;
 mod devices;
 mod download;
+mod endpoint;
 mod eval;
+mod export;
 #[cfg(feature = "mpi")]
 mod gpu;
 mod library;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod refusals;
+mod retrieve;
+mod serve;
+mod stored;
 mod support;
 mod train;

@@ -19,6 +19,7 @@ pub(super) fn swapped(row: &Row, wrong: &str) -> Option<Vec<Passage>> {
     let rewritten = row.passages.iter().map(|passage| Passage {
         title: passage.title.as_ref().map(rewrite),
         text: rewrite(&passage.text),
+        source: passage.source.clone(),
     });
     let passages: Vec<_> = rewritten.collect();
     let is_clean = !texts(&passages).any(|text| truth.show_through(text));

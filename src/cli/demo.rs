@@ -1,0 +1,28 @@
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use super::flags::{ModelArgs, TrainingArgs, flag};
+use crate::console::print;
+use crate::{Result, demo};
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Demo {
+    /// The run folder. A demo that was stopped goes on from where it is
+    #[arg(long, value_name = "DIR", default_value = "kr1-demo")]
+    out: PathBuf,
+    /// Test on only the first N facts
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    training: TrainingArgs,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        let defaults = [flag("model", &Some(demo::MODEL))];
+        let settings = self.model.settings(&defaults, None, &self.training.flags())?;
+        print(&demo::run(&settings, &self.out, self.limit.map(NonZeroUsize::get))?)
+    }
+}

@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::flags::ScoringArgs;
+use crate::console::print;
+use crate::objective::mean;
+use crate::{Result, Settings, data};
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Score {
+    /// Rows of {prediction, answers}
+    file: PathBuf,
+    /// Print one JSON value, with every row's scores
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    scoring: ScoringArgs,
+}
+
+impl Score {
+    pub fn run(self) -> Result<()> {
+        let mut settings = Settings::default();
+        settings.scoring.matching = self.scoring.matching.unwrap_or_default();
+        settings.scoring.f1_threshold = self.scoring.f1_threshold;
+        settings.check()?;
+        let rows = data::read_predictions(&self.file)?;
+        let scores: Vec<_> =
+            rows.iter().map(|(text, gold)| settings.scoring.score(text, gold)).collect();
+        let em = mean(scores.iter().map(|score| f64::from(score.correct)));
+        let f1 = mean(scores.iter().map(|score| score.f1));
+        let rows: Vec<_> =
+            scores.iter().map(|it| json!({"em": u8::from(it.correct), "f1": it.f1})).collect();
+        print(&match self.json {
+            true => json!({"em": em, "f1": f1, "rows": rows}).to_string(),
+            false => {
+                format!(
+                    "{}: exact match {:.1}%, F1 {:.1}%",
+                    data::counted_rows(rows.len()),
+                    100.0 * em,
+                    100.0 * f1
+                )
+            }
+        })
+    }
+}

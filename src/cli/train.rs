@@ -1,0 +1,47 @@
+use std::path::PathBuf;
+
+use kr1_engine::Ranks;
+
+use super::flags::{TaskArgs, TrainingArgs, flag, read_rows};
+use crate::console::print;
+use crate::run::Run;
+use crate::{Error, Result, Trainer};
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Train {
+    /// Questions with answers and passages, in any supported format
+    #[arg(long, value_name = "FILE")]
+    data: Option<PathBuf>,
+    /// The run folder to make
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// kr1 (the default), kr1-no-transfer, kr1-no-lrelu, kr1-own-group, kr1-ratio-query,
+    /// kr1-ratio-rag, kr1-adaptive, grpo-rag, grpo-inner, sft-rag, sft-inner, or a config's variant
+    #[arg(long)]
+    method: Option<String>,
+    /// Go on from the folder's last checkpoint, with the settings that it recorded
+    #[arg(long)]
+    resume: bool,
+    #[command(flatten)]
+    task: TaskArgs,
+    #[command(flatten)]
+    training: TrainingArgs,
+}
+
+impl Train {
+    pub fn run(mut self, ranks: &Ranks) -> Result<()> {
+        if self.resume && Run::exists(&self.out) {
+            self.task.default_config(Run::config_file(&self.out));
+        }
+        let mut flags = self.training.flags();
+        flags.push(flag("train_file", &self.data));
+        let settings = self.task.settings(self.method.as_deref(), &flags)?;
+        let missing = || Error::Input("no training file was named; give --data".to_owned());
+        let rows = read_rows(settings.train_file.as_ref().ok_or_else(missing)?, None, &settings)?;
+        Trainer::new(settings).resume(self.resume).among(ranks).run(&rows, &self.out)?;
+        let out = self.out.display();
+        print(&format!(
+            "Trained into {out}. To measure it: kr1 eval --model {out} --data TEST_FILE"
+        ))
+    }
+}

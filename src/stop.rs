@@ -1,0 +1,1 @@
+//! Stopping when asked to, without losing work.
