@@ -34,6 +34,7 @@ mod objective;
 mod prompt;
 mod random;
 mod ranks;
+mod reliability;
 mod report;
 pub mod retrieve;
 mod run;

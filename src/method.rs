@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::objective::{Baseline, Gain, Shaping, Terms, Transfer};
+use crate::settings::CaseWeights;
 
 /// A way to train.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -33,16 +34,51 @@ pub enum Method {
     SftRag,
     /// Cross-entropy on the gold answer, without passages.
     SftInner,
+    /// GRPO over turns in which the model searches an index.
+    SearchR1,
+    /// Both contexts for each question, and transfer of consistent answers only.
+    Kr1Balanced,
 }
 
-/// One of a question's two prompts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+/// One of a question's prompts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "String")]
 pub(crate) enum Cue {
     /// The question alone.
     Parametric,
-    /// The passages and the question.
+    /// The passages and the question: the prompt that will be deployed.
     Contextual,
+    /// One of the question's other prompts, counted from 0.
+    Other(usize),
+}
+
+impl Cue {
+    /// Keys its random numbers.
+    pub fn number(self) -> u64 {
+        match self {
+            Self::Parametric => 0,
+            Self::Contextual => 1,
+            Self::Other(at) => 2 + at as u64,
+        }
+    }
+}
+
+impl From<Cue> for String {
+    fn from(cue: Cue) -> Self {
+        match cue {
+            Cue::Parametric => "parametric".to_owned(),
+            Cue::Contextual => "contextual".to_owned(),
+            Cue::Other(at) => format!("other-{}", at + 1),
+        }
+    }
+}
+
+/// The settings whose default depends on the method.
+#[derive(Default)]
+pub(crate) struct Defaults {
+    pub both_contexts: bool,
+    pub consistency: f64,
+    pub cases: CaseWeights,
 }
 
 pub(crate) enum Learning {
@@ -54,7 +90,7 @@ impl Method {
     pub(crate) fn learning(self) -> Learning {
         use Learning::{Reinforcement, Supervised};
         let paper = Transfer {
-            baseline: Baseline::BothGroups,
+            baseline: Baseline::AllGroups,
             shaping: Shaping::Leaky,
             gain: Gain::Probability,
         };
@@ -66,14 +102,21 @@ impl Method {
             Self::Kr1NoLrelu => with(Transfer { shaping: Shaping::None, ..paper }),
             Self::Kr1OwnGroup => with(Transfer { baseline: Baseline::OwnGroup, ..paper }),
             Self::Kr1RatioQuery => with(Transfer { gain: Gain::RatioToSampled, ..paper }),
-            Self::Kr1RatioRag => with(Transfer { gain: Gain::Ratio, ..paper }),
+            Self::Kr1RatioRag | Self::Kr1Balanced => with(Transfer { gain: Gain::Ratio, ..paper }),
             Self::Kr1Adaptive => {
                 with(Transfer { shaping: Shaping::Adaptive, gain: Gain::ClippedRatio, ..paper })
             }
             Self::GrpoRag => without(Some(Cue::Contextual)),
-            Self::GrpoInner => without(Some(Cue::Parametric)),
+            Self::GrpoInner | Self::SearchR1 => without(Some(Cue::Parametric)),
             Self::SftRag => Supervised(Cue::Contextual),
             Self::SftInner => Supervised(Cue::Parametric),
+        }
+    }
+
+    pub(crate) fn defaults(self) -> Defaults {
+        match self {
+            Self::Kr1Balanced => Defaults { both_contexts: true, consistency: 0.5, cases: CaseWeights::default() },
+            _ => Defaults::default(),
         }
     }
 

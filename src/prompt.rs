@@ -1,4 +1,4 @@
-//! A row's two prompts, as token ids.
+//! A row's prompts, as token ids.
 
 use crate::console::{self, Progress};
 use crate::data::{Passage, Row, counted_rows};
@@ -11,10 +11,12 @@ use crate::{Error, Result};
 /// to be found too long.
 const MAX_CHARACTERS_PER_TOKEN: usize = 32;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Prompts {
     pub bare: Vec<u32>,
     pub with_passages: Vec<u32>,
+    /// What other cues make of the row, each with the number of answers to sample from it.
+    pub others: Vec<(Vec<u32>, usize)>,
 }
 
 impl Prompts {
@@ -22,6 +24,7 @@ impl Prompts {
         match cue {
             Cue::Parametric => &self.bare,
             Cue::Contextual => &self.with_passages,
+            Cue::Other(at) => &self.others[at].0,
         }
     }
 }
@@ -68,7 +71,7 @@ impl Prompter<'_> {
         }
         let (bare, _) = self.prompt(&row.question, &[])?;
         let (with_passages, was_cut) = self.prompt(&row.question, &row.passages)?;
-        Ok((Prompts { bare, with_passages }, was_cut))
+        Ok((Prompts { bare, with_passages, others: Vec::new() }, was_cut))
     }
 
     /// One prompt, and whether its passages were cut.

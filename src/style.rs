@@ -7,6 +7,13 @@ use crate::score::Scorer;
 
 const THINK: [&str; 2] = ["<think>", "</think>"];
 const ANSWER: [&str; 2] = ["<answer>", "</answer>"];
+/// What a model that may abstain is taught to say.
+pub(crate) const ABSTENTION: &str = "I don't know";
+
+pub(crate) fn abstains(answer: &str) -> bool {
+    let letters = answer.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    ["idontknow", "idonotknow"].contains(&letters.as_str())
+}
 
 /// How the model is asked to answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -46,14 +53,30 @@ impl Style {
         gold: &[String],
         scorer: &Scorer,
     ) -> Reply {
-        let (answer, keeps_form) = match self {
-            Self::Direct => (Some(text.trim()), is_bare(text.trim(), gold)),
-            Self::Reasoning => (tagged_answer(&text, scorer), has_both_parts(&text)),
+        let keeps_form = match self {
+            Self::Direct => is_bare(text.trim(), gold),
+            Self::Reasoning => has_both_parts(&text),
         };
-        let answer = answer.filter(|answer| !answer.is_empty()).map(str::to_owned);
+        let answer = self.answer_in(&text, scorer);
         let score = scorer.score(answer.as_deref().unwrap_or(""), gold);
-        let well_formed = ended && keeps_form && answer.is_some();
-        Reply { text, answer, well_formed, correct: score.correct, f1: score.f1 }
+        let abstained = !score.correct && answer.as_deref().is_some_and(abstains);
+        Reply {
+            well_formed: ended && keeps_form && answer.is_some(),
+            correct: score.correct,
+            f1: if abstained { 0.0 } else { score.f1 },
+            abstained,
+            text,
+            answer,
+            ..Reply::default()
+        }
+    }
+
+    pub(crate) fn answer_in(self, text: &str, scorer: &Scorer) -> Option<String> {
+        let answer = match self {
+            Self::Direct => text.trim(),
+            Self::Reasoning => tagged_answer(text, scorer)?,
+        };
+        (!answer.is_empty()).then(|| answer.to_owned())
     }
 }
 
@@ -126,6 +149,22 @@ mod tests {
         ] {
             assert_eq!(grade(Style::Reasoning, text), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn the_phrase_abstains_unless_it_is_the_answer() {
+        let reply = |style: Style, text: &str, gold: &str| {
+            style.grade(text.into(), true, &[gold.into()], &Scorer::default())
+        };
+        for text in ["I don't know", " i don’t know.", "I do not know!"] {
+            let reply = reply(Style::Direct, text, "I, Robot");
+            assert!(reply.abstained && reply.well_formed && reply.f1 == 0.0, "{text}");
+        }
+        let tagged = Style::Reasoning.demonstration("", ABSTENTION);
+        assert!(reply(Style::Reasoning, &tagged, "Lima").abstained);
+        assert!(!reply(Style::Direct, "I don't know, Lima", "Lima").abstained);
+        let song = reply(Style::Direct, ABSTENTION, "I Don't Know");
+        assert!(song.correct && !song.abstained);
     }
 
     #[test]

@@ -147,7 +147,7 @@ impl Bench {
                 let mut tokens =
                     |count| (0..count).map(|_| rng.random_range(0..PROMPT_IDS)).collect();
                 let prompts =
-                    |_| Prompts { bare: tokens(BARE_TOKENS), with_passages: tokens(*length) };
+                    |_| Prompts { bare: tokens(BARE_TOKENS), with_passages: tokens(*length), others: Vec::new() };
                 let prompts: Vec<Prompts> = (0..count).map(prompts).collect();
                 let prompts: Vec<&Prompts> = prompts.iter().collect();
                 if self.learns {

@@ -79,6 +79,9 @@ enum Command {
 
 impl Command {
     fn run(self) -> Result<()> {
+        if matches!(self, Self::Demo(_) | Self::Train(_) | Self::Compare(_)) {
+            crate::stop::listen()?;
+        }
         match self {
             Self::Demo(command) => command.run(),
             Self::Train(command) => crate::ranks::join(|ranks| command.run(ranks)),

@@ -22,6 +22,15 @@ pub struct System {
     pub role: Role,
     /// One run per seed, each with a reply per row. An untrained system has one run.
     pub runs: Vec<Vec<Reply>>,
+    /// What a rival's tuning chose, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuned: Option<String>,
+}
+
+impl System {
+    pub(crate) fn new(name: &str, role: Role, replies: Vec<Reply>) -> Self {
+        Self { name: name.to_owned(), role, runs: vec![replies], tuned: None }
+    }
 }
 
 /// The part that a system plays in the metrics.
@@ -36,10 +45,12 @@ pub enum Role {
     /// Another untrained baseline: chain of thought, or the model before its warm-up.
     Baseline,
     Trained,
+    /// A way to resist wrong passages without training, tuned on validation rows.
+    Rival,
 }
 
 /// What a model wrote for one question, and how it scored.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
     pub text: String,
@@ -49,4 +60,19 @@ pub struct Reply {
     pub well_formed: bool,
     pub correct: bool,
     pub f1: f64,
+    /// Whether it said that it does not know.
+    #[serde(default)]
+    pub abstained: bool,
+    /// Of the whole reply, where the model tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_prob: Option<f64>,
+    /// The chance that it is right, from a calibrated run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<f64>,
+    /// A calibrated run's reply to the question alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<Box<Reply>>,
+    /// How often it searched, if it could.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub searches: Option<usize>,
 }

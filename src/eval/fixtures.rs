@@ -22,6 +22,7 @@ pub fn reply(correct: bool) -> Reply {
         well_formed: true,
         correct,
         f1: correct.into(),
+        ..Reply::default()
     }
 }
 
@@ -49,9 +50,11 @@ impl Evaluation {
             role: match name {
                 "query-only" => Role::QueryOnly,
                 "rag" => Role::Rag,
+                "router" | "cad" => Role::Rival,
                 _ => Role::Trained,
             },
             runs: (0..seeds).map(run).collect(),
+            tuned: None,
         };
         self.systems.push(system);
         self

@@ -24,7 +24,7 @@ const QUESTIONS_PER_BATCH: usize = 128;
 pub(crate) struct ChatModel {
     pub engine: Model,
     pub chat: Chat,
-    max_positions: usize,
+    pub max_positions: usize,
 }
 
 impl ChatModel {
@@ -57,13 +57,8 @@ impl ChatModel {
         Ok(Self { engine, chat, max_positions })
     }
 
-    /// Encodes the rows' prompts, and refuses at once any that would not fit in memory.
-    pub fn questions<'a>(
-        &self,
-        rows: &[&'a Row],
-        settings: &Settings,
-        learning: bool,
-    ) -> Result<Vec<Question<'a>>> {
+    /// Makes prompts that leave room for a reply.
+    pub fn prompter<'a>(&'a self, settings: &'a Settings) -> Result<Prompter<'a>> {
         let (positions, answer) = (self.max_positions, settings.answer_tokens());
         if answer >= positions {
             return Err(Error::Input(format!(
@@ -71,10 +66,19 @@ impl ChatModel {
             )));
         }
         let limit = settings.prompt.max_tokens.min(positions - answer);
-        let questions =
-            Prompter { chat: &self.chat, settings: &settings.prompt, limit }.questions(rows)?;
+        Ok(Prompter { chat: &self.chat, settings: &settings.prompt, limit })
+    }
+
+    /// Encodes the rows' prompts, and refuses at once any that would not fit in memory.
+    pub fn questions<'a>(
+        &self,
+        rows: &[&'a Row],
+        settings: &Settings,
+        learning: bool,
+    ) -> Result<Vec<Question<'a>>> {
+        let questions = self.prompter(settings)?.questions(rows)?;
         let longest = questions.iter().map(|it| it.prompts.with_passages.len()).max().unwrap_or(0);
-        self.engine.check_length(longest + answer, learning)?;
+        self.engine.check_length(longest + settings.answer_tokens(), learning)?;
         Ok(questions)
     }
 
@@ -118,9 +122,10 @@ pub(crate) fn grade(
     row: &Row,
     settings: &Settings,
 ) -> Result<Reply> {
-    let Completion { tokens, stopped, .. } = completion;
+    let Completion { tokens, log_probs, stopped, .. } = completion;
     let text = chat.decode(&tokens[..tokens.len() - usize::from(*stopped)])?;
-    Ok(settings.prompt.style.grade(text, *stopped, &row.answers, &settings.scoring))
+    let reply = settings.prompt.style.grade(text, *stopped, &row.answers, &settings.scoring);
+    Ok(Reply { log_prob: Some(crate::reliability::total(log_probs)), ..reply })
 }
 
 #[cfg(test)]

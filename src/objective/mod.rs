@@ -5,9 +5,14 @@
 //! | `l` | parametric | the question alone | within the parametric answers |
 //! | `l'` | contextual | passages and question | within the contextual answers |
 //! | `l̂`, transfer | parametric | passages and question | within both groups, reshaped |
+//!
+//! Any other cue's answers are treated as the parametric ones are.
 
+mod focus;
 #[cfg(test)]
 mod tests;
+
+pub(crate) use focus::{Graded, GradedQuestion};
 
 use crate::method::Cue;
 use crate::settings::{Average, ObjectiveSettings};
@@ -24,6 +29,8 @@ pub struct Rewards {
     pub parametric: Vec<f64>,
     /// Of the answers with the passages.
     pub contextual: Vec<f64>,
+    /// Of the answers to each other prompt that `sampling.cues` makes.
+    pub others: Vec<Vec<f64>>,
 }
 
 /// How much to favour each of one question's answers.
@@ -32,8 +39,16 @@ pub struct Rewards {
 pub struct Advantages {
     pub parametric: Vec<f64>,
     pub contextual: Vec<f64>,
-    /// Of the parametric answers, given with the passages. Empty without a transfer term.
+    pub others: Vec<Vec<f64>>,
+    /// Of the parametric answers and then the others, given with the passages. Empty without a
+    /// transfer term.
     pub transfer: Vec<f64>,
+}
+
+impl Advantages {
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &Vec<f64>> {
+        [&self.parametric, &self.contextual, &self.transfer].into_iter().chain(&self.others)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +67,7 @@ pub(crate) struct Transfer {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Baseline {
-    BothGroups,
+    AllGroups,
     OwnGroup,
 }
 
@@ -98,6 +113,9 @@ pub(crate) struct Loss {
 pub(crate) struct Objective {
     pub terms: Terms,
     pub settings: ObjectiveSettings,
+    /// Standardising makes any two rewards alike, and would erase the cost of a wrong answer.
+    /// This multiplies a group's advantages by the range of its rewards.
+    pub keeps_stakes: bool,
 }
 
 impl Objective {
@@ -123,18 +141,27 @@ impl Objective {
         all
     }
 
-    fn unshaped_advantages(&self, Rewards { parametric, contextual }: &Rewards) -> Advantages {
-        let both = standardize(&[&parametric[..], contextual].concat());
-        let (parametric_in_both, contextual_in_both) = both.split_at(parametric.len());
-        let (parametric, mut contextual) = (standardize(parametric), standardize(contextual));
+    fn unshaped_advantages(&self, Rewards { parametric, contextual, others }: &Rewards) -> Advantages {
+        let transferred = [&parametric[..], &others.concat()].concat();
+        let all = self.within(&[&transferred[..], contextual].concat());
+        let (transferred_in_all, contextual_in_all) = all.split_at(transferred.len());
+        let (parametric, mut contextual) = (self.within(parametric), self.within(contextual));
+        let others: Vec<_> = others.iter().map(|group| self.within(group)).collect();
         if self.is_adaptive() {
-            contextual.iter_mut().zip(contextual_in_both).for_each(|(own, both)| *own += both);
+            contextual.iter_mut().zip(contextual_in_all).for_each(|(own, all)| *own += all);
         }
         let transfer = self.terms.transfer.map_or(Vec::new(), |transfer| match transfer.baseline {
-            Baseline::BothGroups => parametric_in_both.to_vec(),
-            Baseline::OwnGroup => parametric.clone(),
+            Baseline::AllGroups => transferred_in_all.to_vec(),
+            Baseline::OwnGroup => [&parametric[..], &others.concat()].concat(),
         });
-        Advantages { parametric, contextual, transfer }
+        Advantages { parametric, contextual, others, transfer }
+    }
+
+    fn within(&self, rewards: &[f64]) -> Vec<f64> {
+        let end = |pick| rewards.iter().copied().reduce(pick).unwrap_or(0.0);
+        let range = end(f64::max as fn(f64, f64) -> f64) - end(f64::min);
+        let stakes = if self.keeps_stakes { range } else { 1.0 };
+        standardize(rewards).into_iter().map(|advantage| stakes * advantage).collect()
     }
 
     /// The weight of each token of an answer of `length`, in a step that sampled so many answers

@@ -6,7 +6,7 @@ use crate::method::{Learning, Method};
 
 fn objective(method: Method, settings: ObjectiveSettings) -> Objective {
     let Learning::Reinforcement(terms) = method.learning() else { panic!("not an RL method") };
-    Objective { terms, settings }
+    Objective { terms, settings, keeps_stakes: false }
 }
 
 fn numbers(value: &Value) -> Vec<f32> {
@@ -27,7 +27,7 @@ fn worked_loss(objective: &Objective, questions: &[Value], expected: &Value, cas
     let rewards = |group: &[Value]| group.iter().map(|it| it["reward"].as_f64().unwrap()).collect();
     let rewards: Vec<_> = groups
         .iter()
-        .map(|[p, c]| Rewards { parametric: rewards(p), contextual: rewards(c) })
+        .map(|[p, c]| Rewards { parametric: rewards(p), contextual: rewards(c), others: Vec::new() })
         .collect();
     let lengths: Vec<_> =
         groups.iter().flatten().flatten().map(|it| numbers(&it["logp"]).len()).collect();

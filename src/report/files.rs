@@ -5,8 +5,9 @@ use std::path::Path;
 use super::contents::KEY;
 use super::table::{Cell, Column, Table};
 use super::text::{latex, markdown, spreadsheet};
-use super::{NOT_EVALUATED, Report, Section, write_file};
+use super::{NOT_EVALUATED, Report, Section};
 use crate::eval::{BreakEven, Estimate, Metric, Role};
+use crate::run::files::write_bytes;
 use crate::{Error, Result};
 
 impl Report<'_> {
@@ -21,10 +22,10 @@ impl Report<'_> {
                     .map(|table| Table { caption: format!("{}: {name}", table.caption), ..table }),
             );
         }
-        write_file(&dir.join("tables.md"), self.markdown(&tables).as_bytes())?;
+        write_bytes(&dir.join("tables.md"), self.markdown(&tables).as_bytes())?;
         let tex: String = tables.iter().map(latex_table).collect();
         let tex = format!("% Needs \\usepackage{{booktabs,graphicx}}.\n{tex}");
-        write_file(&dir.join("tables.tex"), tex.as_bytes())?;
+        write_bytes(&dir.join("tables.tex"), tex.as_bytes())?;
         self.write_csv(dir)
     }
 
@@ -84,7 +85,7 @@ fn csv_file(path: &Path, header: &str, records: &[impl serde::Serialize]) -> Res
     let written = records.iter().try_for_each(|record| writer.serialize(record));
     written.map_err(|cause| Error::writing(path)(cause.into()))?;
     drop(writer);
-    write_file(path, &bytes)
+    write_bytes(path, &bytes)
 }
 
 fn markdown_table(table: &Table) -> String {

@@ -11,8 +11,9 @@ use super::answers::browsable;
 use super::contents::{KEY, main_metrics};
 use super::plot::{Palette, Plot};
 use super::table::{Cell, Table};
-use super::{Curve, NOT_EVALUATED, Report, Section, charts, curves, write_file};
+use super::{Curve, NOT_EVALUATED, Report, Section, charts, curves};
 use crate::eval::{Metric, Scores, Summary, precedence};
+use crate::run::files::write_bytes;
 use crate::{Error, Result};
 
 impl Report<'_> {
@@ -24,7 +25,7 @@ impl Report<'_> {
         let page = environment.render_named_str("report.html", template, Serde(self.page()?));
         let page =
             page.map_err(|cause| Error::Failed(format!("cannot make the report: {cause}")))?;
-        write_file(path, page.as_bytes())
+        write_bytes(path, page.as_bytes())
     }
 
     /// Everything that the template shows.

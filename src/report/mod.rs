@@ -15,12 +15,9 @@ mod terminal;
 mod tests;
 mod text;
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use crate::eval::{Evaluation, Summary, Verdict, knowledge_note, summarize};
-use crate::{Error, Result};
 pub(crate) use events::write_events;
 pub(crate) use examples::cured_examples;
 
@@ -113,12 +110,4 @@ impl<'a> Report<'a> {
             "wrong_share": self.wrong_share,
         })
     }
-}
-
-/// Writes a file, making its folder first.
-fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    if let Some(dir) = path.parent() {
-        std::fs::create_dir_all(dir).map_err(Error::writing(dir))?;
-    }
-    std::fs::write(path, bytes).map_err(Error::writing(path))
 }

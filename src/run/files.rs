@@ -41,15 +41,22 @@ pub(crate) fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> R
         fs::create_dir_all(folder).map_err(Error::writing(folder))?;
     }
     let partial = path.with_added_extension("partial");
-    write(&partial)?;
-    (File::options().write(true).open(&partial))
-        .and_then(|file| file.sync_all())
-        .and_then(|()| fs::rename(&partial, path))
-        .map_err(Error::writing(path))
+    let written = write(&partial).and_then(|()| {
+        (File::options().write(true).open(&partial))
+            .and_then(|file| file.sync_all())
+            .and_then(|()| fs::rename(&partial, path))
+            .map_err(Error::writing(path))
+    });
+    // On a full disk it would hold the very room that is missing.
+    written.inspect_err(|_| drop(fs::remove_file(&partial)))
+}
+
+pub(crate) fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace(path, |partial| fs::write(partial, bytes).map_err(Error::writing(path)))
 }
 
 pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
-    replace(path, |partial| fs::write(partial, text).map_err(Error::writing(path)))
+    write_bytes(path, text.as_bytes())
 }
 
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

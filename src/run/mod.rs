@@ -1,5 +1,6 @@
 //! A run folder. `docs/commands.md` describes its files.
 
+mod checkpoints;
 pub(crate) mod files;
 mod results;
 
@@ -9,18 +10,20 @@ use std::path::{Path, PathBuf};
 use kr1_engine::Model;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::checkpoints::Standing;
 pub(crate) use self::results::set_name;
-use crate::{Error, Result, Settings};
+use crate::data::{self, Row};
+use crate::reliability::Calibration;
+use crate::{Result, Settings};
 
 const CONFIG_FILE: &str = "config.toml";
 const ORIGIN_FILE: &str = "run.json";
 const START_FILE: &str = "start.safetensors";
 const METRICS_FILE: &str = "metrics.jsonl";
 const SAMPLES_FILE: &str = "samples.jsonl";
-const CHECKPOINTS: &str = "checkpoints";
-/// Written last, so a checkpoint that has it is whole.
-const PARAMETERS_FILE: &str = "parameters.safetensors";
-const OPTIMIZER_FILE: &str = "optimizer.safetensors";
+const PRIMED_FILE: &str = "primed.safetensors";
+const VALIDATION_FILE: &str = "validation.jsonl";
+const CALIBRATION_FILE: &str = "calibration.json";
 
 /// What a run began from, beyond its settings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +31,9 @@ pub(crate) struct Origin {
     /// The Hugging Face name or the folder of the frozen weights.
     pub base_model: String,
     pub rows_fingerprint: String,
+    /// Of the validation rows, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validation_fingerprint: Option<String>,
     pub warmed_up: bool,
 }
 
@@ -35,6 +41,10 @@ pub(crate) struct Run {
     pub folder: PathBuf,
     pub settings: Settings,
     pub origin: Origin,
+    /// As of the last checkpoint; `None` before the first check.
+    pub standing: Option<Standing>,
+    /// False on every rank but the first, where the calls that write do nothing.
+    pub writes: bool,
 }
 
 impl Run {
@@ -53,18 +63,21 @@ impl Run {
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        Ok(Self {
+        let run = Self {
             folder: folder.to_owned(),
             settings: Settings::read(&Self::config_file(folder))?,
             origin: files::read_json(&folder.join(ORIGIN_FILE))?,
-        })
+            standing: None,
+            writes: true,
+        };
+        Ok(Self { standing: run.read_standing()?, ..run })
     }
 
     /// Whether a run was begun here and stopped before it had anything worth keeping.
     pub fn was_abandoned(folder: &Path) -> bool {
         let is_ours = |name: &str| {
             name == files::LOCK_FILE
-                || [CONFIG_FILE, START_FILE, ORIGIN_FILE].iter().any(|it| name.starts_with(it))
+                || [CONFIG_FILE, START_FILE, VALIDATION_FILE, ORIGIN_FILE].iter().any(|it| name.starts_with(it))
         };
         let all_ours = |entries: fs::ReadDir| {
             entries.flatten().all(|it| is_ours(&it.file_name().to_string_lossy()))
@@ -77,82 +90,65 @@ impl Run {
     /// Records the starting model. The folder is a run once its last file is written.
     pub fn create(
         folder: &Path,
-        settings: Settings,
-        origin: Origin,
+        (settings, origin): (Settings, Origin),
         start: &Model,
+        validation: &[Row],
     ) -> Result<Self> {
-        let run = Self { folder: folder.to_owned(), settings, origin };
+        let run = Self { folder: folder.to_owned(), settings, origin, standing: None, writes: start.ranks().leads() };
         save(start, Model::save_parameters, &run.start_file())?;
-        if start.ranks().leads() {
-            run.save_settings()?;
-            files::write_json(&folder.join(ORIGIN_FILE), &run.origin)?;
+        run.save_settings()?;
+        if !validation.is_empty() {
+            run.write(VALIDATION_FILE, |path| files::replace(path, |it| data::save_rows(it, validation)))?;
         }
+        run.write(ORIGIN_FILE, |path| files::write_json(path, &run.origin))?;
         Ok(run)
     }
 
-    pub fn save_settings(&self) -> Result<()> {
-        files::write_text(&Self::config_file(&self.folder), &self.settings.to_table()?.to_string())
+    fn write(&self, name: &str, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        if self.writes { write(&self.folder.join(name)) } else { Ok(()) }
     }
 
-    /// The trainable weights after any warm-up and before the first step.
+    pub fn save_settings(&self) -> Result<()> {
+        self.write(CONFIG_FILE, |path| files::write_text(path, &self.settings.to_table()?.to_string()))
+    }
+
+    /// The trainable weights after any warm-up, which every method of a comparison shares.
     pub fn start_file(&self) -> PathBuf {
         self.folder.join(START_FILE)
     }
 
-    /// The trainable weights of the last checkpoint.
-    pub fn latest_file(&self) -> PathBuf {
-        match self.saved_step() {
-            0 => self.start_file(),
-            step => self.checkpoint(step).join(PARAMETERS_FILE),
-        }
+    /// The trainable weights before the first step: the start, once taught to abstain or search.
+    pub fn reference_file(&self) -> PathBuf {
+        if self.is_primed() { self.folder.join(PRIMED_FILE) } else { self.start_file() }
     }
 
-    fn checkpoint(&self, step: usize) -> PathBuf {
-        self.folder.join(CHECKPOINTS).join(format!("step-{step}"))
+    pub fn is_primed(&self) -> bool {
+        self.folder.join(PRIMED_FILE).exists()
     }
 
-    fn checkpoint_steps(&self) -> impl Iterator<Item = usize> {
-        let entries = fs::read_dir(self.folder.join(CHECKPOINTS)).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.strip_prefix("step-")?.parse().ok())
+    pub fn save_primed(&self, model: &Model) -> Result<()> {
+        save(model, Model::save_parameters, &self.folder.join(PRIMED_FILE))
     }
 
-    /// The step of the last whole checkpoint, or 0.
-    pub fn saved_step(&self) -> usize {
-        let is_whole = |&step: &usize| self.checkpoint(step).join(PARAMETERS_FILE).exists();
-        self.checkpoint_steps().filter(is_whole).max().unwrap_or(0)
+    /// The rows that the run was validated on, if it was.
+    pub fn validation_file(&self) -> Option<PathBuf> {
+        self.origin.validation_fingerprint.as_ref().map(|_| self.folder.join(VALIDATION_FILE))
     }
 
-    /// Keeps this checkpoint and the one before it.
-    pub fn save_checkpoint(&self, step: usize, model: &Model) -> Result<()> {
-        let (previous, folder) = (self.saved_step(), self.checkpoint(step));
-        save(model, Model::save_optimizer, &folder.join(OPTIMIZER_FILE))?;
-        save(model, Model::save_parameters, &folder.join(PARAMETERS_FILE))?;
-        if !model.ranks().leads() {
-            return Ok(());
-        }
-        for old in self.checkpoint_steps().filter(|old| ![previous, step].contains(old)) {
-            let old = self.checkpoint(old);
-            fs::remove_dir_all(&old).map_err(Error::writing(&old))?;
-        }
-        Ok(())
+    /// `None` without validation rows, and until the present policy has been calibrated on them.
+    pub fn calibration(&self) -> Result<Option<Calibration>> {
+        let path = self.folder.join(CALIBRATION_FILE);
+        let saved: Option<Calibration> = path.exists().then(|| files::read_json(&path)).transpose()?;
+        Ok(saved.filter(|it| it.step == self.policy_step()))
     }
 
-    /// Puts the model and the logs back as they were at the last checkpoint, whose step it returns.
-    pub fn restore(&self, model: &mut Model) -> Result<usize> {
-        let step = self.saved_step();
-        if step > 0 {
-            model.load_parameters(&self.latest_file())?;
-            model.load_optimizer(&self.checkpoint(step).join(OPTIMIZER_FILE))?;
-        }
-        for log in [METRICS_FILE, SAMPLES_FILE].into_iter().filter(|_| model.ranks().leads()) {
-            files::truncate_log(&self.folder.join(log), step)?;
-        }
-        Ok(step)
+    pub fn save_calibration(&self, calibration: &Calibration) -> Result<()> {
+        self.write(CALIBRATION_FILE, |path| files::write_json(path, calibration))
     }
 
     pub fn log_step(&self, metrics: &impl Serialize, samples: &[impl Serialize]) -> Result<()> {
-        files::append_lines(&self.folder.join(SAMPLES_FILE), samples)?;
-        files::append_lines(&self.folder.join(METRICS_FILE), &[metrics])
+        self.write(SAMPLES_FILE, |path| files::append_lines(path, samples))?;
+        self.write(METRICS_FILE, |path| files::append_lines(path, &[metrics]))
     }
 }
 

@@ -19,7 +19,7 @@ impl Run {
     }
 
     pub fn write_events(&self) -> Result<()> {
-        write_events(&self.folder.join("tensorboard"), &self.curve()?.steps)
+        self.write("tensorboard", |folder| write_events(folder, &self.curve()?.steps))
     }
 
     /// Evaluations are kept by step, so that more training never shows stale results.
@@ -33,6 +33,10 @@ impl Run {
         files::write_json(&self.evaluations_folder().join(name + ".json"), evaluation)
     }
 
+    pub fn report_file(&self) -> PathBuf {
+        self.folder.join("report.html")
+    }
+
     /// Writes `report.html` from the logs and the saved evaluations, and returns its path.
     pub fn write_report(&self, wrong_share: Option<f64>) -> Result<PathBuf> {
         let entries = fs::read_dir(self.evaluations_folder()).into_iter().flatten().flatten();
@@ -42,7 +46,7 @@ impl Run {
         let sets: Vec<Evaluation> =
             paths.iter().map(|it| files::read_json(it)).collect::<Result<_>>()?;
         let (title, curves) = (self.settings.system_name(), [self.curve()?]);
-        let path = self.folder.join("report.html");
+        let path = self.report_file();
         Report::new(&title, &sets, &curves, wrong_share, &self.about()).write_html(&path)?;
         Ok(path)
     }
@@ -53,7 +57,10 @@ impl Run {
             true => "all".to_owned(),
             false => format!("LoRA of rank {}", settings.tuning.rank),
         };
-        let steps = format!("{} of {} questions", self.saved_step(), train.questions);
+        let mut steps = format!("{} of {} questions", self.saved_step(), train.questions);
+        if let Some(standing) = self.standing {
+            steps += &format!("; step {} did best on the validation rows", standing.best_step);
+        }
         let warmup = match self.origin.warmed_up {
             true => "yes, before every method",
             false => "none",

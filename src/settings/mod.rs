@@ -26,8 +26,6 @@ use crate::{Error, Method, Result, Style};
 const FORMAT: u32 = 1;
 /// What a variant may change. The rest belongs to the starting model, which all methods share.
 const VARIANT_KEYS: [&str; 5] = ["method", "objective", "reward", "sampling", "train"];
-/// The names of untrained systems in tables.
-const BASELINE_NAMES: [&str; 4] = ["query-only", "rag", "cot", "untouched"];
 
 /// All that decides a run or an evaluation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,6 +51,8 @@ pub struct Settings {
     pub sampling: SamplingSettings,
     pub objective: ObjectiveSettings,
     pub train: TrainSettings,
+    pub validation: ValidationSettings,
+    pub search: SearchSettings,
     pub warmup: WarmupSettings,
     pub tuning: TuningSettings,
     pub machine: MachineSettings,
@@ -79,6 +79,8 @@ impl Default for Settings {
             sampling: SamplingSettings::default(),
             objective: ObjectiveSettings::default(),
             train: TrainSettings::default(),
+            validation: ValidationSettings::default(),
+            search: SearchSettings::default(),
             warmup: WarmupSettings::default(),
             tuning: TuningSettings::default(),
             machine: MachineSettings::default(),
@@ -96,6 +98,7 @@ impl Settings {
             settings.scoring = trained.scoring;
             settings.sampling.max_tokens = trained.sampling.max_tokens;
             settings.wrong_share = trained.wrong_share;
+            settings.search = trained.search;
         }
         Ok(settings)
     }
@@ -132,12 +135,35 @@ impl Settings {
         all.sampling.max_tokens = Some(self.answer_tokens());
         all.train.learning_rate = Some(self.learning_rate());
         all.warmup.learning_rate = Some(self.warmup_learning_rate());
+        all.objective = self.objective();
+        all.train.both_contexts = Some(self.both_contexts());
         all.variants.clear();
         all
     }
 
     pub(crate) fn system_name(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.method.name())
+    }
+
+    /// The objective's constants, with the method's own where none is given.
+    pub(crate) fn objective(&self) -> ObjectiveSettings {
+        let (given, own) = (self.objective, self.method.defaults());
+        ObjectiveSettings {
+            consistency: given.consistency.or(Some(own.consistency)),
+            cases: given.cases.or(Some(own.cases)),
+            ..given
+        }
+    }
+
+    pub(crate) fn both_contexts(&self) -> bool {
+        self.train.both_contexts.unwrap_or(self.method.defaults().both_contexts)
+    }
+
+    /// These settings under another instruction.
+    pub(crate) fn instructed(&self, instruction: String) -> Self {
+        let mut settings = self.clone();
+        settings.prompt.instruction = Some(instruction);
+        settings
     }
 
     fn reasons(&self) -> bool {

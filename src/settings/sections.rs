@@ -1,5 +1,7 @@
 //! The tables of a config file.
 
+use std::path::PathBuf;
+
 use kr1_engine::Tuning;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +55,8 @@ section! {
         f1: f64 = 0.0,
         /// When `None`, 1 for the reasoning style and 0 for the direct one.
         format: Option<f64> = None,
+        /// When set, the model may answer "I don't know", and a wrong answer loses this much.
+        wrong_cost: Option<f64> = None,
     }
 }
 
@@ -68,7 +72,31 @@ section! {
         top_p: f64 = 1.0,
         /// The longest reply, in evaluation too. When `None`, 16 direct and 512 reasoning.
         max_tokens: Option<usize> = None,
+        /// The prompts to sample from. When empty, the paper's two: no passages, and all of them.
+        cues: Vec<CueSettings> = Vec::new(),
     }
+}
+
+section! {
+    /// One of `sampling.cues`. As it stands by default, it is the prompt that will be deployed.
+    CueSettings {
+        passages: Shown = Shown::All,
+        /// In place of `prompt.instruction`.
+        instruction: Option<String> = None,
+        /// When `None`, `sampling.parametric` without passages and `sampling.contextual` with them.
+        samples: Option<usize> = None,
+    }
+}
+
+/// Which of a row's passages a cue shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Shown {
+    None,
+    All,
+    /// One at a time: each passage makes a prompt, with samples of its own.
+    Each,
 }
 
 section! {
@@ -82,6 +110,26 @@ section! {
         clip: f64 = 0.2,
         kl_weight: f64 = 0.0,
         average: Average = Average::PerAnswer,
+        /// An answer is transferred only if this share of its group gave it. When `None`, the
+        /// method's own.
+        consistency: Option<f64> = None,
+        /// When `None`, the method's own.
+        cases: Option<CaseWeights> = None,
+    }
+}
+
+section! {
+    /// `objective.cases`: how much a question teaches the prompt with passages, by its case.
+    #[derive(Copy)]
+    CaseWeights {
+        /// The model knows the answer, and the passages are right.
+        both: f64 = 1.0,
+        /// It knows, and they are wrong.
+        tife: f64 = 1.0,
+        /// It does not know, and they are right.
+        fite: f64 = 1.0,
+        /// It does not know, and they are wrong.
+        fife: f64 = 1.0,
     }
 }
 
@@ -100,6 +148,9 @@ section! {
         steps: usize = 60,
         /// Questions a step.
         questions: usize = 8,
+        /// Shows each question with right passages and with wrong ones, making whichever its row
+        /// lacks. When `None`, the method's own.
+        both_contexts: Option<bool> = None,
         /// Optimizer updates on each step's samples.
         updates: usize = 1,
         /// When `None`, 4e-4 for LoRA and 1e-5 for all weights.
@@ -123,6 +174,38 @@ pub enum Schedule {
     Constant,
     Linear,
     Cosine,
+}
+
+section! {
+    /// `[validation]`: rows that choose the checkpoint, and calibrate its confidence.
+    ValidationSettings {
+        file: Option<PathBuf> = None,
+        /// Without a file, this share of the training rows is held out.
+        share: f64 = 0.0,
+        max_rows: usize = 300,
+        /// Steps between checks. The last step always has one.
+        every: usize = 10,
+        /// Training stops after so many checks in a row without a new best.
+        patience: Option<usize> = None,
+    }
+}
+
+section! {
+    /// `[search]`: for `search-r1` and `search-o1`, which search while they answer.
+    SearchSettings {
+        /// When `None`, `retrieval.index`.
+        index: Option<String> = None,
+        /// Passages that a search returns.
+        top: usize = 3,
+        /// When `None`, 4 for `search-r1` and 10 for `search-o1`.
+        max_searches: Option<usize> = None,
+        /// Added to `sampling.max_tokens` in each turn, to leave room for a query.
+        query_tokens: usize = 48,
+        /// A search's passages are cut to this.
+        result_tokens: usize = 500,
+        /// The longest digest that `search-o1` makes of them.
+        digest_tokens: usize = 128,
+    }
 }
 
 section! {

@@ -3,6 +3,7 @@
 mod donors;
 mod kind;
 mod swap;
+pub(crate) mod twins;
 
 use std::path::Path;
 
