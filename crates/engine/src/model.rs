@@ -13,12 +13,12 @@ use crate::tensor_files::TensorFiles;
 use crate::{
     AdamW, Completion, Config, Device, Error, KernelTime, Options, Ranks, Request, Result,
 };
-use crate::{Sampling, Sequence, Update};
+use crate::{Job, Sampling, Sequence, Ticket, Token, Update};
 
 /// Given a sequence's index and its answer's log-probabilities, the loss's gradient for each.
 pub type TokenGradients<'a> = dyn FnMut(usize, &[f32]) -> Vec<f32> + Send + 'a;
 
-/// Whose log-probabilities to take.
+/// Which weights to score or decode with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Policy {
@@ -28,6 +28,9 @@ pub enum Policy {
 }
 
 /// A decoder that samples, scores and learns. Every call computes each shared prefix once.
+///
+/// While jobs are open (see [`Model::begin`]), [`Model::learn`], [`Model::complete`] and the calls
+/// that change the weights fail and do nothing.
 ///
 /// With several [`Ranks`], each samples and scores on its own. Loading, [`Model::learn`] (with or
 /// without sequences), [`Model::update`] and every call on parameters, gradient or optimizer must
@@ -120,6 +123,42 @@ impl Model {
         on_device!(&mut self.placed, |runtime| runtime.sample(requests, sampling))
     }
 
+    /// Opens a job, which [`Model::advance`] then decodes beside the others. It gets the tokens
+    /// that [`Model::sample`] gives for its prompt and seed.
+    ///
+    /// `None` means that there is no room until others end, so it never comes while none is open.
+    /// An error means that the job is invalid or could never fit.
+    pub fn begin(&mut self, job: Job) -> Result<Option<Ticket>> {
+        on_device!(&mut self.placed, |runtime| runtime.begin(job))
+    }
+
+    /// One step of all open jobs: at most a token for each, oldest first. Long prompts are read
+    /// over several calls, so there may be none. An error cancels every job.
+    pub fn advance(&mut self) -> Result<Vec<Token>> {
+        on_device!(&mut self.placed, |runtime| runtime.advance())
+    }
+
+    /// Appends tokens to an open job, after its latest. They are attended to but not sampled, and
+    /// do not count towards `max_tokens`. After an error the job is as it was.
+    pub fn insert(&mut self, ticket: Ticket, tokens: &[u32]) -> Result<()> {
+        on_device!(&mut self.placed, |runtime| runtime.insert(ticket, tokens))
+    }
+
+    /// Ends a job, unless it has ended already.
+    pub fn cancel(&mut self, ticket: Ticket) {
+        on_device!(&mut self.placed, |runtime| runtime.jobs.cancel(ticket));
+    }
+
+    /// How many jobs have begun and not ended.
+    pub fn open_jobs(&self) -> usize {
+        on_device!(&self.placed, |runtime| runtime.jobs.len())
+    }
+
+    /// Runs jobs to their end, as many together as fit. One answer per job, in order.
+    pub fn complete(&mut self, jobs: Vec<Job>) -> Result<Vec<Completion>> {
+        on_device!(&mut self.placed, |runtime| runtime.complete(jobs))
+    }
+
     /// The log-probability of every answer token.
     pub fn score(
         &mut self,
@@ -156,6 +195,7 @@ impl Model {
     }
 
     /// Keeps the present weights as [`Policy::Reference`]. With LoRA this costs one adapter.
+    /// Open jobs of the earlier reference are cancelled.
     pub fn set_reference(&mut self) {
         on_device!(&mut self.placed, |runtime| runtime.set_reference());
     }

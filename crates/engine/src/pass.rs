@@ -115,19 +115,53 @@ impl<B: Backend> Pass<B> {
             if workspace.scratch.rows > room.checkpointed + FORWARD_ROWS {
                 workspace.resize(0)?;
             }
-            let (backend, config) = (&*workspace.backend, &workspace.config);
-            *self = Self::new(backend, config)?;
-            self.outputs = Table::new(backend, room.cached, config.hidden)?;
-            for _ in 0..config.layers {
-                self.layers.push(LayerRows {
-                    keys_values: Table::new(backend, room.cached, 2 * config.heads.key_width())?,
-                    input: Table::new(backend, room.checkpointed, config.hidden)?,
-                    record: Record::new(backend, config, room.recorded)?,
-                });
-            }
-            self.allocated = room;
+            *self = Self::new(&*workspace.backend, &workspace.config)?;
+            self.allocate(workspace, room, &[])?;
         }
         self.room = room;
+        Ok(())
+    }
+
+    /// The rows that have memory.
+    pub fn capacity(&self) -> usize {
+        self.allocated.cached
+    }
+
+    /// After [`Tree::prune`], moves what was computed for the `kept` rows to a new capacity.
+    pub fn follow_pruning(
+        &mut self,
+        workspace: &Workspace<B>,
+        kept: &[u32],
+        capacity: usize,
+    ) -> Result<()> {
+        let computed = kept.partition_point(|&row| (row as usize) < self.computed);
+        self.known.clear();
+        self.room = Room { cached: capacity, ..Room::default() };
+        self.allocate(workspace, self.room, &kept[..computed])
+    }
+
+    /// Takes new memory, a layer at a time, and carries over what is cached of the `kept` rows.
+    fn allocate(&mut self, workspace: &Workspace<B>, room: Room, kept: &[u32]) -> Result<()> {
+        let (backend, config) = (&*workspace.backend, &workspace.config);
+        let (from, to, rows) = (0..self.computed, 0..kept.len(), backend.indices(kept)?);
+        let carry = |old: Option<&Table<B>>, cols| {
+            let mut new = Table::new(backend, room.cached, cols)?;
+            if let Some(old) = old.filter(|_| !kept.is_empty()) {
+                backend.gather(old.rows(&from), &rows, new.rows_mut(&to));
+            }
+            Result::Ok(new)
+        };
+        self.outputs = carry(Some(&self.outputs), config.hidden)?;
+        let mut old_layers = std::mem::take(&mut self.layers).into_iter();
+        for _ in 0..config.layers {
+            let old = old_layers.next().map(|layer| layer.keys_values);
+            self.layers.push(LayerRows {
+                keys_values: carry(old.as_ref(), 2 * config.heads.key_width())?,
+                input: Table::new(backend, room.checkpointed, config.hidden)?,
+                record: Record::new(backend, config, room.recorded)?,
+            });
+        }
+        (self.computed, self.allocated) = (kept.len(), room);
         Ok(())
     }
 

@@ -1,13 +1,6 @@
-//! Grows answers on a prefix tree, a token a step. Finished answers leave the batch.
+//! What to sample, and what comes back.
 
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
-
-use crate::backend::{Backend, Draw};
-use crate::decoder::Decoder;
-use crate::pass::{Pass, Workspace};
-use crate::tree::Target;
-use crate::{Error, Result};
+use crate::{End, Error, Result, Token};
 
 /// How tokens are chosen. Nothing is taken from the model's `generation_config.json`.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +36,11 @@ impl Sampling {
 
     pub(crate) fn truncates(&self) -> bool {
         !self.is_greedy() && (self.top_k.is_some() || self.top_p < 1.0)
+    }
+
+    /// Whether the same logits and random number give the same token under both.
+    pub(crate) fn draws_like(&self, other: &Self) -> bool {
+        (self.temperature, self.top_k, self.top_p) == (other.temperature, other.top_k, other.top_p)
     }
 
     /// The temperature of the log-probabilities that come with the tokens.
@@ -85,55 +83,10 @@ pub struct Completion {
     pub stopped: bool,
 }
 
-struct Branch {
-    request: usize,
-    row: usize,
-    rng: ChaCha8Rng,
-}
-
-pub(crate) fn sample<B: Backend>(
-    workspace: &mut Workspace<B>,
-    decoder: &Decoder<B>,
-    pass: &mut Pass<B>,
-    requests: &[Request],
-    sampling: &Sampling,
-) -> Result<Vec<Completion>> {
-    let mut completions = vec![Completion::default(); requests.len()];
-    let start = |(index, request): (usize, &Request)| Branch {
-        request: index,
-        row: pass.tree.path(request.prompt.iter().copied())[request.prompt.len() - 1],
-        rng: ChaCha8Rng::seed_from_u64(request.seed),
-    };
-    let mut branches: Vec<Branch> = requests.iter().enumerate().map(start).collect();
-    while !branches.is_empty() {
-        pass.advance(workspace, decoder)?;
-        branches.sort_by_key(|branch| branch.row);
-        let draw = |branch: &mut Branch| Draw { row: branch.row, uniform: branch.rng.random() };
-        let draws: Vec<Draw> = branches.iter_mut().map(draw).collect();
-        let (backend, scratch) = (&*workspace.backend, &mut workspace.head_scratch);
-        let sampled = decoder.head.sample(backend, pass.outputs(), (&draws, sampling), scratch)?;
-        for (mut branch, (token, log_prob)) in
-            std::mem::take(&mut branches).into_iter().zip(sampled)
-        {
-            if !log_prob.is_finite() {
-                let cause = "the model's logits are not finite: its weights are damaged, or \
-                             training diverged and needs a lower learning rate";
-                return Err(Error::Failed(cause.to_owned()));
-            }
-            pass.remember(
-                Target { row: branch.row, token },
-                sampling.scoring_temperature(),
-                log_prob,
-            );
-            let completion = &mut completions[branch.request];
-            completion.tokens.push(token);
-            completion.log_probs.push(log_prob);
-            completion.stopped = sampling.stop_tokens.contains(&token);
-            if !completion.stopped && completion.tokens.len() < sampling.max_tokens {
-                branch.row = pass.tree.child(Some(branch.row), token);
-                branches.push(branch);
-            }
-        }
+impl Completion {
+    pub(crate) fn push(&mut self, token: Token) {
+        self.tokens.push(token.id);
+        self.log_probs.push(token.log_prob);
+        self.stopped = token.end == Some(End::Stop);
     }
-    Ok(completions)
 }

@@ -90,6 +90,25 @@ impl Tree {
         sequence.rows() - found.count()
     }
 
+    /// Keeps only `tips` and their ancestors, in order, and gives the tips their new numbers.
+    /// Returns the old number of each row.
+    pub fn prune(&mut self, tips: Vec<&mut usize>) -> Vec<u32> {
+        let mut is_kept = vec![false; self.len()];
+        for tip in &tips {
+            // A row that is already marked has its ancestors marked too.
+            let _ = self.lineage(**tip).find(|&row| std::mem::replace(&mut is_kept[row], true));
+        }
+        let old = std::mem::take(self);
+        let kept = (0..old.len()).filter(|&row| is_kept[row]);
+        let mut renumbered = vec![0; old.len()];
+        for row in kept.clone() {
+            let Node { token, parent, .. } = old.nodes[row];
+            renumbered[row] = self.child(parent.map(|parent| renumbered[parent]), token);
+        }
+        tips.into_iter().for_each(|tip| *tip = renumbered[*tip]);
+        kept.map(|row| row as u32).collect()
+    }
+
     /// For each row here, the row with the same prefix in `whole`, which must hold them all.
     pub fn rows_in(&self, whole: &Self) -> Vec<u32> {
         let mut rows = Vec::with_capacity(self.len());

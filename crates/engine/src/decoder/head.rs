@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::weight::{Matrix, Norm};
-use crate::backend::{Backend, Draw, In, Table, Write};
+use crate::backend::{Backend, Draw, In, Table, View, Write};
 use crate::sampler::Sampling;
 use crate::shards::Gradient;
 use crate::tree::Target;
@@ -41,7 +41,21 @@ impl<B: Backend> HeadScratch<B> {
     }
 }
 
-/// A run of targets or draws that touches at most [`LOGIT_ROWS`] rows.
+/// The row that predicts a token, and a row to contrast it with, by a weight.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Reading {
+    pub row: usize,
+    pub contrast: Option<(usize, f32)>,
+}
+
+/// One token to sample, with its random number in `[0, 1)`.
+pub(crate) struct Pick<'a> {
+    pub reading: Reading,
+    pub sampling: &'a Sampling,
+    pub uniform: f64,
+}
+
+/// A run of targets that touches at most [`LOGIT_ROWS`] rows.
 struct Chunk {
     items: Range<usize>,
     rows: Vec<u32>,
@@ -84,28 +98,79 @@ impl<B: Backend> Head<B> {
         rows: &[u32],
         scratch: &'a mut HeadScratch<B>,
     ) -> Result<In<'a, B>> {
+        self.normalise(backend, outputs, rows, scratch)?;
+        Ok(self.project(backend, rows.len(), scratch))
+    }
+
+    fn normalise<'a>(
+        &self,
+        backend: &B,
+        outputs: In<B>,
+        rows: &[u32],
+        scratch: &'a mut HeadScratch<B>,
+    ) -> Result<In<'a, B>> {
         let n = &(0..rows.len());
         backend.gather(outputs, &backend.indices(rows)?, scratch.hidden.rows_mut(n));
         self.norm.forward(backend, scratch.hidden.rows(n), scratch.normed.rows_mut(n));
-        let logits = scratch.logits.rows_mut(n);
-        backend.linear(scratch.normed.rows(n), &self.weight.value, 1.0, Write::Set, logits);
-        Ok(scratch.logits.rows(n).columns(0..self.real_tokens))
+        Ok(scratch.normed.rows(n))
     }
 
-    /// A token and its log-probability for each draw. Draws come sorted by row.
+    fn project<'a>(&self, backend: &B, rows: usize, scratch: &'a mut HeadScratch<B>) -> In<'a, B> {
+        let n = &(0..rows);
+        let logits = scratch.logits.rows_mut(n);
+        backend.linear(scratch.normed.rows(n), &self.weight.value, 1.0, Write::Set, logits);
+        scratch.logits.rows(n).columns(0..self.real_tokens)
+    }
+
+    /// Logits are linear in the normed rows, so a contrast is mixed there, where rows are short.
+    fn mixed_logits<'a>(
+        &self,
+        backend: &B,
+        outputs: In<B>,
+        readings: &[Reading],
+        scratch: &'a mut HeadScratch<B>,
+    ) -> Result<In<'a, B>> {
+        let rows: Vec<u32> = readings.iter().map(|it| it.row as u32).collect();
+        if readings.iter().all(|it| it.contrast.is_none()) {
+            return self.logits(backend, outputs, &rows, scratch);
+        }
+        let contrasts = readings.iter().map(|it| it.contrast.unwrap_or((it.row, 0.0)));
+        let (other_rows, weights): (Vec<u32>, Vec<f32>) =
+            contrasts.map(|(row, weight)| (row as u32, weight)).unzip();
+        let mut mixed = backend.download(self.normalise(backend, outputs, &rows, scratch)?)?;
+        let others = backend.download(self.normalise(backend, outputs, &other_rows, scratch)?)?;
+        for (at, (own, other)) in mixed.iter_mut().zip(others).enumerate() {
+            *own += weights[at / outputs.cols] * (*own - other);
+        }
+        let mixed = backend.upload(&mixed)?;
+        let normed = scratch.normed.rows_mut(&(0..rows.len()));
+        backend.copy(View::dense(&mixed, 0, rows.len(), outputs.cols), normed);
+        Ok(self.project(backend, rows.len(), scratch))
+    }
+
+    /// A token and its log-probability for each pick. Neighbours with one reading share its logits.
     pub fn sample(
         &self,
         backend: &B,
         outputs: In<B>,
-        (draws, sampling): (&[Draw], &Sampling),
+        picks: &[Pick],
         scratch: &mut HeadScratch<B>,
     ) -> Result<Vec<(u32, f32)>> {
-        let mut sampled = Vec::with_capacity(draws.len());
-        for chunk in Chunk::split(draws.iter().map(|draw| draw.row)) {
-            let own = draws[chunk.items].iter().zip(chunk.local_rows);
-            let own: Vec<Draw> = own.map(|(&draw, row)| Draw { row, ..draw }).collect();
-            let logits = self.logits(backend, outputs, &chunk.rows, scratch)?;
-            sampled.extend(backend.sample(logits, sampling, &own)?);
+        let mut sampled = Vec::with_capacity(picks.len());
+        let groups: Vec<_> = picks.chunk_by(|a, b| a.reading == b.reading).collect();
+        for chunk in groups.chunks(LOGIT_ROWS) {
+            let readings: Vec<_> = chunk.iter().map(|group| group[0].reading).collect();
+            let logits = self.mixed_logits(backend, outputs, &readings, scratch)?;
+            let mut draws = Vec::new();
+            for (row, group) in chunk.iter().enumerate() {
+                draws.extend(
+                    group.iter().map(|it| (it.sampling, Draw { row, uniform: it.uniform })),
+                );
+            }
+            for alike in draws.chunk_by(|a, b| a.0.draws_like(b.0)) {
+                let own: Vec<Draw> = alike.iter().map(|pair| pair.1).collect();
+                sampled.extend(backend.sample(logits, alike[0].0, &own)?);
+            }
         }
         Ok(sampled)
     }

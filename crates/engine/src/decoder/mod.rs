@@ -9,7 +9,7 @@ mod weight;
 
 use std::sync::Arc;
 
-pub(crate) use head::{Head, HeadScratch, LOGIT_ROWS};
+pub(crate) use head::{Head, HeadScratch, LOGIT_ROWS, Pick, Reading};
 pub(crate) use layer::{Layer, Span};
 pub(crate) use loader::{Source, load};
 pub(crate) use scratch::{Record, Scratch, record_width, scratch_width};

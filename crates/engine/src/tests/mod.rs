@@ -1,5 +1,6 @@
 //! Whole-model tests, on the tiny models that `scripts/make_model_fixtures.py` writes.
 
+mod jobs;
 mod learning;
 mod loading;
 mod parity;
@@ -7,8 +8,13 @@ mod ranks;
 mod sampling;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::{Model, Options, Sequence, Tuning};
+use crate::backend::Backend;
+use crate::decoder::Source;
+use crate::runtime::Runtime;
+use crate::tensor_files::TensorFiles;
+use crate::{Config, Model, Options, Sequence, Tuning};
 
 const KINDS: [&str; 3] = ["llama", "qwen2", "qwen3"];
 const LORA: Tuning = Tuning::Lora { rank: 3, alpha: 5.0 };
@@ -24,6 +30,13 @@ fn load(kind: &str, options: &Options) -> Model {
         model.load_parameters(&fixture(kind).join("lora/adapter.safetensors")).unwrap();
     }
     model
+}
+
+/// A fixture's model as it is on disk, on any back end.
+fn runtime<B: Backend>(backend: &Arc<B>, kind: &str, options: &Options) -> Runtime<B> {
+    let config = Config::read(&fixture(kind).join("config.json")).unwrap();
+    let source = Source::Files(TensorFiles::of_model(&fixture(kind)).unwrap());
+    Runtime::new(Arc::clone(backend), config, &source, options).unwrap()
 }
 
 /// A sequence with a gradient for each answer token.

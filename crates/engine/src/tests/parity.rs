@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{KINDS, LORA, assert_close, cases, fixture, load, sequences};
+use super::{KINDS, LORA, assert_close, cases, fixture, load, runtime, sequences};
 use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, Vectors};
 use crate::backend::cuda::Cuda;
 use crate::backend::reference::Reference;
-use crate::decoder::Source;
-use crate::runtime::Runtime;
 use crate::tensor_files::TensorFiles;
-use crate::{AdamW, Config, Options, Tuning};
+use crate::{AdamW, Options, Tuning};
 
 const TEMPERATURE: f32 = 0.7;
 const TOLERANCE: f32 = 1e-4;
@@ -18,10 +16,7 @@ const TOLERANCE: f32 = 1e-4;
 fn check_model<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning, tolerance: f32) {
     let folder = fixture(kind);
     let expected = folder.join(if tuning == LORA { "lora" } else { "full" });
-    let config = Config::read(&folder.join("config.json")).unwrap();
-    let source = Source::Files(TensorFiles::of_model(&folder).unwrap());
-    let mut model =
-        Runtime::new(Arc::clone(backend), config, &source, &Options::new(tuning)).unwrap();
+    let mut model = runtime(backend, kind, &Options::new(tuning));
     if tuning == LORA {
         model.load_parameters(&expected.join("adapter.safetensors")).unwrap();
     }

@@ -1,24 +1,27 @@
 //! A model on one back end: its weights, its passes and its optimizer, cut to fit the memory.
 
+mod decoding;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::backend::Backend;
-use crate::budget::{self, Budget, Machine};
+use crate::budget::{Budget, Machine};
 use crate::decoder::{self, Decoder, LOGIT_ROWS, Source};
+use crate::jobs::OpenJobs;
 use crate::layout::Layout;
 use crate::optimizer::Optimizer;
-use crate::pass::{Pass, Room, Workspace};
-use crate::sampler::{self, check_temperature};
+use crate::pass::{Pass, Workspace};
+use crate::sampler::check_temperature;
 use crate::shards::{Gradient, Shard};
 use crate::tensor_files::{self, TensorFiles};
-use crate::{AdamW, Completion, Config, Error, Options, Policy, Request, Result};
-use crate::{Sampling, Sequence, TokenGradients, Update};
+use crate::{AdamW, Config, Error, Options, Policy, Result, Sequence, TokenGradients, Update};
 
 pub(crate) struct Runtime<B: Backend> {
     pub workspace: Workspace<B>,
     pub budget: Budget,
     pub layout: Layout,
+    pub jobs: OpenJobs<B>,
     master: B::Buffer,
     optimizer: Option<Optimizer<B>>,
     decoder: Decoder<B>,
@@ -47,6 +50,7 @@ impl<B: Backend> Runtime<B> {
         let budget = Budget::plan(&config, options, machine, is_bf16)?;
         let (decoder, layout, master) = decoder::load(&*backend, &config, source, options)?;
         Ok(Self {
+            jobs: OpenJobs::new(budget.sampling_rows()),
             budget,
             master: backend.upload(&master)?,
             optimizer: options
@@ -68,44 +72,11 @@ impl<B: Backend> Runtime<B> {
             if sequence.prompt.is_empty() {
                 return Err(Error::Argument("a prompt is empty".to_owned()));
             }
-            for (tokens, limit) in [(sequence.prompt, embedded), (sequence.answer, real)] {
-                if let Some(token) = tokens.iter().find(|&&token| token as usize >= limit) {
-                    return Err(Error::Argument(format!(
-                        "the token id {token} is outside the model's {limit}; is the tokenizer its own?"
-                    )));
-                }
-            }
+            check_tokens(sequence.prompt, embedded)?;
+            check_tokens(sequence.answer, real)?;
             self.budget.check_length(sequence.rows().saturating_add(growth), learning)?;
         }
         Ok(())
-    }
-
-    pub fn sample(&mut self, requests: &[Request], sampling: &Sampling) -> Result<Vec<Completion>> {
-        sampling.check()?;
-        let prompts: Vec<_> =
-            requests.iter().map(|it| Sequence { prompt: it.prompt, answer: &[] }).collect();
-        let growth = sampling.max_tokens - 1;
-        self.check(&prompts, growth, false)?;
-        let waves = budget::cut(&prompts, self.budget.sampling_rows(), growth);
-        let keeps_activations = sampling.will_learn && waves.len() == 1;
-        let mut completions = Vec::with_capacity(requests.len());
-        for (wave, rows) in waves {
-            let room = match keeps_activations {
-                // Each answer may be scored under a second prompt as well.
-                true => self.budget.room_to_sample_and_learn(rows, wave.len() * growth),
-                false => Room { cached: rows, ..Room::default() },
-            };
-            self.pass.restart(&mut self.workspace, room)?;
-            let (workspace, pass) = (&mut self.workspace, &mut self.pass);
-            completions.extend(sampler::sample(
-                workspace,
-                &self.decoder,
-                pass,
-                &requests[wave],
-                sampling,
-            )?);
-        }
-        Ok(completions)
     }
 
     pub fn score(
@@ -116,11 +87,7 @@ impl<B: Backend> Runtime<B> {
     ) -> Result<Vec<Vec<f32>>> {
         check_temperature(temperature)?;
         self.check(sequences, 0, false)?;
-        let decoder = match policy {
-            Policy::Current => &self.decoder,
-            Policy::Reference => (self.reference.as_ref())
-                .ok_or_else(|| Error::Argument("no reference policy was set".to_owned()))?,
-        };
+        let decoder = choose(policy, &self.decoder, &self.reference)?;
         let mut log_probs = Vec::with_capacity(sequences.len());
         for (batch, room) in self.budget.batches_to_score(sequences) {
             self.side_pass.restart(&mut self.workspace, room)?;
@@ -155,6 +122,8 @@ impl<B: Backend> Runtime<B> {
     ) -> Result<()> {
         check_temperature(temperature)?;
         self.check(sequences, 0, true)?;
+        self.check_idle()?;
+        self.jobs.close_all();
         let shard = &mut self.optimizer.as_mut().ok_or_else(cannot_learn)?.gradient;
         let backend = Arc::clone(&self.workspace.backend);
         let mut gradient = Gradient::new(&*backend, &self.layout, shard)?;
@@ -186,6 +155,7 @@ impl<B: Backend> Runtime<B> {
     }
 
     pub fn update(&mut self, settings: &AdamW) -> Result<Update> {
+        self.check_idle()?;
         let optimizer = self.optimizer.as_mut().ok_or_else(cannot_learn)?;
         let update = optimizer.update(
             &self.workspace.backend,
@@ -199,11 +169,13 @@ impl<B: Backend> Runtime<B> {
 
     fn use_master(&mut self) -> Result<()> {
         self.pass.clear();
+        self.jobs.close(Policy::Current);
         let (backend, layout) = (&*self.workspace.backend, &self.layout);
         self.decoder.update(&Shard { backend, layout, buffer: &self.master })
     }
 
     pub fn set_reference(&mut self) {
+        self.jobs.close(Policy::Reference);
         self.reference = Some(self.decoder.snapshot());
     }
 
@@ -228,6 +200,7 @@ impl<B: Backend> Runtime<B> {
     }
 
     fn set_shard(&mut self, values: &[f32]) -> Result<()> {
+        self.check_idle()?;
         self.master = self.workspace.backend.upload(values)?;
         self.use_master()
     }
@@ -269,6 +242,23 @@ impl<B: Backend> Runtime<B> {
             &self.layout,
             path,
         )
+    }
+}
+
+fn choose<'a, T>(policy: Policy, current: &'a T, reference: &'a Option<T>) -> Result<&'a T> {
+    match policy {
+        Policy::Current => Ok(current),
+        Policy::Reference => (reference.as_ref())
+            .ok_or_else(|| Error::Argument("no reference policy was set".to_owned())),
+    }
+}
+
+fn check_tokens(tokens: &[u32], limit: usize) -> Result<()> {
+    match tokens.iter().find(|&&token| token as usize >= limit) {
+        Some(token) => Err(Error::Argument(format!(
+            "the token id {token} is outside the model's {limit}; is the tokenizer its own?"
+        ))),
+        None => Ok(()),
     }
 }
 

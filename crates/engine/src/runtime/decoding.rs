@@ -1,0 +1,103 @@
+//! Sampling: requests that run to their end in one call, and jobs that stay open between calls.
+
+use super::Runtime;
+use crate::backend::Backend;
+use crate::budget;
+use crate::jobs::Batch;
+use crate::pass::{Pass, Room};
+use crate::{Completion, Error, Job, Request, Result, Sampling, Sequence, Ticket, Token};
+
+impl<B: Backend> Runtime<B> {
+    pub fn sample(&mut self, requests: &[Request], sampling: &Sampling) -> Result<Vec<Completion>> {
+        sampling.check()?;
+        let prompts: Vec<_> =
+            requests.iter().map(|it| Sequence { prompt: it.prompt, answer: &[] }).collect();
+        let growth = sampling.max_tokens - 1;
+        self.check(&prompts, growth, false)?;
+        if self.jobs.len() == 0 {
+            self.jobs.close_all();
+        }
+        let limit = self.budget.sampling_rows() - self.jobs.capacity();
+        let waves = budget::cut(&prompts, limit, growth);
+        // No `learn` can follow while jobs are open.
+        let keeps_activations = sampling.will_learn && waves.len() == 1 && self.jobs.len() == 0;
+        let mut completions = vec![Completion::default(); requests.len()];
+        for (wave, rows) in waves {
+            let room = match keeps_activations {
+                // Each answer may be scored under a second prompt as well.
+                true => self.budget.room_to_sample_and_learn(rows, wave.len() * growth),
+                false => Room { cached: rows, ..Room::default() },
+            };
+            self.pass.restart(&mut self.workspace, room)?;
+            let mut batch = Batch::default();
+            for index in wave {
+                let Request { prompt, seed } = requests[index];
+                let job = Job { seed, ..Job::new(prompt.to_vec(), sampling.clone()) };
+                batch.add(Ticket(index as u64), job);
+            }
+            while batch.len() > 0 {
+                batch.read(&mut self.pass.tree, usize::MAX);
+                for token in batch.step(&mut self.workspace, &self.decoder, &mut self.pass)? {
+                    completions[token.ticket.0 as usize].push(token);
+                }
+            }
+        }
+        Ok(completions)
+    }
+
+    fn check_job(&self, job: &Job) -> Result<()> {
+        job.check()?;
+        let prompts: Vec<_> =
+            job.prompts().map(|it| Sequence { prompt: it, answer: &[] }).collect();
+        self.check(&prompts, 0, false)?;
+        super::choose(job.policy, &self.decoder, &self.reference)?;
+        self.budget.check_length(job.rows(), false)
+    }
+
+    pub fn begin(&mut self, job: Job) -> Result<Option<Ticket>> {
+        self.check_job(&job)?;
+        self.lend_memory_to_jobs()?;
+        Ok(self.jobs.has_room_for(&job).then(|| self.jobs.begin(job)))
+    }
+
+    /// Jobs live on the same budget as sampling and learning.
+    fn lend_memory_to_jobs(&mut self) -> Result<()> {
+        if self.pass.capacity() > 0 {
+            self.pass = Pass::new(&*self.workspace.backend, &self.workspace.config)?;
+        }
+        Ok(())
+    }
+
+    pub fn advance(&mut self) -> Result<Vec<Token>> {
+        self.lend_memory_to_jobs()?;
+        self.jobs.advance(&mut self.workspace, [Some(&self.decoder), self.reference.as_ref()])
+    }
+
+    pub fn insert(&mut self, ticket: Ticket, tokens: &[u32]) -> Result<()> {
+        super::check_tokens(tokens, self.workspace.config.vocabulary)?;
+        self.jobs.insert(ticket, tokens)
+    }
+
+    pub fn complete(&mut self, jobs: Vec<Job>) -> Result<Vec<Completion>> {
+        self.check_idle()?;
+        jobs.iter().try_for_each(|job| self.check_job(job))?;
+        let mut completions = vec![Completion::default(); jobs.len()];
+        let (mut waiting, mut tickets) = (jobs.into_iter().peekable(), Vec::new());
+        while waiting.peek().is_some() || self.jobs.len() > 0 {
+            while let Some(job) = waiting.next_if(|job| self.jobs.has_room_for(job)) {
+                tickets.push(self.jobs.begin(job));
+            }
+            for token in self.advance()? {
+                completions[tickets.partition_point(|&it| it < token.ticket)].push(token);
+            }
+        }
+        Ok(completions)
+    }
+
+    pub(super) fn check_idle(&self) -> Result<()> {
+        match self.jobs.len() {
+            0 => Ok(()),
+            open => Err(Error::Argument(format!("finish or cancel the open jobs ({open}) first"))),
+        }
+    }
+}
