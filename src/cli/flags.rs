@@ -9,7 +9,7 @@ use super::data::{ReadArgs, tally};
 use crate::console::note;
 use crate::data::{self, Row};
 use crate::score::Matching;
-use crate::settings::{Device, Layers, nested};
+use crate::settings::{Device, Layers, Ranking, nested};
 use crate::{Error, Result, Settings, Style};
 
 /// A flag's key in the config, and its value if the flag was given.
@@ -98,6 +98,29 @@ impl ScoringArgs {
     }
 }
 
+#[derive(clap::Args, Debug)]
+pub(super) struct RetrievalArgs {
+    /// Retrieve passages from this folder of `kr1 index`, or from this retrieval server
+    #[arg(long, value_name = "DIR_OR_URL", help_heading = "Retrieval")]
+    index: Option<String>,
+    /// Passages for each question [default: 5]
+    #[arg(long, value_name = "K", help_heading = "Retrieval")]
+    top: Option<u32>,
+    /// How passages are ranked [default: as the index was built]
+    #[arg(long, help_heading = "Retrieval")]
+    retriever: Option<Ranking>,
+}
+
+impl RetrievalArgs {
+    pub fn flags(&self) -> Vec<Flag> {
+        vec![
+            flag("retrieval.index", &self.index),
+            flag("retrieval.top", &self.top),
+            flag("retrieval.retriever", &self.retriever),
+        ]
+    }
+}
+
 /// For the commands that put a user's rows to a model.
 #[derive(clap::Args, Debug)]
 pub(super) struct TaskArgs {
@@ -113,6 +136,8 @@ pub(super) struct TaskArgs {
     scoring: ScoringArgs,
     #[command(flatten)]
     read: ReadArgs,
+    #[command(flatten)]
+    retrieval: RetrievalArgs,
 }
 
 impl TaskArgs {
@@ -123,8 +148,8 @@ impl TaskArgs {
 
     pub fn settings(&self, method: Option<&str>, flags: &[Flag]) -> Result<Settings> {
         let own = [flag("prompt.style", &self.style), flag("wrong_share", &self.wrong_share)];
-        let mut settings =
-            self.model.settings(&[], method, &[&own, &self.scoring.flags(), flags].concat())?;
+        let flags = [&own[..], &self.scoring.flags(), &self.retrieval.flags(), flags].concat();
+        let mut settings = self.model.settings(&[], method, &flags)?;
         self.read.apply(&mut settings.data);
         Ok(settings)
     }
