@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::dataset::counted_rows;
 use super::mentions::{Spellings, words};
-use super::record::excerpt;
+use super::wording::{counted_rows, excerpt};
 use super::{Context, Row};
 
 /// What a reader of the results should know about these rows.

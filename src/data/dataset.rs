@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::choice::Chooser;
 use super::file::{Place, for_each_record};
 use super::readers::{Reader, unused_fields};
-use super::record::{Record, listed};
+use super::record::Record;
+use super::wording::{counted_rows, listed};
 use super::{Column, ReadOptions, Row, checks, rank};
 use crate::{Error, Result};
 
@@ -51,8 +52,8 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
     let mut remarks = Vec::new();
     let mut unseen_columns = options.columns.clone();
     let mut unseen_fault = None;
-    let file_notes = for_each_record(path, &expected_names(options), &mut |raw| {
-        let (place, record) = (raw.place, Record::new(&raw, &options.columns));
+    let file_notes = for_each_record(path, &expected_names(options), |raw| {
+        let (place, record) = (raw.place, Record::new(raw, &options.columns));
         let reader = *chosen_reader.get_or_insert_with(|| {
             let reader = Reader::for_record(&record);
             let unused = unused_fields(&record);
@@ -70,10 +71,10 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
                 data.left_out.push(LeftOut::new(place, fault));
                 return Ok(());
             }
-            Err(fault) if data.rows.is_empty() => return Err(place.error(path, fault)),
+            Err(fault) if data.rows.is_empty() => return Err(raw.error(fault)),
             Err(fault) => {
                 let problem = format!("{fault} (--skip-bad-rows leaves such rows out)");
-                return Err(place.error(path, problem));
+                return Err(raw.error(problem));
             }
         };
         remarks.extend(offer.remark.map(|remark| LeftOut::new(place, remark)));
@@ -137,11 +138,6 @@ pub(super) fn summary(fate: &str, entries: &[LeftOut]) -> Vec<String> {
         lines.push(format!("{}{fate} for other reasons", counted_rows(others)));
     }
     lines
-}
-
-/// "1 row" or "2 rows".
-pub(crate) fn counted_rows(count: usize) -> String {
-    format!("{count} row{}", if count == 1 { "" } else { "s" })
 }
 
 /// Writes JSON Lines.

@@ -7,6 +7,7 @@ use std::fmt;
 use serde_json::Value;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use super::file::with_plain_line_ends;
 use super::{Passage, literal};
 
 /// What is wrong with one field of a record.
@@ -113,6 +114,18 @@ impl<'a> Field<'a> {
         Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
+    /// One text, or a list of sentences as one.
+    pub fn joined_text(&self) -> Parsed<Option<String>> {
+        if !self.value().is_array() {
+            return self.text();
+        }
+        let mut sentences = Vec::new();
+        for sentence in self.items() {
+            sentences.extend(sentence.text()?);
+        }
+        Ok((!sentences.is_empty()).then(|| sentences.join(" ")))
+    }
+
     pub fn required_text(&self) -> Parsed<String> {
         self.text()?.ok_or_else(|| self.lacking())
     }
@@ -189,17 +202,13 @@ pub(super) fn answers_in(fields: &[Field]) -> Parsed<Vec<String>> {
 
 /// A passage whose body is one text or a list of sentences.
 fn titled(title: &Field, body: &Field) -> Parsed<Option<Passage>> {
-    let mut sentences = Vec::new();
-    for sentence in body.items() {
-        sentences.extend(sentence.text()?);
-    }
-    let (title, text) = (title.text()?, sentences.join(" "));
-    Ok((!text.is_empty()).then_some(Passage { title, ..Passage::new(text) }))
+    let (text, title) = (body.joined_text()?, title.text()?);
+    Ok(text.map(|text| Passage { title, ..Passage::new(text) }))
 }
 
 /// Removes what differs between systems that save the same text. Models write composed accents,
 /// so a decomposed answer would never match.
 fn tidy(text: &str) -> String {
-    let text = text.trim().replace("\r\n", "\n").replace('\r', "\n");
+    let text = with_plain_line_ends(text.trim());
     if text.is_ascii() || is_nfc(&text) { text } else { text.nfc().collect() }
 }

@@ -18,10 +18,13 @@ mod readers;
 mod record;
 mod row;
 pub(crate) mod split;
+mod wording;
 
 pub(crate) use checks::{overlap_warning, sentence_answers_problem};
 pub use dataset::{Dataset, LeftOut, read};
-pub(crate) use dataset::{counted_rows, save_rows, write_rows};
+pub(crate) use dataset::{save_rows, write_rows};
+pub(crate) use file::{RawRecord, for_each_record, read_text};
 pub use options::{Column, ContextChoice, ReadOptions};
 pub(crate) use predictions::read_predictions;
 pub use row::{Context, Passage, Row};
+pub(crate) use wording::counted_rows;

@@ -14,9 +14,9 @@ use crate::Result;
 pub(crate) fn read_predictions(path: &Path) -> Result<Vec<(String, Vec<String>)>> {
     let expected_names = [&["prediction"], Column::Answers.usual_names()].concat();
     let mut rows = Vec::new();
-    for_each_record(path, &expected_names, &mut |raw| {
-        let row = prediction(&Record::new(&raw, &BTreeMap::new()));
-        rows.push(row.map_err(|fault| raw.place.error(path, fault))?);
+    for_each_record(path, &expected_names, |raw| {
+        let row = prediction(&Record::new(raw, &BTreeMap::new()));
+        rows.push(row.map_err(|fault| raw.error(fault))?);
         Ok(())
     })?;
     if rows.is_empty() {

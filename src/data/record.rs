@@ -2,39 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use super::Column;
 use super::field::{Fault, Field, Parsed};
-use super::file::{RawRecord, field_key};
+use super::file::RawRecord;
+use super::wording::{excerpt, listed};
 
 /// A record seen through the user's column names.
 pub(super) struct Record<'a> {
-    raw: &'a RawRecord,
+    raw: &'a RawRecord<'a>,
     columns: &'a BTreeMap<Column, String>,
 }
 
 impl<'a> Record<'a> {
-    pub fn new(raw: &'a RawRecord, columns: &'a BTreeMap<Column, String>) -> Self {
+    pub fn new(raw: &'a RawRecord<'a>, columns: &'a BTreeMap<Column, String>) -> Self {
         Self { raw, columns }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
-        self.raw.fields.keys().map(String::as_str)
+        self.raw.names()
     }
 
     /// The field of this name, or at this dotted path.
     pub fn get(&self, name: &str) -> Field<'a> {
-        let top = |name: &str| {
-            Field::new(name, self.raw.fields.get(&field_key(name)), self.raw.is_from_table)
-        };
-        let whole = top(name);
-        match name.split_once('.') {
-            Some((first, rest)) if !whole.exists() => {
-                rest.split('.').fold(top(first), |field, key| field.get(key))
-            }
-            _ => whole,
-        }
+        self.raw.get(name)
     }
 
     pub fn is_renamed(&self, column: Column) -> bool {
@@ -71,8 +61,8 @@ impl<'a> Record<'a> {
     /// A missing field, with the fields that are there and the flag that would name one of them.
     pub fn missing(&self, wanted: &str, column: Option<Column>) -> Fault {
         let mut problem = format!("is missing; the row has {}", listed(self.names()));
-        let holds_rows = |value: &Value| value[0].get(wanted).is_some();
-        if let Some((name, _)) = self.raw.fields.iter().find(|(_, value)| holds_rows(value)) {
+        let holds_rows = |name: &&str| self.get(name).value()[0].get(wanted).is_some();
+        if let Some(name) = self.names().find(holds_rows) {
             problem +=
                 &format!(". The rows seem to be inside `{}`: save that list alone", excerpt(name));
         } else if let Some(column) = column {
@@ -84,22 +74,4 @@ impl<'a> Record<'a> {
         }
         Fault { field: wanted.to_owned(), problem }
     }
-}
-
-/// Field names for a message.
-pub(super) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let mut names = names.map(|name| format!("`{}`", excerpt(name)));
-    let shown = names.by_ref().take(20).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        _ if shown.is_empty() => "no fields".to_owned(),
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
-/// The start of a user's text, safe to show on one line of a terminal.
-pub(super) fn excerpt(text: &str) -> String {
-    let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
-    let start: String = chars.by_ref().take(60).collect();
-    start + if chars.next().is_some() { "…" } else { "" }
 }

@@ -1,12 +1,13 @@
 //! Settings come from defaults, then a config file, then flags: each a TOML table over the last.
 
-use std::io::Read;
 use std::path::Path;
 
 use toml::{Table, Value};
 
 use super::{FORMAT, Settings};
 use crate::{Error, Result};
+
+const MAX_CONFIG_MIB: u64 = 1;
 
 /// Changes to the settings, each with where it came from.
 #[derive(Clone, Default)]
@@ -19,10 +20,7 @@ impl Layers {
     }
 
     pub fn with_file(self, path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        std::fs::File::open(path)
-            .and_then(|file| encoding_rs_io::DecodeReaderBytes::new(file).read_to_string(&mut text))
-            .map_err(Error::reading(path))?;
+        let text = crate::data::read_text(path, MAX_CONFIG_MIB)?;
         let table: Table = text.parse().map_err(Error::reading(path))?;
         if let Some(format) = table.get("format").and_then(Value::as_integer)
             && format > i64::from(FORMAT)

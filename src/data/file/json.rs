@@ -6,8 +6,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{MAX_ROW_BYTES, NOT_UTF8, Place, RawRecord, TOO_LARGE, Visit};
-use crate::data::record::excerpt;
+use super::text::NOT_UTF8;
+use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
+use crate::data::wording::excerpt;
 use crate::{Error, Result};
 
 pub(super) fn read(path: &Path, text: impl BufRead, visit: Visit) -> Result<()> {
@@ -24,7 +25,7 @@ pub(super) fn read(path: &Path, text: impl BufRead, visit: Visit) -> Result<()> 
                     false => Place::Line(line),
                 };
                 let fields = source.object().map_err(|why| place.error(path, why))?;
-                visit(RawRecord::new(path, place, fields)?)?;
+                visit(&RawRecord::new(path, place, fields)?)?;
                 continue;
             }
             b'[' if !in_array => in_array = true,

@@ -25,7 +25,7 @@ pub(super) fn read(path: &Path, visit: Visit) -> Result<()> {
         if size > MAX_ROW_BYTES {
             return Err(place.error(path, TOO_LARGE));
         }
-        visit(RawRecord::new(path, place, fields)?)?;
+        visit(&RawRecord::new(path, place, fields)?)?;
     }
     Ok(())
 }

@@ -7,9 +7,10 @@ use std::path::Path;
 use csv::ByteRecord;
 use serde_json::Value;
 
-use super::{MAX_ROW_BYTES, NOT_UTF8, Place, RawRecord, TOO_LARGE, Visit, field_key};
+use super::text::NOT_UTF8;
+use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit, field_key};
 use crate::Result;
-use crate::data::record::excerpt;
+use crate::data::wording::excerpt;
 
 /// How far down the header may stand.
 const HEADER_ROWS: usize = 30;
@@ -63,7 +64,7 @@ pub(super) fn read(
         }
         cells.resize(width, String::new());
         let named = header.iter().cloned().zip(cells.into_iter().map(Value::String));
-        visit(RawRecord { is_from_table: true, ..RawRecord::new(path, place, named)? })?;
+        visit(&RawRecord::new(path, place, named)?.in_table())?;
     }
     notes.extend(first_short_row.map(|place| {
         format!(

@@ -7,7 +7,8 @@ use crate::data::choice::Offer;
 use crate::data::field::{Field, Parsed, answers_in};
 use crate::data::file::field_key;
 use crate::data::mentions::Spellings;
-use crate::data::record::{Record, excerpt};
+use crate::data::record::Record;
+use crate::data::wording::excerpt;
 use crate::data::{Column, Context, Row};
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {

@@ -1,0 +1,24 @@
+//! Pieces of messages about a user's data.
+
+/// "1 row" or "2 rows".
+pub(crate) fn counted_rows(count: usize) -> String {
+    format!("{count} row{}", if count == 1 { "" } else { "s" })
+}
+
+/// Field names for a message.
+pub(super) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let mut names = names.map(|name| format!("`{}`", excerpt(name)));
+    let shown = names.by_ref().take(20).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        _ if shown.is_empty() => "no fields".to_owned(),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The start of a user's text, safe to show on one line of a terminal.
+pub(super) fn excerpt(text: &str) -> String {
+    let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let start: String = chars.by_ref().take(60).collect();
+    start + if chars.next().is_some() { "…" } else { "" }
+}
