@@ -1,5 +1,6 @@
 //! Results go to standard output; notes and progress go to standard error.
 
+use std::borrow::Cow;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,11 +26,11 @@ pub(crate) fn note(text: &str) {
         return;
     }
     // With standard error closed there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "{text}");
+    let _ = writeln!(io::stderr(), "{}", harmless(text));
 }
 
 pub(crate) fn print(text: &str) -> Result<()> {
-    print_with(|out| writeln!(out, "{}", text.trim_end()))
+    print_with(|out| writeln!(out, "{}", harmless(text.trim_end())))
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.
@@ -43,6 +44,26 @@ pub(crate) fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
     }
 }
 
+/// Spells out the characters that a terminal would obey, line ends and tabs aside. It spells them
+/// as JSON does, so JSON keeps its meaning.
+pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
+    let is_command = |c: char| {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        reorders || (c.is_control() && c != '\n' && c != '\t')
+    };
+    if !text.contains(is_command) {
+        return text.into();
+    }
+    let mut spelled = String::with_capacity(text.len());
+    for c in text.chars() {
+        match is_command(c) {
+            true => spelled.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => spelled.push(c),
+        }
+    }
+    spelled.into()
+}
+
 /// A bar with the time left, or a line now and then where a bar cannot be drawn.
 pub(crate) struct Progress {
     bar: ProgressBar,
@@ -54,14 +75,16 @@ impl Progress {
         let style =
             ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len}, {eta} left {msg}")
                 .expect("the template is valid");
-        let bar = ProgressBar::new(total as u64).with_style(style).with_prefix(label.to_owned());
+        let bar = ProgressBar::new(total as u64)
+            .with_style(style)
+            .with_prefix(harmless(label).into_owned());
         bar.tick();
         Self { bar, logged: Instant::now() }
     }
 
     pub fn advance(&mut self, count: usize, status: &str) {
         let bar = &self.bar;
-        bar.set_message(status.to_owned());
+        bar.set_message(harmless(status).into_owned());
         bar.inc(count as u64);
         if bar.is_hidden() && self.logged.elapsed() >= LOG_INTERVAL {
             let (done, total) = (bar.position(), bar.length().unwrap_or(0));

@@ -45,8 +45,7 @@ impl Scorer {
         for answer in answers {
             let gold = self.matching.normalize(answer);
             let (exact, f1) = if gold.is_empty() {
-                // "$" and "The The" normalise to nothing, which any article would match.
-                let same = prediction.trim().to_lowercase() == answer.trim().to_lowercase();
+                let same = self.matching.exact_form(prediction) == self.matching.exact_form(answer);
                 (same, f64::from(same))
             } else {
                 (predicted == gold, token_f1(&predicted, &gold))
@@ -59,6 +58,15 @@ impl Scorer {
 }
 
 impl Matching {
+    /// Two answers match exactly when these are equal.
+    pub(crate) fn exact_form(self, text: &str) -> String {
+        match self.normalize(text) {
+            // "$" and "The The" normalise to nothing, which any article would match.
+            words if words.is_empty() => text.trim().to_lowercase(),
+            words => words,
+        }
+    }
+
     /// The form in which two answers are compared: words with one space between them.
     pub fn normalize(self, text: &str) -> String {
         let lower = text.to_lowercase();

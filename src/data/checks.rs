@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::mentions::{Spellings, words};
+use super::mentions::{Spellings, comparable};
 use super::wording::{counted_rows, excerpt};
 use super::{Context, Row};
 
@@ -80,14 +80,6 @@ pub(crate) fn overlap_warning(train: &[Row], test: &[Row]) -> Option<String> {
             overlaps.join(" and "),
         )
     })
-}
-
-/// A question, subject or answer without its case, spacing and punctuation.
-pub(super) fn comparable(text: &str) -> String {
-    match words(text).collect::<Vec<_>>().join(" ") {
-        plain if plain.is_empty() => text.to_owned(),
-        plain => plain,
-    }
 }
 
 #[cfg(test)]

@@ -1,11 +1,13 @@
 //! Takes one context from those that a record offers.
 
+use std::collections::HashSet;
+
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::{Context, ContextChoice, Passage, ReadOptions, Row};
 use crate::random::keyed;
-use crate::score::Scorer;
+use crate::score::Matching;
 
 /// A row, and the contexts that it could be given. An empty list is not on offer.
 #[derive(Default)]
@@ -27,7 +29,9 @@ impl Offer {
 
     /// A row with a correct and a wrong context, unless the "wrong" answer is true as well.
     pub fn pair(mut row: Row, correct: Vec<Passage>, mut wrong: Vec<Passage>) -> Self {
-        let is_true = |answer: &String| Scorer::default().score(answer, &row.answers).correct;
+        let key = |answer: &String| Matching::Strict.exact_form(answer);
+        let truths: HashSet<_> = row.answers.iter().map(key).collect();
+        let is_true = |answer: &String| truths.contains(&key(answer));
         let mut remark = None;
         if row.wrong_answers.first().is_some_and(is_true) {
             remark = Some("the false answer is a spelling of the true one, so no context is wrong");

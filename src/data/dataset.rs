@@ -1,17 +1,13 @@
 //! Reads a whole file into rows, and accounts for every record in it.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::Path;
-
-use serde::Serialize;
 
 use super::choice::Chooser;
 use super::file::{Place, for_each_record};
+use super::left_out::{LeftOut, no_rows, summary};
 use super::readers::{Reader, unused_fields};
 use super::record::Record;
-use super::wording::{counted_rows, listed};
+use super::wording::listed;
 use super::{Column, ReadOptions, Row, checks, rank};
 use crate::{Error, Result};
 
@@ -27,21 +23,6 @@ pub struct Dataset {
     pub left_out: Vec<LeftOut>,
     /// Where each of `rows` came from.
     pub(super) places: Vec<Place>,
-}
-
-/// A record that gave no row.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct LeftOut {
-    /// Where it is in the file, such as `line 12`.
-    pub place: String,
-    pub reason: String,
-}
-
-impl LeftOut {
-    pub(super) fn new(place: Place, reason: impl ToString) -> Self {
-        Self { place: place.to_string(), reason: reason.to_string() }
-    }
 }
 
 /// Reads any supported file, in its order. A file that gives no rows is an error.
@@ -108,48 +89,4 @@ fn expected_names(options: &ReadOptions) -> Vec<&str> {
     let usual = [Column::Question, Column::Answers, Column::Passages].map(Column::usual_names);
     let named = options.columns.values().flat_map(|names| names.split(','));
     usual.concat().into_iter().chain(named).collect()
-}
-
-pub(super) fn no_rows(path: &Path, left_out: &[LeftOut]) -> Error {
-    let path = path.display();
-    Error::Input(match summary(" left out", left_out).join("; ") {
-        reasons if reasons.is_empty() => format!("{path} holds no rows"),
-        reasons => format!("{path} holds no usable rows: {reasons}"),
-    })
-}
-
-/// A line for each reason, with a count and the first few places.
-pub(super) fn summary(fate: &str, entries: &[LeftOut]) -> Vec<String> {
-    const SHOWN: usize = 5;
-    const REASONS: usize = 10;
-    let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
-    for entry in entries {
-        by_reason.entry(&entry.reason).or_default().push(&entry.place);
-    }
-    let mut groups = by_reason.into_iter();
-    let line = |(reason, places): (&str, Vec<&str>)| {
-        let first = places[..places.len().min(SHOWN)].join(", ");
-        let more = if places.len() > SHOWN { ", ..." } else { "" };
-        format!("{}{fate}: {reason} ({first}{more})", counted_rows(places.len()))
-    };
-    let mut lines: Vec<_> = groups.by_ref().take(REASONS).map(line).collect();
-    let others: usize = groups.map(|(_, places)| places.len()).sum();
-    if others > 0 {
-        lines.push(format!("{}{fate} for other reasons", counted_rows(others)));
-    }
-    lines
-}
-
-/// Writes JSON Lines.
-pub(crate) fn write_rows(writer: impl Write, rows: &[impl Serialize]) -> io::Result<()> {
-    let mut writer = io::BufWriter::new(writer);
-    for row in rows {
-        serde_json::to_writer(&mut writer, row)?;
-        writer.write_all(b"\n")?;
-    }
-    writer.flush()
-}
-
-pub(crate) fn save_rows(path: &Path, rows: &[impl Serialize]) -> Result<()> {
-    File::create(path).and_then(|file| write_rows(file, rows)).map_err(Error::writing(path))
 }

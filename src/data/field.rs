@@ -7,8 +7,11 @@ use std::fmt;
 use serde_json::Value;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use super::file::with_plain_line_ends;
+use super::file::{is_same_name, with_plain_line_ends};
 use super::{Passage, literal};
+
+/// Each answer is looked for in each passage, so their number has to be bounded.
+const MAX_ANSWERS: usize = 10_000;
 
 /// What is wrong with one field of a record.
 #[derive(Debug)]
@@ -70,7 +73,7 @@ impl<'a> Field<'a> {
     /// A member of this object.
     pub fn get(&self, key: &str) -> Self {
         let name = format!("{}.{key}", self.name);
-        let is_key = |name: &String| name.trim().eq_ignore_ascii_case(key);
+        let is_key = |name: &String| is_same_name(name, key);
         let value = match self.unpacked().value {
             Some(Cow::Borrowed(Value::Object(members))) => {
                 let member = members.iter().find(|(name, _)| is_key(name));
@@ -138,9 +141,7 @@ impl<'a> Field<'a> {
                 // SQuAD's layout.
                 item.get("text").push_answers(answers)?;
             } else if let Some(answer) = item.text()? {
-                // Exports write 12 as 12.0, which the scorer would read as 120.
-                let whole = answer.strip_suffix(".0").filter(|n| n.parse::<i64>().is_ok());
-                answers.extend(whole.map(str::to_owned));
+                answers.extend(whole_number(&answer));
                 answers.push(answer);
             }
         }
@@ -165,7 +166,11 @@ impl<'a> Field<'a> {
         }
         for item in field.items() {
             passages.extend(match item.value() {
-                Value::Object(_) => titled(&item.get("title"), &item.body()?)?,
+                Value::Object(_) => {
+                    // Other tools keep objects under this name, which are no fault of the passage.
+                    let source = item.get("source").text().ok().flatten();
+                    titled(&item.get("title"), &item.body()?)?.map(|it| Passage { source, ..it })
+                }
                 Value::Array(_) => match item.items().as_slice() {
                     [title, body] => titled(title, body)?,
                     _ => return Err(item.fault("must be text, {title, text} or [title, text]")),
@@ -194,10 +199,18 @@ pub(super) fn answers_in(fields: &[Field]) -> Parsed<Vec<String>> {
     let mut answers = Vec::new();
     for field in fields {
         field.push_answers(&mut answers)?;
+        if answers.len() > MAX_ANSWERS {
+            return Err(field.fault(format!("holds more than the limit of {MAX_ANSWERS} answers")));
+        }
     }
     let mut seen = HashSet::new();
     answers.retain(|answer| seen.insert(answer.clone()));
     Ok(answers)
+}
+
+/// Exports write 12 as 12.0, which the scorer would read as 120.
+pub(super) fn whole_number(text: &str) -> Option<String> {
+    text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).map(str::to_owned)
 }
 
 /// A passage whose body is one text or a list of sentences.

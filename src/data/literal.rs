@@ -16,23 +16,35 @@ pub(super) fn parse(text: &str) -> Option<Value> {
 fn python_to_json(text: &str) -> Option<String> {
     let mut json = String::with_capacity(text.len());
     let mut chars = text.chars();
+    // For each open parenthesis, what its end becomes: NumPy's `array([1])` is just `[1]`.
+    let mut ends = Vec::new();
     while let Some(c) = chars.next() {
+        let rest = chars.as_str();
+        // NumPy prints no commas between items.
+        if "'\"[{a".contains(c) && json.ends_with(['"', ']', '}']) {
+            json.push(',');
+        }
         match c {
-            '\'' | '"' => {
-                // NumPy prints no commas between items.
-                if json.ends_with('"') {
-                    json.push(',');
-                }
-                json.push_str(&Value::String(python_string(&mut chars, c)?).to_string());
+            '\'' | '"' => json.push_str(&Value::String(python_string(&mut chars, c)?).to_string()),
+            '(' => {
+                json.push('[');
+                ends.push("]");
             }
-            '(' => json.push('['),
-            ')' => json.push(']'),
-            'N' if chars.as_str().starts_with("one") => {
+            'a' if rest.starts_with("rray(") => {
+                chars.nth(4);
+                ends.push("");
+            }
+            'd' if rest.starts_with("type=") => chars = rest[rest.find(')')?..].chars(),
+            ')' => {
+                json.truncate(json.trim_end_matches([',', ' ']).len());
+                json.push_str(ends.pop()?);
+            }
+            'N' if rest.starts_with("one") => {
                 chars.nth(2);
                 json.push_str("null");
             }
             // `[1 2]` must not become `[12]`.
-            _ if c.is_whitespace() && json.ends_with('"') => {}
+            _ if c.is_whitespace() && json.ends_with(['"', ']', '}', ',']) => {}
             _ => json.push(c.to_ascii_lowercase()),
         }
     }

@@ -18,6 +18,14 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
     pieces.filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
+/// A question, subject or answer without its case, spacing and punctuation.
+pub(super) fn comparable(text: &str) -> String {
+    match words(text).collect::<Vec<_>>().join(" ") {
+        plain if plain.is_empty() => text.to_owned(),
+        plain => plain,
+    }
+}
+
 /// The ways to write one answer.
 #[derive(Clone)]
 pub(super) struct Spellings(Vec<String>);

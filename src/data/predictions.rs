@@ -4,21 +4,23 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Column;
-use super::dataset::no_rows;
-use super::field::{Parsed, answers_in};
+use super::field::{Parsed, answers_in, whole_number};
 use super::file::for_each_record;
-use super::record::Record;
+use super::left_out::no_rows;
+use super::record::{ALIASES, Record};
 use crate::Result;
+use crate::console::note;
 
 /// Each row's prediction, which may be empty, with its true answers.
 pub(crate) fn read_predictions(path: &Path) -> Result<Vec<(String, Vec<String>)>> {
     let expected_names = [&["prediction"], Column::Answers.usual_names()].concat();
     let mut rows = Vec::new();
-    for_each_record(path, &expected_names, |raw| {
+    let notes = for_each_record(path, &expected_names, |raw| {
         let row = prediction(&Record::new(raw, &BTreeMap::new()));
         rows.push(row.map_err(|fault| raw.error(fault))?);
         Ok(())
     })?;
+    notes.iter().for_each(|text| note(text));
     if rows.is_empty() {
         return Err(no_rows(path, &[]));
     }
@@ -30,13 +32,20 @@ fn prediction(record: &Record) -> Parsed<(String, Vec<String>)> {
     if !predicted.exists() {
         return Err(record.missing("prediction", None));
     }
-    let fields = record.find(Column::Answers, Column::Answers.usual_names());
-    let first = fields.first().ok_or_else(|| record.missing("answers", None))?;
+    let mut fields = record.find(Column::Answers, Column::Answers.usual_names());
+    if fields.is_empty() {
+        return Err(record.missing("answers", None));
+    }
+    record.refuse_rival_answers("rename the true one to `answers`")?;
+    fields.extend(ALIASES.map(|name| record.get(name)));
     let answers = answers_in(&fields)?;
     if answers.is_empty() {
-        return Err(first.lacking());
+        return Err(fields[0].lacking());
     }
-    Ok((predicted.text()?.unwrap_or_default(), answers))
+    let text = predicted.text()?.unwrap_or_default();
+    // A reply that is the text "12.0" stays as the model wrote it.
+    let whole = whole_number(&text).filter(|_| predicted.value().is_number());
+    Ok((whole.unwrap_or(text), answers))
 }
 
 #[cfg(test)]
@@ -60,10 +69,21 @@ mod tests {
     }
 
     #[test]
+    fn a_whole_number_loses_its_point_and_aliases_count() {
+        let row = |value| {
+            let line = format!(r#"{{"prediction": {value}, "answer": 12, "aliases": ["twelve"]}}"#);
+            read(&line).unwrap().remove(0)
+        };
+        assert_eq!(row("12.0"), ("12".to_owned(), vec!["12".to_owned(), "twelve".to_owned()]));
+        assert_eq!(row("\"12.0\"").0, "12.0");
+    }
+
+    #[test]
     fn a_missing_field_is_named() {
         for (content, message) in [
             ("\n{\"answers\": \"a\"}", "line 2: field `prediction` is missing"),
             ("{\"prediction\": \"a\", \"answers\": []}", "line 1: field `answers` is empty"),
+            ("prediction,answer,ground_truth\na,a,b", "`ground_truth` differs from `answer`"),
             ("", "holds no rows"),
         ] {
             let error = read(content).unwrap_err().to_string();

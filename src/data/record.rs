@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::Column;
-use super::field::{Fault, Field, Parsed};
+use super::field::{Fault, Field, Parsed, answers_in};
 use super::file::RawRecord;
 use super::wording::{excerpt, listed};
+
+/// Fields with more spellings of the true answer.
+pub(super) const ALIASES: [&str; 2] = ["answer_aliases", "aliases"];
 
 /// A record seen through the user's column names.
 pub(super) struct Record<'a> {
@@ -56,6 +59,20 @@ impl<'a> Record<'a> {
         }
         let wanted = self.columns.get(&column).map_or(names[0], String::as_str);
         Err(self.missing(wanted, Some(column)))
+    }
+
+    /// Evaluation logs keep a model's reply in `answer` and the truth in `ground_truth`; other
+    /// files do the opposite. `remedy` says how to choose.
+    pub fn refuse_rival_answers(&self, remedy: &str) -> Parsed<()> {
+        let (taken, rival) =
+            (self.find(Column::Answers, Column::Answers.usual_names()), self.get("ground_truth"));
+        let is_open = !self.is_renamed(Column::Answers)
+            && taken.iter().any(|field| field.name == "answer")
+            && !rival.value().is_null();
+        if is_open && answers_in(&taken)? != answers_in(std::slice::from_ref(&rival))? {
+            return Err(rival.fault(format!("differs from `answer`; {remedy}")));
+        }
+        Ok(())
     }
 
     /// A missing field, with the fields that are there and the flag that would name one of them.

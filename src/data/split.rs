@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rand::seq::SliceRandom;
 
 use super::Row;
-use super::checks::comparable;
+use super::mentions::comparable;
 use crate::random::keyed;
 use crate::{Error, Result};
 

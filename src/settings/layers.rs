@@ -5,6 +5,7 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use super::{FORMAT, Settings};
+use crate::data::{excerpt, read_text};
 use crate::{Error, Result};
 
 const MAX_CONFIG_MIB: u64 = 1;
@@ -20,8 +21,8 @@ impl Layers {
     }
 
     pub fn with_file(self, path: &Path) -> Result<Self> {
-        let text = crate::data::read_text(path, MAX_CONFIG_MIB)?;
-        let table: Table = text.parse().map_err(Error::reading(path))?;
+        let text = read_text(path, MAX_CONFIG_MIB)?;
+        let table: Table = text.parse().map_err(|cause| not_toml(path, &text, &cause))?;
         if let Some(format) = table.get("format").and_then(Value::as_integer)
             && format > i64::from(FORMAT)
         {
@@ -57,12 +58,10 @@ impl Settings {
 
 /// The table that sets one dotted key.
 pub(crate) fn nested(key: &str, value: Value) -> Table {
-    match key.split_once('.') {
-        Some((section, rest)) => {
-            Table::from_iter([(section.to_owned(), nested(rest, value).into())])
-        }
-        None => Table::from_iter([(key.to_owned(), value)]),
-    }
+    // No setting is this deep, and a table of any depth could overflow the stack.
+    let mut parts = key.rsplitn(16, '.').map(str::to_owned);
+    let innermost = Table::from_iter([(parts.next().unwrap_or_default(), value)]);
+    parts.fold(innermost, |table, section| Table::from_iter([(section, table.into())]))
 }
 
 fn merge(table: &mut Table, changes: &Table) {
@@ -87,6 +86,24 @@ fn difference(old: &Table, new: &Table) -> Option<String> {
     })
 }
 
+/// Names the line, and the causes that the parser's words or the eye would miss.
+fn not_toml(path: &Path, text: &str, error: &toml::de::Error) -> Error {
+    let at = error.span().map_or(0, |span| span.start);
+    let index = text.bytes().take(at).filter(|&byte| byte == b'\n').count();
+    let (line, message) = (text.lines().nth(index).unwrap_or_default(), error.message());
+    let remedy = if line.contains(['“', '”', '‘', '’']) {
+        "; text needs straight quotes, not curly ones"
+    } else if line.contains('\u{a0}') {
+        "; the line holds a no-break space, so type its spaces again"
+    } else if line.contains('\\') {
+        "; put a path with backslashes in single quotes"
+    } else {
+        ""
+    };
+    let (path, number, line) = (path.display(), index + 1, excerpt(line));
+    Error::Input(format!("{path}, line {number}: not valid TOML ({message}) in `{line}`{remedy}"))
+}
+
 /// Serde names the unknown word and then the known ones, each in backquotes.
 fn explain(error: &toml::de::Error) -> String {
     let whole = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
@@ -106,5 +123,6 @@ pub(super) fn unknown(what: &str, word: &str, known: &[String]) -> String {
     let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let suggestion =
         nearest.map_or(String::new(), |nearest| format!("; did you mean `{nearest}`?"));
+    let word = excerpt(word);
     format!("`{word}` is not a known {what}{suggestion} The choices are {}", known.join(", "))
 }

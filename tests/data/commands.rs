@@ -86,9 +86,11 @@ fn bad_rows_stop_the_command_or_are_listed() {
 fn a_closed_pipe_is_no_error() {
     let file = rows_with_both_contexts(2000);
     let mut convert = command("convert", &file.path);
-    let mut child = convert.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = convert.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
-    assert!(child.wait().unwrap().success());
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success());
+    assert!(output.stderr.ends_with(b"2000 rows (1000 correct, 1000 wrong)\n"));
 }
 
 /// Twenty subjects of two rows each. The first two subjects share a question.

@@ -1,12 +1,8 @@
 //! Files as people save them give the clean file's rows.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use kr1::data::{Context, Passage, Row};
 
-use crate::support::{Scratch, assert_says, texts};
+use crate::support::{Scratch, assert_says, savings, texts};
 
 const CSV: &str = "question,answer,context\nWho built it?,Zoë Quill,\"Zoë, a mason.\"\nHow tall?,120,It is tall.\n";
 const LINES: &str = r#"{"question": "Who built it?", "answer": "Zoë Quill", "context": "Zoë, a mason."}
@@ -23,12 +19,6 @@ fn clean_rows() -> [Row; 2] {
     )
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
-
 #[test]
 fn any_way_of_saving_text() {
     let array = format!("[\n{}\n]", LINES.trim().replace('\n', ",\n"));
@@ -39,21 +29,11 @@ fn any_way_of_saving_text() {
         ("a.JSONL", &array),
         ("a.txt", &array),
     ] {
-        let marked = format!("\u{feff}{text}");
-        let (start, end) = text.as_bytes().split_at(30);
-        for content in [
-            text.into(),
-            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            gzip(marked.as_bytes()),
-            marked.into_bytes(),
-            [gzip(start), gzip(end)].concat(),
-            text.replace('\n', "\r\n").into(),
-            text.replace('\n', "\r").into(),
-            format!("\n{}", text.replace('\n', "\n\n  \n")).into(),
-            text.trim_end().into(),
+        let retyped = [
             text.replace('ë', "e\u{308}").into(),
             text.replace("question", " Question ").replace("answer", "ANSWER").into(),
-        ] {
+        ];
+        for content in savings(text).into_iter().chain(retyped) {
             let shown = String::from_utf8_lossy(&content);
             assert_eq!(Scratch::new(name, &content).read().rows, clean_rows(), "{shown}");
         }
@@ -77,6 +57,41 @@ fn any_layout_of_a_table() {
     ] {
         assert_eq!(Scratch::new("a.csv", &content).read().rows, clean_rows(), "{content}");
     }
+}
+
+#[test]
+fn files_joined_end_to_end() {
+    for text in [CSV, LINES, &CSV.replace("question", "\"Question\"")] {
+        let file = Scratch::new("a", format!("\u{feff}{text}").repeat(2));
+        assert_eq!(file.read().rows, [clean_rows(), clean_rows()].concat(), "{text}");
+    }
+}
+
+#[test]
+fn passages_as_pandas_and_numpy_print_them() {
+    for cell in [
+        "[{'Title': 'A', 'Page Content': 'One. Two.'}\n {'title': 'B', 'text': 'Three.'}]",
+        "[('A', ('One.', 'Two.')), ('B', ('Three.',))]",
+        "{'title': array(['A', 'B'], dtype=object), 'sentences': array([array(['One.', 'Two.'],\n \
+         dtype=object),\n array(['Three.'], dtype='<U6')], dtype=object)}",
+    ] {
+        let file = Scratch::new("a", format!("question,answer,context\nQ?,a,\"{cell}\""));
+        let row = &file.read().rows[0];
+        assert_eq!(texts(row), ["One. Two.", "Three."], "{cell}");
+        assert_eq!(row.passages[0].title.as_deref(), Some("A"));
+    }
+}
+
+#[test]
+fn a_source_that_is_not_text_is_passed_over() {
+    let line = r#"{"question": "Q?", "answer": "a", "passages": [{"text": "t", "source": {}}]}"#;
+    assert_eq!(Scratch::new("a", line).read().rows[0].passages, [Passage::new("t")]);
+}
+
+#[test]
+fn a_ground_truth_that_agrees_is_no_rival() {
+    let file = Scratch::new("a", "question,answer,ground_truth,aliases\nQ?,Ada,Ada,Quill");
+    assert_eq!(file.read().rows[0].answers, ["Ada", "Quill"]);
 }
 
 #[test]
@@ -108,6 +123,7 @@ fn answers_of_any_type() {
         (cell(r#"["Ada", "Quill, A."]"#), vec!["Ada", "Quill, A."]),
         (cell(r#"['Ada', "O'Hare", 'a\'b\xe9', None]"#), vec!["Ada", "O'Hare", "a'bé"]),
         (cell("['Ada' 'Quill']"), vec!["Ada", "Quill"]),
+        (cell("{'text': array(['Ada'], dtype=object), 'answer_start': array([3])}"), vec!["Ada"]),
         (cell("[sic] Ada"), vec!["[sic] Ada"]),
         (cell("007"), vec!["007"]),
     ] {

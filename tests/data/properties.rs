@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use crate::support::{Scratch, run, sample};
+use crate::support::{Scratch, run, sample, savings};
 
 fn config(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -26,14 +26,14 @@ prop_compose! {
     fn row()(
         question in text(),
         answer in text(),
-        passages in vec((proptest::option::of(text()), text()), 1..3),
+        passages in vec((proptest::option::of(text()), text(), proptest::option::of(text())), 1..3),
         context in select(vec![None, Some(Context::Correct), Some(Context::Wrong), Some(Context::Mixed)]),
         subject in proptest::option::of(text()),
     ) -> Row {
         let mut row = Row::new(question, vec![answer]);
-        for (title, text) in passages {
+        for (title, text, source) in passages {
             let mut passage = Passage::new(text);
-            passage.title = title;
+            (passage.title, passage.source) = (title, source);
             row.passages.push(passage);
         }
         (row.context, row.subject) = (context, subject);
@@ -85,6 +85,15 @@ proptest! {
 
 proptest! {
     #![proptest_config(config(40))]
+
+    #[test]
+    fn rows_survive_every_way_of_saving(rows in vec(row(), 1..4), is_array: bool) {
+        let lines = rows.iter().map(|row| serde_json::to_string(row).unwrap() + "\n").collect();
+        let text = if is_array { serde_json::to_string_pretty(&rows).unwrap() } else { lines };
+        for content in savings(&text) {
+            prop_assert_eq!(&Scratch::new("rows", content).read().rows, &rows);
+        }
+    }
 
     #[test]
     fn conflict_accounts_for_every_row_and_leaves_no_truth(

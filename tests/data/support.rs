@@ -1,7 +1,10 @@
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use kr1::data::{Context, ContextChoice, Dataset, ReadOptions, Row, read};
 use tempfile::TempDir;
 
@@ -34,6 +37,29 @@ impl Scratch {
             other => panic!("expected an input error, got {other:?}"),
         }
     }
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// One text as different programs save it.
+pub fn savings(text: &str) -> Vec<Vec<u8>> {
+    let marked = format!("\u{feff}{text}");
+    let (start, end) = text.as_bytes().split_at(text.len() / 2);
+    vec![
+        text.into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        gzip(marked.as_bytes()),
+        marked.into_bytes(),
+        [gzip(start), gzip(end)].concat(),
+        text.replace('\n', "\r\n").into(),
+        text.replace('\n', "\r").into(),
+        format!("\n{}", text.replace('\n', "\n\n  \n")).into(),
+        text.trim_end().into(),
+    ]
 }
 
 pub fn sample(name: &str) -> PathBuf {

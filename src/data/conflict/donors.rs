@@ -9,8 +9,7 @@ use super::TRIES;
 use super::kind::{Kind, kinds};
 use super::swap::swapped;
 use crate::data::Row;
-use crate::data::checks::comparable;
-use crate::data::mentions::Spellings;
+use crate::data::mentions::{Spellings, comparable};
 
 /// A question with more answers than this, such as "Who wrote it?", is not one question.
 const MAX_SHARED_ANSWERS: usize = 32;

@@ -11,7 +11,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 
 use self::donors::Donors;
 use super::checks::is_yes_or_no;
-use super::dataset::{no_rows, summary};
+use super::left_out::{no_rows, summary};
 use super::mentions::{Spellings, texts};
 use super::{Context, Dataset, LeftOut, Passage, Row};
 use crate::Result;
@@ -145,7 +145,8 @@ fn foreign_passages<'a>(
 fn give_wrong_answer(row: &mut Row, wrong: &str, random: &mut impl Rng) {
     let mut passages = swap::swapped(row, wrong).expect("a donor is chosen for its clean swap");
     if row.context == Some(Context::Mixed) {
-        passages.retain(|passage| !row.passages.contains(passage));
+        let mut originals = row.passages.iter();
+        passages.retain(|passage| originals.next() != Some(passage));
         passages.append(&mut row.passages);
         passages.shuffle(random);
     }

@@ -1,105 +1,136 @@
 //! JSON objects one after another or in an array, parsed one at a time.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Deserializer, Map, Value};
 
 use super::text::NOT_UTF8;
 use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
 use crate::data::wording::excerpt;
 use crate::{Error, Result};
 
-pub(super) fn read(path: &Path, text: impl BufRead, visit: Visit) -> Result<()> {
-    let mut source = Source { text, line: 1 };
+/// How much is read at a time, unless a row needs more.
+const WINDOW_BYTES: usize = 1 << 20;
+
+/// Files joined end to end keep their byte-order marks.
+const MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub(super) fn read(path: &Path, text: impl Read, visit: Visit) -> Result<()> {
+    let mut window = Window { text, bytes: Vec::new(), start: 0, line: 1 };
     let mut in_array = false;
     let mut row = 0;
-    while let Some(byte) = source.peek().map_err(Error::reading(path))? {
-        let line = source.line;
+    while let Some(byte) = window.peek().map_err(Error::reading(path))? {
+        let line = window.line;
         match byte {
             b'{' => {
                 row += 1;
-                let place = match in_array {
-                    true => Place::Item { line, row },
-                    false => Place::Line(line),
-                };
-                let fields = source.object().map_err(|why| place.error(path, why))?;
+                let place = if in_array { Place::Item { line, row } } else { Place::Line(line) };
+                let fields = window.object().map_err(|why| place.error(path, why))?;
                 visit(&RawRecord::new(path, place, fields)?)?;
                 continue;
             }
             b'[' if !in_array => in_array = true,
             b']' if in_array => in_array = false,
             b',' | b' ' | b'\t' | b'\r' | b'\n' => {}
+            _ if MARK.contains(&byte) => {}
             _ => {
-                let found = source.rest_of_line();
+                let ahead = String::from_utf8_lossy(window.ahead());
+                let found = excerpt(ahead.lines().next().unwrap_or_default());
                 let problem = format!("expected a row in braces, {{...}}, but found: {found}");
                 return Err(Place::Line(line).error(path, problem));
             }
         }
-        source.advance(byte);
+        window.advance(1);
     }
     if in_array {
         let problem = "the array has no closing `]`; the file may be cut short";
-        return Err(Place::Line(source.line).error(path, problem));
+        return Err(Place::Line(window.line).error(path, problem));
     }
     Ok(())
 }
 
-/// A stream that knows which line it is on.
-struct Source<R> {
+/// The part of a stream that is in memory. Parsing a slice is much faster than parsing a stream.
+struct Window<R> {
     text: R,
+    bytes: Vec<u8>,
+    /// The first byte that is still to be parsed, and its line.
+    start: usize,
     line: usize,
 }
 
-impl<R: BufRead> Source<R> {
+impl<R: Read> Window<R> {
+    fn ahead(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    fn advance(&mut self, length: usize) {
+        self.line += self.ahead()[..length].iter().filter(|&&byte| byte == b'\n').count();
+        self.start += length;
+    }
+
+    /// Says whether there was more. Doubling keeps the parsing of a long row linear.
+    fn widen(&mut self) -> io::Result<bool> {
+        self.bytes.drain(..self.start);
+        self.start = 0;
+        let held = self.bytes.len();
+        let wanted = held.max(WINDOW_BYTES).min(MAX_ROW_BYTES - held);
+        Ok(self.text.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)? > 0)
+    }
+
     fn peek(&mut self) -> io::Result<Option<u8>> {
-        Ok(self.text.fill_buf()?.first().copied())
-    }
-
-    fn advance(&mut self, byte: u8) {
-        self.line += usize::from(byte == b'\n');
-        self.text.consume(1);
-    }
-
-    fn rest_of_line(&mut self) -> String {
-        let ahead = String::from_utf8_lossy(self.text.fill_buf().unwrap_or_default());
-        excerpt(ahead.lines().next().unwrap_or_default())
+        if self.ahead().is_empty() {
+            self.widen()?;
+        }
+        Ok(self.ahead().first().copied())
     }
 
     fn object(&mut self) -> std::result::Result<Map<String, Value>, String> {
-        let first_line = self.line;
-        let mut limited = self.take(MAX_ROW_BYTES as u64);
-        let parsed = Map::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited));
-        parsed.map_err(|error| {
-            let message = error.to_string();
-            // The parser counts lines from the start of the row.
-            let cause = message.split(" at line ").next().unwrap_or_default();
-            let (line, column) = (first_line + error.line().saturating_sub(1), error.column());
-            match cause {
-                _ if limited.limit() == 0 => TOO_LARGE.to_owned(),
-                _ if error.is_io() => cause.to_owned(),
-                _ if error.is_eof() => {
-                    "the row is not closed; the file may be cut short".to_owned()
+        loop {
+            let mut objects = Deserializer::from_slice(self.ahead()).into_iter();
+            match objects.next() {
+                Some(Ok(object)) => {
+                    self.advance(objects.byte_offset());
+                    return Ok(object);
                 }
-                "recursion limit exceeded" => "the row nests deeper than 127 levels".to_owned(),
-                "expected value" => format!("not valid JSON at line {line}, column {column}: expected a value (text needs double quotes; for NaN or None write null)"),
-                "invalid unicode code point" => NOT_UTF8.to_owned(),
-                _ => format!("not valid JSON: {cause} (seen at line {line}, column {column})"),
+                Some(Err(error)) if !error.is_eof() => return Err(explain(&error, self.line)),
+                _ if self.ahead().len() == MAX_ROW_BYTES => {
+                    return Err(format!(
+                        "{TOO_LARGE}; if it holds a list of rows, save that alone"
+                    ));
+                }
+                _ if self.widen().map_err(|cause| cause.to_string())? => {}
+                _ => return Err("the row is not closed; the file may be cut short".to_owned()),
             }
-        })
+        }
     }
 }
 
-/// Gives one byte a call, which is all that the parser asks for.
-impl<R: BufRead> Read for Source<R> {
-    #[inline]
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (Some(slot), Some(byte)) = (buffer.first_mut(), self.peek()?) else {
-            return Ok(0);
-        };
-        *slot = byte;
-        self.advance(byte);
-        Ok(1)
+/// The parser counts lines from the start of the row, which is `first_line`.
+fn explain(error: &serde_json::Error, first_line: usize) -> String {
+    let message = error.to_string();
+    let cause = match message.split(" at line ").next().unwrap_or_default() {
+        "recursion limit exceeded" => return "the row nests deeper than 127 levels".to_owned(),
+        "invalid unicode code point" => return NOT_UTF8.to_owned(),
+        "expected value" => "text needs double quotes, and for NaN or None write null",
+        "key must be a string" => "a field's name needs double quotes",
+        cause => cause,
+    };
+    let (line, column) = (first_line + error.line().saturating_sub(1), error.column());
+    format!("not valid JSON: {cause} (seen at line {line}, column {column})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_may_cross_the_windows_edge_at_any_byte() {
+        let row = r#"{"a": [-1.5e+3, true, null, 0], "b": "é語\\\"\ud83d\ude00"}"#;
+        for held in 1..row.len() {
+            let (bytes, text) = row.as_bytes().split_at(held);
+            let mut window = Window { text, bytes: bytes.to_vec(), start: 0, line: 1 };
+            assert_eq!(window.object(), Ok(serde_json::from_str(row).unwrap()), "{held}");
+        }
     }
 }

@@ -1,16 +1,17 @@
 //! Streams the records of a JSON, JSON Lines, CSV, TSV or Parquet file, told apart by content.
 
+mod cells;
+mod gzip;
 mod json;
 mod parquet;
 mod raw;
 mod table;
 mod text;
 
-use std::io::BufReader;
 use std::path::Path;
 
 pub(crate) use raw::RawRecord;
-pub(super) use raw::{Place, field_key};
+pub(super) use raw::{Place, field_key, is_same_name};
 pub(crate) use text::read_text;
 pub(super) use text::with_plain_line_ends;
 
@@ -33,12 +34,12 @@ pub(crate) fn for_each_record(
 ) -> Result<Vec<String>> {
     let opened = text::open(path).and_then(|text| text::peek(text, HEAD_BYTES));
     let (head, text) = opened.map_err(Error::reading(path))?;
-    if head.starts_with(b"PAR1") {
+    if head.starts_with(parquet::MAGIC) {
         parquet::read(path, &mut visit).map(|()| Vec::new())
     } else if head.starts_with(b"version https://git-lfs") {
         Err(Error::reading(path)("it is a Git LFS pointer, not the data; run `git lfs pull`"))
     } else if is_json(path, &head) {
-        json::read(path, BufReader::new(text), &mut visit).map(|()| Vec::new())
+        json::read(path, text, &mut visit).map(|()| Vec::new())
     } else {
         table::read(path, &head, text, expected_names, &mut visit)
     }

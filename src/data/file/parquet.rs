@@ -1,8 +1,11 @@
 //! Parquet, row by row.
 
+use std::cell::Cell;
 use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::io::{self, Read};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::Once;
 
 use parquet::file::reader::SerializedFileReader;
 use parquet::record::reader::RowIter;
@@ -12,8 +15,10 @@ use serde_json::Value;
 use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
 use crate::{Error, Result};
 
+pub(super) const MAGIC: &[u8] = b"PAR1";
+
 pub(super) fn read(path: &Path, visit: Visit) -> Result<()> {
-    let file = File::open(path).map_err(Error::reading(path))?;
+    let file = open(path).map_err(Error::reading(path))?;
     let reader = guarded(|| SerializedFileReader::new(file)).map_err(Error::reading(path))?;
     let mut rows = RowIter::from_file_into(Box::new(reader));
     for place in (1..).map(Place::Row) {
@@ -30,9 +35,35 @@ pub(super) fn read(path: &Path, visit: Visit) -> Result<()> {
     Ok(())
 }
 
-/// The Parquet library panics on some damaged files and rare column types.
+/// Parquet is read from its end, which a pipe or a gzip stream does not offer.
+fn open(path: &Path) -> io::Result<File> {
+    if path.is_file() {
+        let (mut file, mut start) = (File::open(path)?, [0; MAGIC.len()]);
+        file.read_exact(&mut start)?;
+        if start == MAGIC {
+            return Ok(file);
+        }
+    }
+    Err(io::Error::other("Parquet must be a plain file, not gzip or a pipe"))
+}
+
+/// The Parquet library panics on some damaged files and rare column types. Such a panic becomes
+/// an error and prints nothing; any other, on any thread, goes to the hook that was there before.
 fn guarded<T>(call: impl FnOnce() -> parquet::errors::Result<T>) -> std::result::Result<T, String> {
-    match catch_unwind(AssertUnwindSafe(call)) {
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let earlier = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_GUARDED.get() {
+                earlier(info);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
+    IS_GUARDED.set(false);
+    match outcome {
         Ok(result) => result.map_err(|cause| format!("damaged or unsupported Parquet ({cause})")),
         Err(_) => Err("damaged or unsupported Parquet".to_owned()),
     }

@@ -5,8 +5,8 @@ use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 
+use super::gzip::Unpacker;
 use crate::{Error, Result};
 
 pub(super) const NOT_UTF8: &str = "the text is not UTF-8; save the file as UTF-8";
@@ -40,7 +40,10 @@ pub(super) fn open(path: &Path) -> io::Result<impl Read + use<>> {
                 "it is an office file or a ZIP archive; save it as CSV or text, or unpack it";
             return Err(io::Error::other(cause));
         }
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stream)),
+        b"\x28\xb5\x2f\xfd" | b"\xfd7zX" | [b'B', b'Z', b'h', b'1'..=b'9'] => {
+            return Err(io::Error::other("it is packed with zstd, xz or bzip2; unpack it"));
+        }
+        [0x1f, 0x8b, ..] => Box::new(Unpacker::new(stream)),
         _ => Box::new(stream),
     };
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))

@@ -11,7 +11,7 @@ mod verl;
 
 use super::choice::Offer;
 use super::field::{Parsed, answers_in};
-use super::record::Record;
+use super::record::{ALIASES, Record};
 use super::{Column, Row};
 
 pub(super) use own::unused_fields;
@@ -71,13 +71,18 @@ impl Reader {
 
 /// A row with no passages yet, whose question and answers have their usual names.
 fn usual_row(record: &Record) -> Parsed<Row> {
-    bare_row(record, Column::Answers.usual_names(), &["answer_aliases", "aliases"])
+    bare_row(record, Column::Answers.usual_names(), &ALIASES)
 }
 
 /// A row with no passages yet. Its answers are the first of `answer_names` that exists, and
 /// every one of `alias_names`.
 fn bare_row(record: &Record, answer_names: &[&str], alias_names: &[&str]) -> Parsed<Row> {
     let question = record.require(Column::Question, Column::Question.usual_names())?;
+    if question[0].value().get("0").or(question[0].value().get(1)).is_some() {
+        return Err(question[0].fault(
+            "holds a whole column; save one object per row (in pandas, orient=\"records\")",
+        ));
+    }
     answered_row(record, question[0].required_text()?, answer_names, alias_names)
 }
 

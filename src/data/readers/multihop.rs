@@ -1,11 +1,13 @@
 //! HotpotQA, 2WikiMultiHopQA and MuSiQue. The paragraphs are correct when the set marks the
 //! supporting ones and they are all there.
 
+use std::collections::HashSet;
+
 use super::usual_row;
 use crate::data::Context;
-use crate::data::checks::comparable;
 use crate::data::choice::Offer;
 use crate::data::field::Parsed;
+use crate::data::mentions::comparable;
 use crate::data::record::Record;
 
 pub(super) fn read_hotpot(record: &Record) -> Parsed<Offer> {
@@ -17,11 +19,11 @@ pub(super) fn read_hotpot(record: &Record) -> Parsed<Offer> {
         titles if titles.exists() => titles.items(),
         _ => facts.items().iter().filter_map(|fact| fact.items().into_iter().next()).collect(),
     };
+    let present: HashSet<_> =
+        row.passages.iter().map(|passage| passage.title.as_deref().map(comparable)).collect();
     let mut is_supported = !titles.is_empty();
     for title in titles {
-        let title = title.text()?.as_deref().map(comparable);
-        is_supported &=
-            row.passages.iter().any(|passage| passage.title.as_deref().map(comparable) == title);
+        is_supported &= present.contains(&title.text()?.as_deref().map(comparable));
     }
     row.context = is_supported.then_some(Context::Correct);
     Ok(Offer::fixed(row))

@@ -7,13 +7,15 @@ use crate::data::choice::Offer;
 use crate::data::field::{Field, Parsed, answers_in};
 use crate::data::file::field_key;
 use crate::data::mentions::Spellings;
-use crate::data::record::Record;
+use crate::data::record::{ALIASES, Record};
 use crate::data::wording::excerpt;
 use crate::data::{Column, Context, Row};
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let row = usual_row(record)?;
-    refuse_rival_answers(record, &row)?;
+    record.refuse_rival_answers(
+        "say which is true with --column answers=ground_truth or --column answers=answer",
+    )?;
     with_passages(record, row)
 }
 
@@ -78,25 +80,9 @@ fn label_by_wrong_answers(row: &Row) -> Option<Context> {
     }
 }
 
-/// Evaluation logs keep a model's reply in `answer` and the truth in `ground_truth`; other files
-/// do the opposite.
-fn refuse_rival_answers(record: &Record, row: &Row) -> Parsed<()> {
-    let rival = record.get("ground_truth");
-    if record.is_renamed(Column::Answers) || !rival.exists() || !record.get("answer").exists() {
-        return Ok(());
-    }
-    if answers_in(std::slice::from_ref(&rival))? == row.answers {
-        return Ok(());
-    }
-    Err(rival.fault(
-        "differs from `answer`; say which is true with --column answers=ground_truth \
-         or --column answers=answer",
-    ))
-}
-
 /// The fields of a record that this reader takes nothing from.
 pub(in crate::data) fn unused_fields<'a>(record: &Record<'a>) -> Vec<&'a str> {
-    let mut used = vec!["answer_aliases".to_owned(), "aliases".to_owned()];
+    let mut used = Vec::from(ALIASES.map(str::to_owned));
     for &column in Column::value_variants() {
         let names = match column {
             Column::Label => &["context"],
