@@ -168,3 +168,12 @@ Which colour is the flag?,red,It is red.
         assert_says(&outcome.notes, reason);
     }
 }
+
+#[test]
+fn a_long_file_loses_no_row_to_the_draw() {
+    let rows: String = (0..1100).map(|n| format!("Where is T{n}?,Z{n}x,In Z{n}x.\n")).collect();
+    let file = Scratch::new("a.csv", format!("question,answer,context\n{rows}"));
+    let made = run("conflict", &file.path, "--wrong 0.9 --irrelevant 0.1").rows;
+    assert_eq!((count(&made, Context::Wrong), count(&made, Context::Irrelevant)), (990, 110));
+    assert!(made.iter().all(|row| !texts(row)[0].contains(&row.answers[0])));
+}

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use rand::Rng;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::SliceRandom;
 
-use super::TRIES;
 use super::kind::{Kind, kinds};
+use super::some_of;
 use super::swap::swapped;
 use crate::data::Row;
 use crate::data::mentions::{Spellings, comparable};
@@ -70,7 +70,7 @@ impl<'a> Donors<'a> {
     pub fn draw(&self, row: usize, random: &mut impl Rng) -> Result<Match, &'static str> {
         let mut reason = "no other row has an answer of the same kind";
         for &pool in &self.pools_of[row] {
-            let drawn = self.pools[pool].sample(random, TRIES);
+            let drawn = some_of(&self.pools[pool], random);
             // Where a few swaps leave the truth showing, the passage is at fault.
             for &donor in drawn.filter(|&&donor| self.differ(row, donor)).take(3) {
                 if self.swaps_cleanly(row, donor) {
@@ -97,7 +97,7 @@ impl<'a> Donors<'a> {
             let seats: Vec<_> = (0..rows.len()).collect();
             for &seat in &seats {
                 if !fits(rows[seat], deck[seat]) {
-                    let mut others = seats.sample(random, TRIES);
+                    let mut others = some_of(&seats, random);
                     let trade = others.find(|&&other| {
                         self.differ(rows[other], deck[seat]) && fits(rows[seat], deck[other])
                     });

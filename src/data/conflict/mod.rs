@@ -20,6 +20,16 @@ use crate::random::keyed;
 /// How many other rows are looked at for one row, which keeps the work linear.
 const TRIES: usize = 256;
 
+/// Up to [`TRIES`] of the items, in random order.
+fn some_of<'a, T>(items: &'a [T], random: &mut impl Rng) -> std::vec::IntoIter<&'a T> {
+    // A draw without repeats walks the whole list, and from a long one repeats are rare anyway.
+    let drawn: Vec<_> = match items.len() <= 4 * TRIES {
+        true => items.sample(random, TRIES).collect(),
+        false => (0..TRIES).filter_map(|_| items.choose(random)).collect(),
+    };
+    drawn.into_iter()
+}
+
 /// The share of rows to give each context. The rest keep their correct one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shares {
@@ -136,7 +146,7 @@ fn foreign_passages<'a>(
         other.question != row.question
             && !texts(&other.passages).any(|text| giveaways.show_through(text))
     };
-    let other = rows.sample(random, TRIES).find(is_foreign);
+    let other = some_of(rows, random).find(is_foreign);
     other
         .map(|other| other.passages.as_slice())
         .ok_or("no other row's passages are irrelevant to it")
