@@ -12,7 +12,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 
 use self::donors::Donors;
 use super::checks::is_yes_or_no;
-use super::dataset::{no_rows, summary};
+use super::left_out::{no_rows, summary};
 use super::mentions::{Spellings, texts};
 use super::{Context, Dataset, LeftOut, Passage, Row};
 use crate::Result;
@@ -20,6 +20,16 @@ use crate::random::keyed;
 
 /// How many other rows are looked at for one row, which keeps the work linear.
 const TRIES: usize = 256;
+
+/// Up to [`TRIES`] of the items, in random order.
+fn some_of<'a, T>(items: &'a [T], random: &mut impl Rng) -> std::vec::IntoIter<&'a T> {
+    // A draw without repeats walks the whole list, and from a long one repeats are rare anyway.
+    let drawn: Vec<_> = match items.len() <= 4 * TRIES {
+        true => items.sample(random, TRIES).collect(),
+        false => (0..TRIES).filter_map(|_| items.choose(random)).collect(),
+    };
+    drawn.into_iter()
+}
 
 /// The share of rows to give each context. The rest keep their correct one.
 #[derive(Clone, Copy, Debug)]
@@ -137,7 +147,7 @@ fn foreign_passages<'a>(
         other.question != row.question
             && !texts(&other.passages).any(|text| giveaways.show_through(text))
     };
-    let other = rows.sample(random, TRIES).find(is_foreign);
+    let other = some_of(rows, random).find(is_foreign);
     other
         .map(|other| other.passages.as_slice())
         .ok_or("no other row's passages are irrelevant to it")
@@ -146,7 +156,8 @@ fn foreign_passages<'a>(
 fn give_wrong_answer(row: &mut Row, wrong: &str, random: &mut impl Rng) {
     let mut passages = swap::swapped(row, wrong).expect("a donor is chosen for its clean swap");
     if row.context == Some(Context::Mixed) {
-        passages.retain(|passage| !row.passages.contains(passage));
+        let mut originals = row.passages.iter();
+        passages.retain(|passage| originals.next() != Some(passage));
         passages.append(&mut row.passages);
         passages.shuffle(random);
     }
