@@ -7,14 +7,12 @@ use std::path::{Path, PathBuf};
 
 use crate::console::note;
 use crate::data::Row;
-use crate::eval::{Evaluation, Examiner};
+use crate::eval::{Baseline, Evaluation, Examiner, Extras, is_untrained_system};
 use crate::report::{Curve, Report};
 use crate::run::{Run, files};
-use crate::{Error, Result, Settings, Trainer};
+use crate::settings::ValidationSettings;
+use crate::{Error, Method, Result, Settings, Trainer, search, train};
 
-/// The baselines that every comparison has, and the one that must be asked for.
-const ALWAYS_SHOWN: [&str; 2] = ["query-only", "rag"];
-const CHAIN_OF_THOUGHT: &str = "cot";
 const RUNS: &str = "runs";
 /// No variant's name starts so.
 const START: &str = "_start";
@@ -29,6 +27,8 @@ pub(crate) struct Set {
 pub(crate) struct Comparison<'a> {
     pub settings: &'a Settings,
     pub methods: &'a [String],
+    /// Empty unless a file was named.
+    pub validation: &'a [Row],
     pub seeds: u64,
     pub folder: &'a Path,
 }
@@ -70,6 +70,11 @@ pub(crate) fn pair<'a>(train: &'a [Set], test: &'a [Set]) -> Result<Vec<(&'a Set
 impl Comparison<'_> {
     pub fn run(&self, pairs: &[(&Set, &[Set])]) -> Result<Findings> {
         let methods = self.trained_methods()?;
+        let searches = methods.iter().any(|it| it.method == Method::SearchR1);
+        if searches || self.baselines().contains(&Baseline::SearchO1) {
+            // Refused now, not after hours of other methods.
+            search::open_index(self.settings)?;
+        }
         if !files::is_vacant(self.folder) && !self.folder.join(RUNS).is_dir() {
             let folder = self.folder.display();
             return Err(Error::Input(format!(
@@ -91,11 +96,14 @@ impl Comparison<'_> {
         Ok(findings)
     }
 
+    fn baselines(&self) -> Vec<Baseline> {
+        self.methods.iter().filter_map(|name| Baseline::named(name)).collect()
+    }
+
     fn trained_methods(&self) -> Result<Vec<Settings>> {
         let mut methods: Vec<Settings> = Vec::new();
         for name in self.methods {
-            let is_baseline = name == CHAIN_OF_THOUGHT || ALWAYS_SHOWN.contains(&name.as_str());
-            if !is_baseline && methods.iter().all(|method| method.system_name() != *name) {
+            if !is_untrained_system(name) && methods.iter().all(|method| method.system_name() != *name) {
                 methods.push(self.settings.with_method(name)?);
             }
         }
@@ -111,16 +119,20 @@ impl Comparison<'_> {
     ) -> Result<()> {
         let runs = self.folder.join(RUNS).join(&train.name);
         let train_file = Some(train.path.clone());
+        let (rows, mut validation) = train::hold_out(&train.rows, self.validation, self.settings)?;
         let mut settings = Settings { train_file: train_file.clone(), ..self.settings.clone() };
-        settings.train.steps = 0;
+        (settings.train.steps, settings.validation) = (0, ValidationSettings::default());
         let start = runs.join(START);
-        Trainer::new(settings).resume(true).run(&train.rows, &start)?;
+        Trainer::new(settings).resume(true).run(&rows, &start)?;
 
         let (start_run, first) = (Run::open(&start)?, findings.sets.len());
-        let with_cot = self.methods.iter().any(|name| name == CHAIN_OF_THOUGHT);
+        if validation.is_empty() {
+            // The rivals learn nothing from these, so they serve as well.
+            validation = train::at_most(&rows, self.settings);
+        }
+        let extras = Extras { baselines: self.baselines(), validation };
         for test in tests {
-            let systems =
-                Examiner::new(self.settings, Some(&start_run)).baselines(&test.rows, with_cot)?;
+            let systems = Examiner::new(self.settings, Some(&start_run)).baselines(&test.rows, &extras)?;
             findings.sets.push(Evaluation {
                 name: test.name.clone(),
                 rows: test.rows.clone(),
@@ -134,7 +146,7 @@ impl Comparison<'_> {
             let folder = runs.join(method.system_name()).join(format!("seed-{seed}"));
             note(&format!("Run {}", folder.display()));
             let settings = Settings { seed, train_file: train_file.clone(), ..method.clone() };
-            Trainer::new(settings).resume(true).share_start(&start).run(&train.rows, &folder)?;
+            Trainer::new(settings).resume(true).validate_on(self.validation).share_start(&start).run(&train.rows, &folder)?;
 
             let run = Run::open(&folder)?;
             let mut examiner = Examiner::new(self.settings, Some(&run));

@@ -30,6 +30,7 @@ impl Prompts {
 }
 
 /// A row with its prompts.
+#[derive(Clone)]
 pub(crate) struct Question<'a> {
     pub row: &'a Row,
     pub prompts: Prompts,

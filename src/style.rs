@@ -45,6 +45,11 @@ impl Style {
         }
     }
 
+    /// The warm-up's reply, whose thought only states the answer.
+    pub(crate) fn stating(self, answer: &str) -> String {
+        self.demonstration(&format!("It is {answer}."), answer)
+    }
+
     /// Reads and scores the model's own text. `ended` is false when the token limit cut it off.
     pub(crate) fn grade(
         self,

@@ -5,9 +5,10 @@ use rand::RngExt;
 
 use crate::data::{Passage, Row};
 use crate::method::Learning;
-use crate::model::{Chat, ChatModel, explain_device, grade};
+use crate::model::{Chat, ChatModel, explain_device};
+use crate::objective::Graded;
 use crate::prompt::Prompts;
-use crate::train::{Reinforce, warm_up};
+use crate::train::{Reinforce, Task, graded, warm_up};
 use crate::{Method, Result, Settings, demo, random};
 
 const QWEN_3B: &str = r#"{"model_type": "qwen2", "vocab_size": 151936, "hidden_size": 2048,
@@ -121,6 +122,10 @@ fn with_one_sentence(row: Row) -> Row {
     Row { passages: vec![Passage::new(sentence.trim())], ..row }
 }
 
+fn tasks<'a>(prompts: impl Iterator<Item = &'a Prompts>) -> Vec<Task<'a>> {
+    prompts.enumerate().map(|(slot, prompts)| Task { slot, prompts, context: None }).collect()
+}
+
 impl Bench {
     pub fn step(&mut self, step: usize) -> Result<()> {
         let (settings, model) = (&self.settings, &mut self.model);
@@ -134,12 +139,10 @@ impl Bench {
             Questions::Real(chat, all) => {
                 let batch: Vec<_> =
                     all.iter().cycle().skip((step - 1) * count).take(count).collect();
-                let prompts: Vec<_> = batch.iter().map(|(_, prompts)| prompts).collect();
+                let tasks = tasks(batch.iter().map(|(_, prompts)| prompts));
                 let reinforce = Reinforce::new(settings, terms, &chat.stop_tokens);
-                reinforce.step(model, (step, &prompts), &adamw, &mut |answer| {
-                    let reply =
-                        grade(chat, &answer.completion, &batch[answer.question].0, settings)?;
-                    Ok(f64::from(reply.correct))
+                reinforce.step(model, (step, &tasks), &adamw, &mut |answer| {
+                    Ok(graded(&answer.episode.grade(chat, &batch[answer.task].0, settings)?, settings))
                 })?;
             }
             Questions::Synthetic(length) => {
@@ -149,10 +152,9 @@ impl Bench {
                 let prompts =
                     |_| Prompts { bare: tokens(BARE_TOKENS), with_passages: tokens(*length), others: Vec::new() };
                 let prompts: Vec<Prompts> = (0..count).map(prompts).collect();
-                let prompts: Vec<&Prompts> = prompts.iter().collect();
                 if self.learns {
                     let reinforce = Reinforce::new(settings, terms, &[]);
-                    reinforce.step(model, (step, &prompts), &adamw, &mut |_| Ok(rng.random()))?;
+                    reinforce.step(model, (step, &tasks(prompts.iter())), &adamw, &mut |_| Ok(Graded { reward: rng.random(), ..Graded::default() }))?;
                 } else {
                     let prompt = &prompts[0].with_passages;
                     let requests: Vec<_> = (0..16).map(|seed| Request { prompt, seed }).collect();

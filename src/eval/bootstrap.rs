@@ -88,6 +88,18 @@ impl Estimate {
         Self { n: self.n, per_seed: Vec::new(), ..Self::weighted(&[(1.0, self), (-1.0, other)]) }
     }
 
+    /// The ratio to a figure on the same rows. Empty where that is 0.
+    pub fn over(&self, other: &Self) -> Self {
+        let divided = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a / b).collect();
+        Self {
+            value: self.value / other.value,
+            n: if other.value > 0.0 { self.n } else { 0 },
+            enough_rows: self.enough_rows,
+            per_seed: divided(&self.per_seed, &other.per_seed),
+            resampled: divided(&self.resampled, &other.resampled),
+        }
+    }
+
     /// The ends of the 95% interval.
     pub fn interval(&self) -> (f64, f64) {
         interval(self.resampled.iter().copied())

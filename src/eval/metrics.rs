@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 use std::ops::Index;
 
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::bootstrap::Bootstrap;
-use super::{BreakEven, Estimate, Evaluation, Figure, Kind, Metric, Reply, Role, System};
+use super::{Estimate, Evaluation, Figure, Kind, Metric, Reply, Role, System};
 use crate::data::Context;
+use crate::objective::mean;
+use crate::reliability::calibration_error;
 
 /// The trained method that the others are also measured against.
 const RIVAL: &str = "grpo-rag";
 
-/// Orders trained systems by whom a reader asks about: the paper's method first, its rival last.
-pub(crate) fn precedence(name: &str) -> (bool, bool) {
-    (name != "kr1", name == RIVAL)
+/// Orders trained systems by whom a reader asks about: the recommended method and the paper's
+/// first, their rival last.
+pub(crate) fn precedence(name: &str) -> (u8, bool) {
+    let place = ["kr1-balanced", "kr1"].iter().position(|first| *first == name).unwrap_or(2);
+    (place as u8, name == RIVAL)
 }
 
 /// Every figure of an [`Evaluation`]. It serializes to what `kr1 eval --json` prints.
@@ -34,7 +37,19 @@ pub(crate) struct Scores {
     pub role: Role,
     pub seeds: usize,
     pub replies: ReplyCounts,
+    pub tuned: Option<String>,
+    pub calibration_error: Option<CalibrationError>,
+    /// The mean for a question, if it could search.
+    pub searches: Option<f64>,
     estimates: BTreeMap<Metric, Estimate>,
+}
+
+/// The mean over seeds of the expected calibration error.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct CalibrationError {
+    pub answer: Option<f64>,
+    /// Of the replies to the question alone.
+    pub own: Option<f64>,
 }
 
 /// Replies over all seeds. One that breaks the format is never counted as wrong.
@@ -43,6 +58,7 @@ pub(crate) struct ReplyCounts {
     pub total: usize,
     pub right: usize,
     pub wrong: usize,
+    pub abstained: usize,
     pub format_breaks: usize,
 }
 
@@ -53,26 +69,37 @@ pub fn summarize(evaluation: &Evaluation) -> Summary {
     let systems = evaluation.systems.iter().filter(|s| !s.runs.is_empty());
     let runs: Vec<&Vec<Reply>> = systems.clone().flat_map(|system| &system.runs).collect();
 
-    // The columns: each run's exact match, then each run's F1, then the union.
+    // The columns: each run's exact match, then each run's F1, then whether each answered, then
+    // the union.
     let scores_of = |(row, &kind): (usize, &Kind)| {
         let replies = runs.iter().map(|run| run.get(row));
         let exact = replies.clone().map(|r| r.map_or(0.0, |r| r.correct.into()));
+        let answered = replies.clone().map(|reply| f64::from(!reply.is_some_and(|it| it.abstained)));
         let f1 = replies.map(|reply| reply.map_or(0.0, |reply| reply.f1));
         let union = f64::from(Metric::Union.covers(kind));
-        exact.chain(f1).chain([union]).collect()
+        exact.chain(f1).chain(answered).chain([union]).collect()
     };
     let scores: Vec<Vec<f64>> = kinds.iter().enumerate().map(scores_of).collect();
-    let union = 2 * runs.len();
+    let union = 3 * runs.len();
     let bootstrap = Bootstrap::new(&evaluation.rows, &kinds, &scores, union + 1);
 
     let mut systems: Vec<Scores> = systems.map(|s| Scores::new(s, kinds.len())).collect();
-    for metric in Metric::ALL {
+    for metric in Metric::every() {
         let subset = bootstrap.subset(|kind| metric.covers(kind));
-        let mut column = if metric == Metric::F1 { runs.len() } else { 0 };
+        let mut column = match metric {
+            Metric::F1 => runs.len(),
+            Metric::Coverage => 2 * runs.len(),
+            _ => 0,
+        };
         for system in &mut systems {
-            let estimate = match metric.halves() {
-                Some(halves) => Estimate::mean(&halves.map(|half| &system[half])),
-                None => subset.estimate(column..column + system.seeds),
+            let estimate = match (metric, metric.halves()) {
+                (_, Some(halves)) => Estimate::mean(&halves.map(|half| &system[half])),
+                (Metric::Precision, _) => system[Metric::Em].over(&system[Metric::Coverage]),
+                (Metric::WrongRate, _) => Estimate {
+                    n: system[Metric::Em].n,
+                    ..Estimate::weighted(&[(1.0, &system[Metric::Coverage]), (-1.0, &system[Metric::Em])])
+                },
+                _ => subset.estimate(column..column + system.seeds),
             };
             system.estimates.insert(metric, estimate);
             column += system.seeds;
@@ -84,7 +111,7 @@ pub fn summarize(evaluation: &Evaluation) -> Summary {
 impl Summary {
     /// One figure by its JSON keys, such as `("kr1", "tife")`; `None` for an unknown name.
     pub fn figure(&self, method: &str, metric: &str) -> Option<Figure> {
-        let metric = Metric::ALL.into_iter().find(|m| m.key() == metric)?;
+        let metric = Metric::every().find(|m| m.key() == metric)?;
         Some(self.system(method)?[metric].figure())
     }
 
@@ -128,7 +155,13 @@ impl Summary {
     /// What a trained system is measured against.
     pub(crate) fn references(&self, system: &Scores) -> impl Iterator<Item = &Scores> {
         let rival = self.system(RIVAL).filter(|_| system.name != RIVAL);
-        self.rag().into_iter().chain(rival)
+        self.rag().into_iter().chain(rival).chain(self.best_rival())
+    }
+
+    /// Of the ways that need no training, the one that is ahead on these rows.
+    pub(crate) fn best_rival(&self) -> Option<&Scores> {
+        let overall = self.overall();
+        self.with_role(Role::Rival).max_by(|a, b| a[overall].value.total_cmp(&b[overall].value))
     }
 
     /// The one figure that ranks systems: `cq` where the labels allow a verdict, else `em`.
@@ -162,9 +195,13 @@ impl Summary {
                     total: sum(|counts| counts.total),
                     right: sum(|counts| counts.right),
                     wrong: sum(|counts| counts.wrong),
+                    abstained: sum(|counts| counts.abstained),
                     format_breaks: sum(|counts| counts.format_breaks),
                 },
-                estimates: Metric::ALL.map(estimate).into(),
+                tuned: first.tuned.clone().filter(|_| parts.iter().all(|it| it.tuned == first.tuned)),
+                calibration_error: CalibrationError::mean(parts.iter().filter_map(|it| it.calibration_error)),
+                searches: mean_of_some(parts.iter().map(|part| part.searches)),
+                estimates: Metric::every().map(estimate).collect(),
             })
         };
         Self {
@@ -186,9 +223,16 @@ impl Scores {
             replies: ReplyCounts {
                 total,
                 right: replies().filter(|reply| reply.correct).count(),
-                wrong: replies().filter(|r| r.well_formed && !r.correct).count(),
+                wrong: replies().filter(|r| r.well_formed && !r.correct && !r.abstained).count(),
+                abstained: replies().filter(|reply| reply.abstained).count(),
                 format_breaks: total - replies().filter(|reply| reply.well_formed).count(),
             },
+            tuned: system.tuned.clone(),
+            calibration_error: CalibrationError::mean(system.runs.iter().map(|run| CalibrationError {
+                answer: calibration_error(run.iter()),
+                own: calibration_error(run.iter().filter_map(|reply| reply.own.as_deref())),
+            })),
+            searches: mean_of_some(replies().map(|reply| reply.searches.map(|count| count as f64))),
             estimates: BTreeMap::new(),
         }
     }
@@ -199,59 +243,24 @@ impl Scores {
     }
 }
 
+impl CalibrationError {
+    fn mean(parts: impl Iterator<Item = Self> + Clone) -> Option<Self> {
+        let answer = mean_of_some(parts.clone().map(|part| part.answer));
+        let own = mean_of_some(parts.map(|part| part.own));
+        answer.or(own).map(|_| Self { answer, own })
+    }
+}
+
+fn mean_of_some(values: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+    Some(mean(values.flatten())).filter(|mean| mean.is_finite())
+}
+
 impl Index<Metric> for Scores {
     type Output = Estimate;
 
     fn index(&self, metric: Metric) -> &Estimate {
         &self.estimates[&metric]
     }
-}
-
-impl Serialize for Summary {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let all = || self.systems.iter();
-        let trained = || self.with_role(Role::Trained);
-        let differences = |system: &Scores| {
-            by_system(self.references(system), |reference| {
-                by_metric(|metric| {
-                    let difference = system[metric].minus(&reference[metric]);
-                    let mut figure = json!(difference.figure());
-                    figure["verdict"] = json!(difference.outcome());
-                    figure
-                })
-            })
-        };
-        let break_even = |system: &Scores| BreakEven::between(system, self.rag()?);
-        json!({
-            "rows": self.rows(),
-            "methods": by_system(all(), |system| by_metric(|m| json!(system[m].figure()))),
-            "known": self.known(),
-            "contexts": {
-                "correct": self.labelled(Some(Context::Correct)),
-                "wrong": self.labelled(Some(Context::Wrong)),
-                "mixed": self.labelled(Some(Context::Mixed)),
-                "irrelevant": self.labelled(Some(Context::Irrelevant)),
-                "unlabelled": self.labelled(None),
-            },
-            "union_bound": self.union_bound.figure(),
-            "replies": by_system(all(), |system| json!(system.replies)),
-            "break_even": by_system(trained(), |system| json!(break_even(system))),
-            "differences": by_system(trained(), differences),
-            "per_seed": by_system(trained(), |system| by_metric(|m| json!(system[m].per_seed))),
-        })
-        .serialize(serializer)
-    }
-}
-
-fn by_system<'a>(
-    systems: impl Iterator<Item = &'a Scores>,
-    value: impl Fn(&Scores) -> Value,
-) -> Value {
-    systems.map(|s| (s.name.as_str(), value(s))).collect()
-}
-
-fn by_metric(value: impl Fn(Metric) -> Value) -> Value {
-    Value::from_iter(Metric::ALL.map(|metric| (metric.key(), value(metric))))
 }
 
 #[cfg(test)]

@@ -3,12 +3,16 @@
 mod bootstrap;
 mod break_even;
 mod evaluation;
+mod examiner;
 #[cfg(test)]
 pub(crate) mod fixtures;
+mod json;
 mod metrics;
+mod rivals;
 mod subsets;
 mod systems;
 mod verdict;
+mod worth;
 
 pub use bootstrap::Figure;
 pub(crate) use bootstrap::{Estimate, Outcome};
@@ -18,5 +22,7 @@ pub(crate) use metrics::{Scores, precedence};
 pub use metrics::{Summary, summarize};
 pub(crate) use subsets::{Kind, Metric};
 pub use systems::evaluate;
-pub(crate) use systems::{Examiner, evaluate_with};
+pub(crate) use examiner::{Examiner, searching_replies};
+pub(crate) use systems::{Baseline, Extras, evaluate_with, is_untrained_system};
+pub(crate) use worth::worth;
 pub(crate) use verdict::{Verdict, knowledge_note};

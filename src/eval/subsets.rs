@@ -30,7 +30,8 @@ impl Kind {
     }
 }
 
-/// Exact match on a subset of the rows, except for `F1` and the means of two others.
+/// Exact match on a subset of the rows, except for `F1`, the means of two others, and the
+/// figures on abstaining.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Metric {
     Em,
@@ -50,6 +51,9 @@ pub(crate) enum Metric {
     Sc,
     Irrelevant,
     Union,
+    Coverage,
+    Precision,
+    WrongRate,
 }
 
 impl Metric {
@@ -73,6 +77,12 @@ impl Metric {
         Self::Irrelevant,
         Self::Union,
     ];
+
+    pub const ON_ABSTAINING: [Self; 3] = [Self::Coverage, Self::Precision, Self::WrongRate];
+
+    pub fn every() -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.into_iter().chain(Self::ON_ABSTAINING)
+    }
 
     /// Its name in JSON and in tables.
     pub fn key(self) -> &'static str {
@@ -103,6 +113,9 @@ impl Metric {
             Self::Sc => ("sc", "passages disagree, mean of scti and scfi"),
             Self::Irrelevant => ("irrelevant", "passage off topic"),
             Self::Union => ("union", "query-only or rag was right"),
+            Self::Coverage => ("coverage", "gave an answer"),
+            Self::Precision => ("answered_em", "right when it answered"),
+            Self::WrongRate => ("wrong_rate", "gave a wrong answer"),
         }
     }
 
@@ -121,7 +134,7 @@ impl Metric {
         let is = |context| kind.context == Some(context);
         let (knew, right, wrong) = (kind.knew, is(Context::Correct), is(Context::Wrong));
         match self {
-            Self::Em | Self::F1 => true,
+            Self::Em | Self::F1 | Self::Coverage | Self::Precision | Self::WrongRate => true,
             Self::Tife => knew && wrong,
             Self::Fite => !knew && right,
             Self::TifeFite => (knew && wrong) || (!knew && right),

@@ -1,37 +1,78 @@
 //! Has a model, or a run's starting and trained policies, answer a set of rows.
 
-use kr1_engine::Tuning;
+use clap::ValueEnum;
 
-use super::{Evaluation, Reply, Role, System};
+use super::examiner::{Exam, Weights};
+use super::{Evaluation, Examiner, Role, System};
 use crate::console::note;
 use crate::data::Row;
 use crate::method::Cue;
-use crate::model::ChatModel;
-use crate::run::{Run, files};
-use crate::{Error, Result, Settings, Style};
+use crate::run::Run;
+use crate::search::Manner;
+use crate::{Error, Method, Result, Settings, Style};
+
+const UNTOUCHED: &str = "untouched";
+const QUERY_ONLY: &str = "query-only";
+const RAG: &str = "rag";
+
+/// The untrained systems that must be asked for.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Baseline {
+    /// Chain of thought: the question alone, with reasoning
+    Cot,
+    /// A warning in the prompt that the passages may be wrong
+    Warning,
+    /// Context-aware decoding
+    Cad,
+    /// The model's own answer where it is confident
+    Router,
+    /// Searching an index while answering
+    SearchO1,
+}
+
+impl Baseline {
+    /// Those that are tuned on validation rows.
+    pub const RIVALS: [Self; 3] = [Self::Warning, Self::Cad, Self::Router];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::from_str(name, false).ok()
+    }
+}
+
+pub(crate) fn is_untrained_system(name: &str) -> bool {
+    [UNTOUCHED, QUERY_ONLY, RAG].contains(&name) || Baseline::named(name).is_some()
+}
+
+/// What to measure beyond `query-only` and `rag`.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub baselines: Vec<Baseline>,
+    /// What the rivals are tuned on.
+    pub validation: Vec<Row>,
+}
 
 /// Measures `settings.model` on the rows, greedily and with no warm-up. For a run folder, the
 /// starting model stands beside the trained one, and the result is kept in the folder.
 pub fn evaluate(settings: &Settings, name: &str, rows: &[Row]) -> Result<Evaluation> {
-    evaluate_with(settings, name, rows, false)
+    evaluate_with(settings, name, rows, &Extras::default())
 }
 
-pub(crate) fn evaluate_with(
-    settings: &Settings,
-    name: &str,
-    rows: &[Row],
-    with_cot: bool,
-) -> Result<Evaluation> {
+pub(crate) fn evaluate_with(settings: &Settings, name: &str, rows: &[Row], extras: &Extras) -> Result<Evaluation> {
     settings.check()?;
     if rows.is_empty() {
         return Err(Error::Input("there are no rows to evaluate on".to_owned()));
     }
     let run = Run::named(&settings.model)?;
+    let searches = run.as_ref().is_some_and(|run| run.settings.method == Method::SearchR1);
+    if searches || extras.baselines.contains(&Baseline::SearchO1) {
+        // Refused now, not after the other systems have answered.
+        crate::search::open_index(settings)?;
+    }
     let mut examiner = Examiner::new(settings, run.as_ref());
-    let mut systems = examiner.baselines(rows, with_cot)?;
+    let mut systems = examiner.baselines(rows, extras)?;
     if let Some(run) = &run {
-        if run.saved_step() < run.settings.train.steps {
-            note(&format!("The run is unfinished: this is its step {}.", run.saved_step()));
+        if !run.is_finished() {
+            note(&format!("The run is unfinished: this is its step {}.", run.policy_step()));
         }
         systems.push(examiner.trained(rows)?);
     }
@@ -50,103 +91,73 @@ pub(crate) fn evaluate_with(
     Ok(evaluation)
 }
 
-/// Which of a run's weights answer.
-#[derive(Clone, Copy, PartialEq, serde::Serialize)]
-enum Weights {
-    /// The model as it was published.
-    Untouched,
-    Start,
-    /// At this step.
-    Trained(usize),
-}
-
-/// Loads the model only when it is needed: a run folder remembers the replies that it gave.
-pub(crate) struct Examiner<'a> {
-    settings: &'a Settings,
-    run: Option<&'a Run>,
-    loaded: Option<(Weights, ChatModel)>,
-}
-
-impl<'a> Examiner<'a> {
-    pub fn new(settings: &'a Settings, run: Option<&'a Run>) -> Self {
-        Self { settings, run, loaded: None }
-    }
-
+impl Examiner<'_> {
     /// The untrained systems.
-    pub fn baselines(&mut self, rows: &[Row], with_cot: bool) -> Result<Vec<System>> {
-        let settings = self.settings;
-        let mut reasoning = settings.clone();
-        if settings.prompt.style != Style::Reasoning {
-            (reasoning.prompt.style, reasoning.prompt.instruction) = (Style::Reasoning, None);
-            reasoning.sampling.max_tokens = None;
-        }
-        let warmed_up = self.run.is_some_and(|run| run.origin.warmed_up);
-        let start = if self.run.is_some() { Weights::Start } else { Weights::Untouched };
-        let all = [
-            (warmed_up, "untouched", Role::Baseline, Weights::Untouched, Cue::Contextual, settings),
-            (true, "query-only", Role::QueryOnly, start, Cue::Parametric, settings),
-            (with_cot, "cot", Role::Baseline, start, Cue::Parametric, &reasoning),
-            (true, "rag", Role::Rag, start, Cue::Contextual, settings),
-        ];
+    pub fn baselines(&mut self, rows: &[Row], extras: &Extras) -> Result<Vec<System>> {
+        let weights = if self.run.is_some() { Weights::Start } else { Weights::Untouched };
+        let start = Exam { name: RAG, rows, weights, settings: self.settings };
         let mut systems = Vec::new();
-        for (_, name, role, weights, cue, settings) in all.into_iter().filter(|system| system.0) {
-            let runs = vec![self.replies(name, rows, (weights, cue, settings))?];
-            systems.push(System { name: name.to_owned(), role, runs });
+        if self.run.is_some_and(|run| run.origin.warmed_up) {
+            let exam = Exam { name: UNTOUCHED, weights: Weights::Untouched, ..start };
+            systems.push(self.prompted(exam, Role::Baseline, Cue::Contextual)?);
+        }
+        systems.push(self.prompted(Exam { name: QUERY_ONLY, ..start }, Role::QueryOnly, Cue::Parametric)?);
+        let asked = Baseline::value_variants().iter().filter(|it| extras.baselines.contains(it));
+        let (before_rag, after_rag): (Vec<Baseline>, Vec<_>) = asked.partition(|&&it| it == Baseline::Cot);
+        for baseline in before_rag {
+            systems.push(self.baseline(baseline, start, &extras.validation)?);
+        }
+        systems.push(self.prompted(start, Role::Rag, Cue::Contextual)?);
+        for baseline in after_rag {
+            systems.push(self.baseline(baseline, start, &extras.validation)?);
         }
         Ok(systems)
     }
 
-    /// The run's last checkpoint.
+    fn baseline(&mut self, baseline: Baseline, start: Exam, validation: &[Row]) -> Result<System> {
+        let value = baseline.to_possible_value().expect("no baseline is hidden");
+        let exam = Exam { name: value.get_name(), ..start };
+        match baseline {
+            Baseline::Cot => {
+                let settings = &with_reasoning(exam.settings);
+                self.prompted(Exam { settings, ..exam }, Role::Baseline, Cue::Parametric)
+            }
+            Baseline::Warning => self.warning(exam, validation),
+            Baseline::Cad => self.context_aware(exam, validation),
+            Baseline::Router => self.router(exam, validation),
+            Baseline::SearchO1 => Ok(System::new(exam.name, Role::Baseline, self.searched(exam, Manner::Digest)?)),
+        }
+    }
+
+    fn prompted(&mut self, exam: Exam, role: Role, cue: Cue) -> Result<System> {
+        Ok(System::new(exam.name, role, self.replies(exam, cue)?))
+    }
+
+    /// The run's policy, with its confidence if it is calibrated.
     pub fn trained(&mut self, rows: &[Row]) -> Result<System> {
         let run = self.run.expect("only a run has a trained policy");
-        let (name, weights) = (run.settings.system_name(), Weights::Trained(run.saved_step()));
-        let cue = run.settings.method.deployed_cue();
-        let runs = vec![self.replies(&name, rows, (weights, cue, self.settings))?];
-        Ok(System { name, role: Role::Trained, runs })
-    }
-
-    fn replies(
-        &mut self,
-        name: &str,
-        rows: &[Row],
-        (weights, cue, settings): (Weights, Cue, &Settings),
-    ) -> Result<Vec<Reply>> {
-        let asked = (&settings.resolved().prompt, settings.scoring, settings.answer_tokens());
-        let key = files::fingerprint(&(env!("CARGO_PKG_VERSION"), weights, cue, asked, rows));
-        let memory = self
-            .run
-            .map(|run| run.folder.join("eval/replies").join(format!("{}.json", &key[..32])));
-        if let Some(Ok(replies)) = memory.as_deref().map(files::read_json) {
-            return Ok(replies);
-        }
-        let model = self.model(weights)?;
-        let questions = model.questions(&rows.iter().collect::<Vec<_>>(), settings, false)?;
-        let replies = model.answer(&format!("Evaluating {name}"), &questions, cue, settings)?;
-        // Forgetting costs only time.
-        let _ = memory.map(|path| files::write_json(&path, &replies));
-        Ok(replies)
-    }
-
-    fn model(&mut self, weights: Weights) -> Result<&mut ChatModel> {
-        let loaded = self.loaded.take().filter(|(held, _)| *held == weights);
-        let model = match (loaded, self.run) {
-            (Some((_, model)), _) => model,
-            (None, None) => ChatModel::load(self.settings, Tuning::Frozen, false)?,
-            (None, Some(run)) => {
-                let base =
-                    Settings { model: run.origin.base_model.clone(), ..self.settings.clone() };
-                let file = match weights {
-                    Weights::Untouched => None,
-                    Weights::Start => Some(run.start_file()),
-                    Weights::Trained(_) => Some(run.latest_file()),
-                };
-                let tuning =
-                    file.as_ref().map_or(Tuning::Frozen, |_| run.settings.tuning.engine_tuning());
-                let mut model = ChatModel::load(&base, tuning, false)?;
-                file.map(|file| model.engine.load_parameters(&file)).transpose()?;
-                model
-            }
+        let (name, weights) = (run.settings.system_name(), Weights::Trained(run.policy_step()));
+        let exam = Exam { name: &name, rows, weights, settings: self.settings };
+        let mut answer = |cue| match run.settings.method {
+            Method::SearchR1 => self.searched(exam, Manner::Passages),
+            _ => self.replies(exam, cue),
         };
-        Ok(&mut self.loaded.insert((weights, model)).1)
+        let cue = run.settings.method.deployed_cue();
+        let mut replies = answer(cue)?;
+        if let Some(calibration) = run.calibration()? {
+            let own = if cue == Cue::Parametric { replies.clone() } else { answer(Cue::Parametric)? };
+            replies.iter_mut().zip(own).for_each(|(reply, own)| calibration.annotate(reply, own));
+        }
+        Ok(System::new(&name, Role::Trained, replies))
     }
+}
+
+/// The settings of the chain-of-thought baseline.
+pub(crate) fn with_reasoning(settings: &Settings) -> Settings {
+    let mut reasoning = settings.clone();
+    if settings.prompt.style != Style::Reasoning {
+        (reasoning.prompt.style, reasoning.prompt.instruction) = (Style::Reasoning, None);
+        reasoning.sampling.max_tokens = None;
+    }
+    reasoning
 }

@@ -44,7 +44,7 @@ impl Verdict {
         let alone = summary.with_role(Role::QueryOnly).next();
         let mut verdict = match (summary.main_system(), summary.rag(), alone) {
             (Some(trained), Some(rag), _) => Self::of_training(summary, trained, rag, wrong_share),
-            (None, Some(rag), Some(alone)) => Self::of_starting_model(rag, alone, wrong_share),
+            (None, Some(rag), Some(alone)) => Self::of_starting_model(summary, rag, alone, wrong_share),
             _ => Self::none(),
         };
         verdict.details.extend(caveats(summary, wrong_share));
@@ -86,7 +86,7 @@ impl Verdict {
             None => (trained[overall].minus(&rag[overall]), test_mix(summary)),
         };
         let points = format!("{:.1} points", 100.0 * gain.value.abs());
-        let headline = match gain.outcome() {
+        let mut headline = match gain.outcome() {
             Outcome::Better => {
                 format!("Training helps {place}: {name} beats RAG prompting by {points}.")
             }
@@ -101,6 +101,17 @@ impl Verdict {
             }
             Outcome::TooFewRows => Self::none().headline,
         };
+        let figure = |system: &Scores| match share.filter(|_| break_even.is_some()) {
+            Some(share) => system.at_wrong_share(share).value,
+            None => system[overall].value,
+        };
+        let rivals = summary.with_role(Role::Rival).map(|rival| (figure(rival) - figure(trained), rival));
+        if let Some((lead, rival)) = rivals.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 > 0.0) {
+            headline += &format!(" With no training at all, {} beats {name} by {:.1} points.", rival.name, 100.0 * lead);
+        }
+        if trained.replies.abstained > 0 {
+            details.extend(compare("Wrong answers (wrong_rate)", trained, rag, |s| s[Metric::WrongRate].clone()));
+        }
         if trained.seeds == 1 {
             details.push(
                 "This is one seed: the intervals allow for other questions, not for another training run."
@@ -110,8 +121,12 @@ impl Verdict {
         Self { outcome: gain.outcome(), headline, details }
     }
 
-    fn of_starting_model(rag: &Scores, alone: &Scores, share: Option<f64>) -> Self {
+    fn of_starting_model(summary: &Summary, rag: &Scores, alone: &Scores, share: Option<f64>) -> Self {
         let mut details = compare_on(Metric::Em, rag, alone);
+        if let Some(rival) = summary.best_rival() {
+            let (metric, label) = (summary.overall(), "The best way without training");
+            details.extend(compare(&format!("{label} ({})", metric.key()), rival, rag, |s| s[metric].clone()));
+        }
         if let Some(share) = share {
             let label = format!("Accuracy at your {} of wrong passages", percent(share));
             details.extend(compare(&label, rag, alone, |s| s.at_wrong_share(share)));
@@ -234,6 +249,14 @@ fn caveats(summary: &Summary, wrong_share: Option<f64>) -> Vec<String> {
         notes.push(format!(
             "A verdict at your own share of wrong passages needs {LEAST_ROWS} rows with right passages and {LEAST_ROWS} with wrong ones."
         ));
+    }
+    let tuned = summary.systems.iter().filter_map(|it| Some(format!("{}, {}", it.name, it.tuned.as_ref()?)));
+    let tuned: Vec<String> = tuned.collect();
+    if !tuned.is_empty() {
+        notes.push(format!("Chosen on validation rows: {}.", tuned.join("; ")));
+    }
+    for (name, searches) in summary.systems.iter().filter_map(|it| Some((&it.name, it.searches?))) {
+        notes.push(format!("{name} searched {searches:.2} times a question."));
     }
     let breaks = summary.systems.iter().filter_map(|system| {
         let share = system.replies.format_breaks as f64 / system.replies.total as f64;

@@ -45,7 +45,21 @@ pub struct Advantages {
     pub transfer: Vec<f64>,
 }
 
+impl Rewards {
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &Vec<f64>> {
+        [&self.parametric, &self.contextual].into_iter().chain(&self.others)
+    }
+}
+
 impl Advantages {
+    pub(crate) fn of(&self, cue: Cue) -> &[f64] {
+        match cue {
+            Cue::Parametric => &self.parametric,
+            Cue::Contextual => &self.contextual,
+            Cue::Other(at) => &self.others[at],
+        }
+    }
+
     pub(crate) fn groups(&self) -> impl Iterator<Item = &Vec<f64>> {
         [&self.parametric, &self.contextual, &self.transfer].into_iter().chain(&self.others)
     }

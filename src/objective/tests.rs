@@ -2,6 +2,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use super::*;
+use crate::data::Context;
 use crate::method::{Learning, Method};
 
 fn objective(method: Method, settings: ObjectiveSettings) -> Objective {
@@ -184,5 +185,47 @@ mod on_a_tree {
             prop_assert!(largest > 0.0);
             prop_assert!(shared.iter().zip(&unshared).all(|(a, b)| (a - b).abs() <= 1e-5 * largest));
         }
+    }
+}
+
+#[test]
+fn another_cue_has_its_own_baseline_and_shares_the_transfer_baseline() {
+    let rewards = Rewards { parametric: vec![0.0, 0.0], contextual: vec![0.0, 0.0], others: vec![vec![1.0, 0.0]] };
+    let found = objective(Method::Kr1, ObjectiveSettings::default()).advantages(&[rewards]).remove(0);
+    assert_eq!(found.others, [standardize(&[1.0, 0.0])]);
+    let all = standardize(&[0.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
+    assert_eq!(found.transfer, [0.05 * all[0], 0.05 * all[1], 2.0 * all[2], 0.05 * all[3]]);
+}
+
+#[test]
+fn the_cost_of_a_wrong_answer_survives_standardising() {
+    let objective = Objective { keeps_stakes: true, ..objective(Method::GrpoRag, ObjectiveSettings::default()) };
+    let first = |contextual: [f64; 2]| {
+        objective.advantages(&[Rewards { contextual: contextual.into(), ..Rewards::default() }])[0].contextual[0]
+    };
+    // Abstaining beside a wrong answer that costs 3, and a right answer beside abstaining.
+    assert!((first([0.0, -3.0]) / first([1.0, 0.0]) - 3.0).abs() < 1e-3);
+}
+
+#[test]
+fn only_consistent_answers_are_transferred_and_cases_weigh_the_deployed_prompt() {
+    let graded = |answer: &str| Graded { reward: 0.0, correct: answer.starts_with("lima"), answer: answer.into() };
+    let cases = crate::settings::CaseWeights { both: 2.0, tife: 3.0, fite: 4.0, fife: 5.0 };
+    let settings = ObjectiveSettings { consistency: Some(0.5), cases: Some(cases), ..Default::default() };
+    let (known, unknown) = (["lima", "lima city", "oslo", "rome"], ["lima", "oslo", "oslo", "rome"]);
+    for (answers, context, weight, transfer) in [
+        (known, Some(Context::Correct), 2.0, [2.0, 2.0, 0.0, 0.0]),
+        (known, Some(Context::Wrong), 3.0, [3.0, 3.0, 0.0, 0.0]),
+        (unknown, Some(Context::Correct), 4.0, [0.0, 4.0, 4.0, 0.0]),
+        (unknown, Some(Context::Wrong), 5.0, [0.0, 5.0, 5.0, 0.0]),
+        (known, None, 1.0, [1.0, 1.0, 0.0, 0.0]),
+    ] {
+        let question = GradedQuestion { context, parametric: answers.map(graded).into(), ..Default::default() };
+        let ones = vec![1.0; 4];
+        let mut advantages =
+            Advantages { parametric: ones.clone(), contextual: vec![1.0], others: Vec::new(), transfer: ones.clone() };
+        objective(Method::Kr1, settings).focus(&question, &mut advantages);
+        assert_eq!((advantages.parametric, advantages.contextual), (ones, vec![weight]));
+        assert_eq!(advantages.transfer, transfer);
     }
 }

@@ -56,6 +56,7 @@ fn reply(reply: Option<&Reply>, room: usize) -> Value {
     };
     let state = match (reply.correct, reply.well_formed) {
         (true, _) => "right",
+        (false, true) if reply.abstained => "abstained",
         (false, true) => "wrong",
         (false, false) => "broken",
     };

@@ -3,10 +3,13 @@
 use plotters::style::text_anchor::HPos;
 
 use super::plot::{Axis, INK, Mark, Palette, Plot};
-use crate::eval::{BreakEven, Estimate, Metric, Role, Summary};
+use crate::eval::{BreakEven, Estimate, Evaluation, Metric, Role, Summary};
+use crate::reliability::{ranked, risks};
 
 /// With more systems than this, names beside the dots would cover each other.
 const NAMED_DOTS: usize = 5;
+/// In percent. The risk of fewer answers is noise.
+const LEAST_COVERAGE: f64 = 5.0;
 
 /// The interval's low end, the value and the high end, in percent.
 fn percents(estimate: &Estimate) -> [f64; 3] {
@@ -113,4 +116,22 @@ pub(super) fn by_wrong_share(
         plot.add(INK, Mark::Label((x, y), inwards(x), format!("{name} {x:.1}%")));
     }
     Some(plot)
+}
+
+/// The share of wrong answers among those kept, against the share of questions that they cover.
+pub(super) fn risk_coverage(set: &Evaluation, palette: &Palette) -> Option<Plot> {
+    let (x, y) = (Axis::percent("% of questions answered"), Axis::percent("% of those answers that are wrong"));
+    let (mut plot, mut is_empty) = (Plot::new((520, 360), x, y), true);
+    for system in &set.systems {
+        let ranked = ranked(system.runs.first().into_iter().flatten());
+        let points = risks(&ranked).map(|cut| (100.0 * cut.kept as f64 / set.rows.len() as f64, 100.0 * cut.risk));
+        let mut points: Vec<_> = points.filter(|point| point.0 >= LEAST_COVERAGE).collect();
+        let Some(&end) = points.last() else { continue };
+        points.dedup_by_key(|point| point.0 as u32);
+        points.push(end);
+        plot.add(palette.colour(&system.name), Mark::Line(points));
+        plot.add(palette.colour(&system.name), Mark::Dot(end));
+        is_empty = false;
+    }
+    (!is_empty).then_some(plot)
 }

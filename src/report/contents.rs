@@ -113,16 +113,39 @@ impl Table {
         table.unless_empty()
     }
 
+    /// How often each system answers, and how well; `None` where every system always answers.
+    pub fn abstaining(summary: &Summary) -> Option<Self> {
+        let sources = Metric::ON_ABSTAINING.map(|metric| (summary, None, metric));
+        let abstains = summary.systems.iter().any(|system| system.replies.abstained > 0);
+        abstains.then(|| Self::of_sources("Answering and abstaining, %", &sources, false))
+    }
+
+    /// `None` where no system is calibrated.
+    pub fn calibration(summary: &Summary) -> Option<Self> {
+        let line = |system: &Scores| {
+            let error = system.calibration_error?;
+            let cell = |error: Option<f64>| error.map(|it| Cell::words(format!("{:.1}", 100.0 * it)));
+            let cells = [error.answer, error.own].map(|error| cell(error).unwrap_or_default());
+            Some(Line { name: system.name.clone(), cells: cells.into() })
+        };
+        let table = Self {
+            caption: "Calibration error: the mean gap between confidence and accuracy, in points".to_owned(),
+            columns: ["with passages", "its own knowledge"].map(Column::titled).into(),
+            rows: summary.systems.iter().filter_map(line).collect(),
+        };
+        table.unless_empty()
+    }
+
     /// Format breaks apart from wrong answers.
     pub fn replies(summary: &Summary) -> Self {
         let line = |system: &Scores| {
             let replies = system.replies;
-            let counts = [system.seeds, replies.right, replies.wrong, replies.format_breaks];
+            let counts = [system.seeds, replies.right, replies.wrong, replies.abstained, replies.format_breaks];
             Line { name: system.name.clone(), cells: counts.map(Cell::words).into() }
         };
         Self {
             caption: "Number of replies, over all runs".to_owned(),
-            columns: ["runs", "right", "wrong", "broke the format"].map(Column::titled).into(),
+            columns: ["runs", "right", "wrong", "abstained", "broke the format"].map(Column::titled).into(),
             rows: summary.systems.iter().map(line).collect(),
         }
     }

@@ -7,8 +7,9 @@ use super::plot::{Axis, Mark, Palette, Plot, Point};
 
 /// The keys of `metrics.jsonl` that are drawn, with their titles. The first is the one on
 /// which methods that sample from different prompts can be compared.
-pub(super) const KEYS: [(&str, &str); 8] = [
+pub(super) const KEYS: [(&str, &str); 9] = [
     ("reward_contextual", "Reward with passages"),
+    ("validation", "Score on the validation rows"),
     ("reward_parametric", "Reward without passages"),
     ("reward", "Reward, all answers"),
     ("loss", "Loss"),

@@ -15,7 +15,7 @@ impl Report<'_> {
     pub(crate) fn write_tables(&self, dir: &Path) -> Result<()> {
         let mut tables = Table::like_the_paper(&self.sections);
         for Section { name, summary, .. } in &self.sections {
-            let own = [Table::break_even(summary, self.wrong_share), Some(Table::replies(summary))];
+            let own = [Table::break_even(summary, self.wrong_share), Table::abstaining(summary), Table::calibration(summary), Some(Table::replies(summary))];
             tables.extend(
                 own.into_iter()
                     .flatten()
@@ -55,7 +55,7 @@ impl Report<'_> {
             let set = spreadsheet(name);
             for system in &summary.systems {
                 let names = (set.clone(), spreadsheet(&system.name));
-                let filled = Metric::ALL.into_iter().filter(|&m| !system[m].is_empty());
+                let filled = Metric::every().filter(|&m| !system[m].is_empty());
                 metrics
                     .extend(filled.clone().map(|m| (names.clone(), m.key(), numbers(&system[m]))));
                 if system.role != Role::Trained {

@@ -12,7 +12,7 @@ use super::contents::{KEY, main_metrics};
 use super::plot::{Palette, Plot};
 use super::table::{Cell, Table};
 use super::{Curve, NOT_EVALUATED, Report, Section, charts, curves};
-use crate::eval::{Metric, Scores, Summary, precedence};
+use crate::eval::{Evaluation, Metric, Scores, Summary, precedence};
 use crate::run::files::write_bytes;
 use crate::{Error, Result};
 
@@ -36,7 +36,7 @@ impl Report<'_> {
         names.sort_by_key(|&name| precedence(name).0);
         let palette = Palette::new(names);
 
-        let sections = self.sections.iter().map(|section| self.section(section, &palette));
+        let sections = self.sections.iter().enumerate().map(|(at, section)| self.section(section, self.sets.get(at), &palette));
         let by_set = curves::grouped(self.curves, |curve| &curve.set);
         let training = by_set.iter().map(|runs| training(runs, &palette));
         let sets = self.sets.iter().zip(&self.sections);
@@ -56,7 +56,8 @@ impl Report<'_> {
         }))
     }
 
-    fn section(&self, section: &Section, palette: &Palette) -> Result<Value> {
+    /// The average of several sets has no `set`.
+    fn section(&self, section: &Section, set: Option<&Evaluation>, palette: &Palette) -> Result<Value> {
         let summary = &section.summary;
         let svg = |plot: Option<Plot>| plot.as_ref().map(Plot::svg).transpose();
         let main = main_metrics(summary);
@@ -64,6 +65,8 @@ impl Report<'_> {
             (!main.is_empty()).then(|| Table::figures(summary, &main)),
             Table::gains(summary),
             Table::break_even(summary, self.wrong_share),
+            Table::abstaining(summary),
+            Table::calibration(summary),
         ];
         let names = summary.systems.iter().map(|system| system.name.as_str());
         Ok(json!({
@@ -78,6 +81,7 @@ impl Report<'_> {
             "by_wrong_share": svg(charts::by_wrong_share(summary, palette, self.wrong_share))?,
             "accuracy": svg(charts::accuracy(summary, palette))?,
             "trade_off": svg(charts::trade_off(summary, palette))?,
+            "risk": svg(set.and_then(|set| charts::risk_coverage(set, palette)))?,
             "union_gap": svg(charts::union_gap(summary, palette))?,
         }))
     }
@@ -87,7 +91,7 @@ fn table(table: &Table) -> Value {
     json!({
         "heading": table.heading(),
         "spans": table.spans(),
-    "glossary": table.glossary(),
+        "glossary": table.glossary(),
         "columns": table.columns,
         "rows": table.rows,
     })

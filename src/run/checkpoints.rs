@@ -82,6 +82,12 @@ impl Run {
         self.ends_at(self.saved_step(), self.standing)
     }
 
+    /// Whether nothing is left to do, not even the files that follow the last step.
+    pub fn is_complete(&self) -> Result<bool> {
+        let is_calibrated = self.validation_file().is_none() || self.calibration()?.is_some();
+        Ok(self.is_finished() && is_calibrated && self.report_file().exists())
+    }
+
     pub fn save_checkpoint(&mut self, step: usize, standing: Option<Standing>, model: &Model) -> Result<()> {
         // The checkpoint before stays whole, with its own best, in case this one is ever damaged.
         let kept = [self.saved_step(), self.policy_step(), step];

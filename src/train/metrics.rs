@@ -27,6 +27,9 @@ pub(crate) struct StepMetrics {
     pub sampler_gap: Option<f64>,
     /// Updates dropped because their gradient was not finite.
     skipped_updates: usize,
+    /// On the steps with a check: what the answers to the validation rows are worth.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation: Option<f64>,
     pub seconds: f64,
 }
 
@@ -38,16 +41,14 @@ impl StepMetrics {
     ) -> Self {
         let parametric = rewards.iter().flat_map(|question| question.parametric.iter().copied());
         let contextual = rewards.iter().flat_map(|question| question.contextual.iter().copied());
-        let is_flat = |Advantages { parametric, contextual, transfer }: &Advantages| {
-            parametric.iter().chain(contextual).chain(transfer).all(|&advantage| advantage == 0.0)
-        };
+        let is_flat = |it: &Advantages| it.groups().flatten().all(|&advantage| advantage == 0.0);
         let present = |mean: f64| mean.is_finite().then_some(mean);
         Self {
-            reward: present(mean(parametric.clone().chain(contextual.clone()))),
+            reward: present(mean(rewards.iter().flat_map(Rewards::groups).flatten().copied())),
             reward_parametric: present(mean(parametric)),
             reward_contextual: present(mean(contextual)),
             answer_tokens: present(mean(
-                answers.iter().map(|it| it.completion.tokens.len() as f64),
+                answers.iter().map(|it| it.episode.sampled_tokens() as f64),
             )),
             flat_questions: present(mean(advantages.iter().map(|it| f64::from(is_flat(it))))),
             ..Self::default()
@@ -84,7 +85,7 @@ impl Watch {
             ));
         }
         let cause = match metrics.reward {
-            Some(0.0) => {
+            Some(..=0.0) => {
                 "no reply earns a reward: the model may not keep the format (set warmup.when = \
                  \"always\"), its replies may be cut off (sampling.max_tokens), or the gold answers \
                  may be too long to match (--f1-threshold)"

@@ -1,26 +1,33 @@
 //! Training: from settings and rows to a run folder.
 
+mod course;
+mod cues;
 mod metrics;
+mod priming;
 mod reinforce;
+mod resume;
+mod reward;
 mod schedule;
 mod steps;
 mod supervise;
+mod validation;
 mod warmup;
 
 use std::path::{Path, PathBuf};
 
+use course::Course;
 use kr1_engine::Ranks;
 use reinforce::AdvantageFunction;
-pub(crate) use reinforce::Reinforce;
+pub(crate) use reinforce::{Reinforce, Task};
+pub(crate) use reward::graded;
+pub(crate) use validation::{at_most, hold_out};
 pub(crate) use warmup::warm_up;
 
 use crate::console::note;
-use crate::data::{Row, counted_rows};
+use crate::data::Row;
 use crate::eval::Reply;
 use crate::model::ChatModel;
-use crate::prompt::Question;
 use crate::run::{Origin, Run, files};
-use crate::settings::Schedule;
 use crate::{Advantages, Error, Result, Rewards, Settings};
 
 type RewardFunction = dyn Fn(&Row, &Reply) -> f64 + Send + Sync;
@@ -29,6 +36,7 @@ type RewardFunction = dyn Fn(&Row, &Reply) -> f64 + Send + Sync;
 pub struct Trainer {
     settings: Settings,
     resumes: bool,
+    validation: Vec<Row>,
     reward: Option<Box<RewardFunction>>,
     advantage: Option<Box<AdvantageFunction>>,
     /// A run whose starting model this one takes as its own.
@@ -41,6 +49,7 @@ impl Trainer {
         Self {
             settings,
             resumes: false,
+            validation: Vec::new(),
             reward: None,
             advantage: None,
             shared_start: None,
@@ -52,6 +61,12 @@ impl Trainer {
     #[must_use]
     pub fn resume(self, resumes: bool) -> Self {
         Self { resumes, ..self }
+    }
+
+    /// Keeps the checkpoint that does best on these rows, and calibrates its confidence on them.
+    #[must_use]
+    pub fn validate_on(self, rows: &[Row]) -> Self {
+        Self { validation: rows.to_vec(), ..self }
     }
 
     /// Rewards replies with your own function instead of the `[reward]` weights.
@@ -85,44 +100,70 @@ impl Trainer {
             return Err(Error::Input("there are no rows to train on".to_owned()));
         }
         let (settings, parent) = self.resolve()?;
+        let (train, validation) = validation::hold_out(rows, &self.validation, &settings)?;
         let origin = Origin {
             base_model: parent.as_ref().map_or(&settings.model, |it| &it.origin.base_model).clone(),
             rows_fingerprint: files::fingerprint(rows),
+            validation_fingerprint: (!validation.is_empty()).then(|| files::fingerprint(&validation)),
             warmed_up: false,
         };
         let earlier = self.earlier_run(folder, &settings, &origin)?;
-        let seen = (origin.rows_fingerprint.clone(), earlier.as_ref().map(Run::saved_step));
+        let is_complete = earlier.as_ref().map(Run::is_complete).transpose()?;
+        let seen = (origin.rows_fingerprint.clone(), earlier.as_ref().map(Run::saved_step), is_complete);
         if self.ranks.gather(seen.clone())?.iter().any(|other| *other != seen) {
             let rule = "every rank must see the same data file and the same --out folder";
             return Err(Error::Input(rule.to_owned()));
         }
-        if earlier.as_ref().is_some_and(|run| run.saved_step() == settings.train.steps) {
+        if is_complete == Some(true) {
             return Ok(());
         }
+        // Before the model loads, so that a second process is told at once.
+        let lock = || self.ranks.leads().then(|| files::lock(folder)).transpose();
+        let held = folder.exists().then(lock).transpose()?;
 
         let base_model = &earlier.as_ref().map_or(&origin, |run| &run.origin).base_model;
         let base = Settings { model: base_model.clone(), ..settings.clone() };
         let mut model =
             ChatModel::load_among(&self.ranks, &base, settings.tuning.engine_tuning(), true)?;
-        let questions =
-            model.questions(&schedule::rows_in_use(rows, &settings), &settings, true)?;
-        warn_of_hopeless_rows(&model, &questions, &settings)?;
-        let leads = self.ranks.leads();
-        let _lock = leads.then(|| files::lock(folder)).transpose()?;
+        let in_use = course::rows_with_contexts(&train, &settings);
+        let course = Course::new(&model, &in_use, &validation, &settings)?;
+        let _lock = held.map_or_else(lock, Ok)?;
         // Asked again now that nobody else can change the answer.
         let run = match self.earlier_run(folder, &settings, &origin)? {
             Some(earlier) => {
-                model.engine.load_parameters(&earlier.start_file())?;
-                Run { settings, ..earlier }
+                model.engine.load_parameters(&earlier.reference_file())?;
+                earlier
             }
             None => {
-                let warmed_up = self.reach_start(&mut model, rows, &settings, parent.as_ref())?;
-                Run::create(folder, settings, Origin { warmed_up, ..origin }, &model.engine)?
+                let warmed_up = self.reach_start(&mut model, &train, &settings, parent.as_ref())?;
+                Run::create(folder, (settings, Origin { warmed_up, ..origin }), &model.engine, &validation)?
             }
         };
+        self.complete(run, &mut model, &course)
+    }
+
+    /// Does what is left of a run. The model holds the weights of its `reference_file`.
+    fn complete(&self, mut run: Run, model: &mut ChatModel, course: &Course) -> Result<()> {
+        if !run.is_primed() && run.settings.train.steps > 0 && priming::is_needed(course, &run.settings) {
+            priming::prime(model, course, &run.settings)?;
+            run.save_primed(&model.engine)?;
+        }
         model.engine.set_reference();
-        self.take_steps(&run, &mut model, &questions)?;
-        leads.then(|| run.write_report(run.settings.wrong_share)).transpose().map(drop)
+        self.take_steps(&mut run, model, course)?;
+        // The other ranks read what the first has written.
+        self.ranks.gather(())?;
+        if let Some(standing) = run.standing {
+            note(&format!(
+                "Keeping step {} of {}, which scored {:.3} on the validation rows.",
+                standing.best_step,
+                run.saved_step(),
+                standing.best_score
+            ));
+        }
+        if !course.validation.is_empty() {
+            validation::calibrate(model, course, &run)?;
+        }
+        run.writes.then(|| run.write_report(run.settings.wrong_share)).transpose().map(drop)
     }
 
     /// The settings as the run records them, and the run that `model` names, if it names one.
@@ -139,46 +180,6 @@ impl Trainer {
         Ok((settings.resolved(), parent))
     }
 
-    /// The run to go on with. Anything else in the folder is an error, never overwritten.
-    fn earlier_run(
-        &self,
-        folder: &Path,
-        settings: &Settings,
-        origin: &Origin,
-    ) -> Result<Option<Run>> {
-        let refuse = |why: &str| Err(Error::Input(format!("{} {why}", folder.display())));
-        if files::is_vacant(folder) || Run::was_abandoned(folder) {
-            return Ok(None);
-        }
-        if !Run::exists(folder) {
-            return refuse("is not empty; choose another --out");
-        }
-        if !self.resumes {
-            return refuse(
-                "already holds a run; add --resume to go on with it, or choose another --out",
-            );
-        }
-        let run = Run::open(folder)?;
-        let mut before = run.settings.clone();
-        // These change no step that was already taken.
-        if before.train.schedule == Schedule::Constant {
-            before.train.steps = settings.train.steps;
-        }
-        before.train.save_every = settings.train.save_every;
-        (before.wrong_share, before.machine) = (settings.wrong_share, settings.machine.clone());
-        before.train_file.clone_from(&settings.train_file);
-        if let Some(change) = before.first_difference(settings)? {
-            return refuse(&format!("holds a run with other settings: {change}"));
-        }
-        if run.origin.rows_fingerprint != origin.rows_fingerprint {
-            return refuse("holds a run on other rows: the data has changed since it began");
-        }
-        if run.saved_step() > settings.train.steps {
-            return refuse(&format!("holds a run that is already at step {}", run.saved_step()));
-        }
-        Ok(Some(run))
-    }
-
     /// Makes the model the one that training starts from, and returns whether it was warmed up.
     fn reach_start(
         &self,
@@ -193,34 +194,8 @@ impl Trainer {
             return Ok(shared.origin.warmed_up);
         }
         if let Some(parent) = parent {
-            model.engine.load_parameters(&parent.latest_file())?;
+            model.engine.load_parameters(&parent.policy_file())?;
         }
         warmup::prepare(model, rows, settings)
     }
-}
-
-fn warn_of_hopeless_rows(
-    model: &ChatModel,
-    questions: &[Question],
-    settings: &Settings,
-) -> Result<()> {
-    let mut too_long = 0;
-    for question in questions {
-        let replies =
-            question.row.answers.iter().map(|it| settings.prompt.style.demonstration("", it));
-        let lengths = replies.map(|reply| Ok(model.chat.encode_reply(&reply)?.len()));
-        let shortest = lengths.collect::<Result<Vec<_>>>()?.into_iter().min();
-        too_long += usize::from(shortest > Some(settings.answer_tokens()));
-    }
-    if too_long > 0 {
-        note(&format!(
-            "warning: the answers of {} are longer than a reply may be; raise sampling.max_tokens from {}",
-            counted_rows(too_long),
-            settings.answer_tokens()
-        ));
-    }
-    if !questions.is_empty() && questions.iter().all(|it| it.row.passages.is_empty()) {
-        note("warning: no row has passages, so there is nothing for the model to weigh");
-    }
-    Ok(())
 }

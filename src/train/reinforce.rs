@@ -5,63 +5,81 @@
 
 use std::ops::Range;
 
-use kr1_engine::{AdamW, Completion, Model, Policy, Request, Sampling, Sequence};
+use kr1_engine::{AdamW, Model, Policy, Request, Sampling, Sequence};
 use rand::RngExt;
 
+use super::cues;
 use super::metrics::StepMetrics;
+use crate::data::Context;
 use crate::method::Cue;
-use crate::objective::{Advantages, Lesson, Objective, Rewards, Terms, mean};
+use crate::objective::{Advantages, Graded, GradedQuestion, Lesson, Objective, Rewards, Terms, mean};
 use crate::prompt::Prompts;
+use crate::search::{Episode, Searcher};
 use crate::{Error, Result, Settings, random};
 
 /// Changes one question's advantages, given its rewards.
 pub(crate) type AdvantageFunction = dyn Fn(&Rewards, &mut Advantages) + Send + Sync;
 
+/// A question of a step, under one context.
+pub(crate) struct Task<'a> {
+    /// Keys its samples. A question's two contexts share it, and so their parametric answers.
+    pub slot: usize,
+    pub prompts: &'a Prompts,
+    pub context: Option<Context>,
+}
+
 /// A sampled answer.
 pub(crate) struct Answer {
-    /// Its question's place in the batch.
-    pub question: usize,
+    /// Its task's place in the batch.
+    pub task: usize,
     pub cue: Cue,
     /// Its place in its group.
     sample: usize,
-    pub completion: Completion,
+    /// Its place among the task's answers that can be transferred.
+    transfer: Option<usize>,
+    pub episode: Episode,
+}
+
+/// A turn of an answer under one term: all that stands before it, its tokens, and what it teaches.
+struct Taught<'a> {
+    before: Vec<u32>,
+    tokens: &'a [u32],
+    lesson: Lesson<'a>,
 }
 
 pub(crate) struct Reinforce<'a> {
     settings: &'a Settings,
     objective: Objective,
-    pub sampling: Sampling,
+    sampling: Sampling,
     pub advantage: Option<&'a AdvantageFunction>,
+    pub searcher: Option<&'a Searcher<'a>>,
 }
 
 impl<'a> Reinforce<'a> {
     pub fn new(settings: &'a Settings, terms: Terms, stop_tokens: &[u32]) -> Self {
         let mut sampling = settings.engine_sampling();
         sampling.stop_tokens = stop_tokens.to_vec();
-        let objective = Objective { terms, settings: settings.objective };
-        Self { settings, objective, sampling, advantage: None }
+        let keeps_stakes = settings.reward.wrong_cost.is_some();
+        let objective = Objective { terms, settings: settings.objective(), keeps_stakes };
+        Self { settings, objective, sampling, advantage: None, searcher: None }
     }
 
     pub fn step(
         &self,
         model: &mut Model,
-        (step, batch): (usize, &[&Prompts]),
+        (step, batch): (usize, &[Task]),
         adamw: &AdamW,
-        reward: &mut dyn FnMut(&Answer) -> Result<f64>,
+        grade: &mut dyn FnMut(&Answer) -> Result<Graded>,
     ) -> Result<StepMetrics> {
         let answers = self.sample(model, step, batch)?;
-        let mut rewards = vec![Rewards::default(); batch.len()];
-        for answer in &answers {
-            let question = &mut rewards[answer.question];
-            match answer.cue {
-                Cue::Parametric => question.parametric.push(reward(answer)?),
-                Cue::Contextual => question.contextual.push(reward(answer)?),
-            }
-        }
-        let advantages = self.advantages(&rewards)?;
+        let graded = graded(batch, &answers, grade)?;
+        let rewards: Vec<Rewards> = graded.iter().map(GradedQuestion::rewards).collect();
+        let advantages = self.advantages(&graded, &rewards)?;
         let ranks = model.ranks().clone();
-        let own = ranks.share(answers.len());
-        let (sequences, mut lessons) = self.lessons(batch, (&answers, own), &advantages);
+        let taught = self.lessons(batch, (&answers, ranks.share(answers.len())), &advantages);
+        let (texts, mut lessons): (Vec<_>, Vec<_>) =
+            taught.into_iter().map(|it| ((it.before, it.tokens), it.lesson)).unzip();
+        let sequences: Vec<_> = texts.iter().map(|(prompt, answer)| Sequence { prompt, answer }).collect();
         self.score_under_reference(model, &sequences, &mut lessons)?;
 
         let mut metrics = StepMetrics::of_samples(&answers, &rewards, &advantages);
@@ -93,50 +111,41 @@ impl<'a> Reinforce<'a> {
         Ok(metrics)
     }
 
-    fn sample(&self, model: &mut Model, step: usize, batch: &[&Prompts]) -> Result<Vec<Answer>> {
-        let (parametric, contextual) =
-            (self.settings.sampling.parametric, self.settings.sampling.contextual);
-        let groups = match self.objective.terms.only {
-            Some(cue) => vec![(cue, parametric + contextual)],
-            None => vec![(Cue::Parametric, parametric), (Cue::Contextual, contextual)],
-        };
+    fn sample(&self, model: &mut Model, step: usize, batch: &[Task]) -> Result<Vec<Answer>> {
         let (mut answers, mut requests) = (Vec::new(), Vec::new());
-        for (question, prompts) in batch.iter().enumerate() {
-            for (cue, sample) in
-                groups.iter().flat_map(|&(cue, count)| (0..count).map(move |it| (cue, it)))
-            {
-                let keys =
-                    [self.settings.seed, step as u64, question as u64, cue as u64, sample as u64];
-                requests.push(Request {
-                    prompt: prompts.of(cue),
-                    seed: random::keyed("sample", &keys).random(),
-                });
-                answers.push(Answer { question, cue, sample, completion: Completion::default() });
+        for (at, task) in batch.iter().enumerate() {
+            let mut transfers = 0..;
+            for (cue, count) in cues::groups(&self.settings.sampling, self.objective.terms, task.prompts) {
+                for sample in 0..count {
+                    let keys = [self.settings.seed, step as u64, task.slot as u64, cue.number(), sample as u64];
+                    let seed = random::keyed("sample", &keys).random();
+                    requests.push(Request { prompt: task.prompts.of(cue), seed });
+                    let transfer = if cue == Cue::Contextual { None } else { transfers.next() };
+                    answers.push(Answer { task: at, cue, sample, transfer, episode: Episode::default() });
+                }
             }
         }
-        let own = model.sample(&requests[model.ranks().share(requests.len())], &self.sampling)?;
+        let own = &requests[model.ranks().share(requests.len())];
+        let own = match self.searcher {
+            Some(searcher) => searcher.answer(model, own, &self.sampling)?,
+            None => model.sample(own, &self.sampling)?.into_iter().map(Episode::from).collect(),
+        };
         let all = model.ranks().gather(own)?.into_iter().flatten();
-        for (answer, completion) in answers.iter_mut().zip(all) {
-            answer.completion = completion;
-        }
+        answers.iter_mut().zip(all).for_each(|(answer, episode)| answer.episode = episode);
         Ok(answers)
     }
 
-    fn advantages(&self, rewards: &[Rewards]) -> Result<Vec<Advantages>> {
+    fn advantages(&self, graded: &[GradedQuestion], rewards: &[Rewards]) -> Result<Vec<Advantages>> {
         let mut all = self.objective.advantages(rewards);
-        for (rewards, advantages) in rewards.iter().zip(&mut all) {
-            let lengths =
-                |it: &Advantages| [it.parametric.len(), it.contextual.len(), it.transfer.len()];
+        for ((graded, rewards), advantages) in graded.iter().zip(rewards).zip(&mut all) {
+            self.objective.focus(graded, advantages);
+            let lengths = |it: &Advantages| it.groups().map(Vec::len).collect::<Vec<_>>();
             let before = lengths(advantages);
             if let Some(change) = self.advantage {
                 change(rewards, advantages);
             }
-            let Advantages { parametric, contextual, transfer } = &*advantages;
-            let numbers =
-                [&rewards.parametric, &rewards.contextual, parametric, contextual, transfer];
-            if lengths(advantages) != before
-                || !mean(numbers.into_iter().flatten().copied()).is_finite()
-            {
+            let numbers = rewards.groups().chain(advantages.groups()).flatten().copied();
+            if lengths(advantages) != before || !mean(numbers.chain([0.0])).is_finite() {
                 let rule = "a reward or advantage function must give one finite number an answer";
                 return Err(Error::Input(rule.to_owned()));
             }
@@ -148,47 +157,31 @@ impl<'a> Reinforce<'a> {
     /// prompt stay together, so that a micro-batch computes that prompt once.
     fn lessons<'b>(
         &self,
-        batch: &[&'b Prompts],
+        batch: &[Task],
         (answers, own): (&'b [Answer], Range<usize>),
         advantages: &[Advantages],
-    ) -> (Vec<Sequence<'b>>, Vec<Lesson<'b>>) {
-        let tokens = answers.iter().map(|answer| answer.completion.tokens.len()).sum();
+    ) -> Vec<Taught<'b>> {
+        let tokens = answers.iter().map(|answer| answer.episode.sampled_tokens()).sum();
         let mut all = Vec::new();
-        for Answer { question, cue, sample, completion } in &answers[own] {
-            let Advantages { parametric, contextual, transfer } = &advantages[*question];
-            let terms = match cue {
-                Cue::Parametric => {
-                    [(Cue::Parametric, parametric), (Cue::Contextual, transfer)].to_vec()
-                }
-                Cue::Contextual => [(Cue::Contextual, contextual)].to_vec(),
-            };
-            for (scored_under, advantages) in terms {
-                let is_transfer = scored_under != *cue;
-                let advantage = advantages.get(*sample).copied().unwrap_or(0.0);
+        for answer in &answers[own] {
+            let (task, advantages) = (&batch[answer.task], &advantages[answer.task]);
+            let transferred = answer.transfer.and_then(|at| advantages.transfer.get(at));
+            let terms = [(answer.cue, advantages.of(answer.cue).get(answer.sample)), (Cue::Contextual, transferred)];
+            let weight = self.objective.token_weight(answer.episode.sampled_tokens(), answers.len(), tokens);
+            for (scored_under, advantage) in terms {
+                let (is_transfer, Some(&advantage)) = (scored_under != answer.cue, advantage) else { continue };
                 if advantage == 0.0 && (is_transfer || self.objective.kl_weight() == 0.0) {
                     continue;
                 }
-                let sequence = Sequence {
-                    prompt: batch[*question].of(scored_under),
-                    answer: &completion.tokens,
-                };
-                let lesson = Lesson {
-                    is_transfer,
-                    advantage,
-                    weight: self.objective.token_weight(
-                        completion.tokens.len(),
-                        answers.len(),
-                        tokens,
-                    ),
-                    sampled: &completion.log_probs,
-                    old: completion.log_probs.clone(),
-                    reference: Vec::new(),
-                };
-                all.push(((*question, scored_under as usize), (sequence, lesson)));
+                for (before, said) in answer.episode.in_context(task.prompts.of(scored_under)) {
+                    let (sampled, old) = (&said.log_probs, said.log_probs.clone());
+                    let lesson = Lesson { is_transfer, advantage, weight, sampled, old, reference: Vec::new() };
+                    all.push(((answer.task, scored_under), Taught { before, tokens: &said.tokens, lesson }));
+                }
             }
         }
         all.sort_by_key(|(prompt, _)| *prompt);
-        all.into_iter().map(|(_, pair)| pair).unzip()
+        all.into_iter().map(|(_, taught)| taught).collect()
     }
 
     fn score_under_reference(
@@ -206,3 +199,29 @@ impl<'a> Reinforce<'a> {
         Ok(())
     }
 }
+
+fn graded(
+    batch: &[Task],
+    answers: &[Answer],
+    grade: &mut dyn FnMut(&Answer) -> Result<Graded>,
+) -> Result<Vec<GradedQuestion>> {
+    let empty = |task: &Task| GradedQuestion {
+        context: task.context,
+        others: vec![Vec::new(); task.prompts.others.len()],
+        ..GradedQuestion::default()
+    };
+    let mut all: Vec<_> = batch.iter().map(empty).collect();
+    for answer in answers {
+        let question = &mut all[answer.task];
+        let group = match answer.cue {
+            Cue::Parametric => &mut question.parametric,
+            Cue::Contextual => &mut question.contextual,
+            Cue::Other(at) => &mut question.others[at],
+        };
+        group.push(grade(answer)?);
+    }
+    Ok(all)
+}
+
+#[cfg(test)]
+mod tests;

@@ -5,13 +5,12 @@ use std::f64::consts::PI;
 
 use rand::seq::SliceRandom;
 
-use crate::data::Row;
 use crate::settings::Schedule;
 use crate::{Settings, random};
 
-/// The rows that the run will reach, in the order of its first epoch.
-pub(super) fn rows_in_use<'a>(rows: &'a [Row], settings: &Settings) -> Vec<&'a Row> {
-    let mut rows = shuffled(rows.iter().collect(), "rows", &[settings.seed]);
+/// Which of `count` rows the run will reach, in the order of its first epoch.
+pub(super) fn rows_in_use(count: usize, settings: &Settings) -> Vec<usize> {
+    let mut rows = shuffled((0..count).collect(), "rows", &[settings.seed]);
     rows.truncate(settings.train.steps * settings.train.questions);
     rows
 }

@@ -5,16 +5,17 @@ use std::time::Instant;
 use kr1_engine::AdamW;
 use serde::Serialize;
 
+use super::course::Course;
 use super::metrics::{StepMetrics, Watch};
-use super::{Reinforce, Trainer, schedule, supervise};
+use super::supervise::{self, Example};
+use super::{Reinforce, Task, Trainer, reward, schedule, validation};
 use crate::console::{Progress, note};
-use crate::data::Row;
-use crate::eval::Reply;
 use crate::method::{Cue, Learning};
-use crate::model::{ChatModel, grade};
+use crate::model::ChatModel;
 use crate::prompt::Question;
-use crate::run::Run;
-use crate::{Result, Settings};
+use crate::run::{Run, Standing};
+use crate::stop::Deferral;
+use crate::{Error, Result, Settings};
 
 /// A line of `samples.jsonl`.
 #[derive(Serialize)]
@@ -28,43 +29,56 @@ struct Sample<'a> {
 }
 
 impl Trainer {
-    pub(super) fn take_steps(
-        &self,
-        run: &Run,
-        model: &mut ChatModel,
-        questions: &[Question],
-    ) -> Result<()> {
-        let (settings, train) = (&run.settings, &run.settings.train);
-        let (done, leads) = (run.restore(&mut model.engine)?, self.ranks.leads());
+    pub(super) fn take_steps(&self, run: &mut Run, model: &mut ChatModel, course: &Course) -> Result<()> {
+        let settings = run.settings.clone();
+        let train = &settings.train;
+        let (done, mut standing) = (run.restore(&mut model.engine)?, run.standing);
         // A resumed run may have been given more steps.
-        leads.then(|| run.save_settings()).transpose()?;
-        if done == train.steps {
-            return if leads { run.write_events() } else { Ok(()) };
+        run.save_settings()?;
+        if run.ends_at(done, standing) {
+            return run.write_events();
         }
         let device = match self.ranks.count() {
             1 => model.engine.device(),
             count => format!("{} of each of {count} ranks", model.engine.device()),
         };
-        note(&announcement(settings, done, &device));
-        let mut order = schedule::order_from(done + 1, questions.len(), settings);
+        let stop = Deferral::begin();
+        note(&announcement(&settings, done, &device));
+        let mut order = schedule::order_from(done + 1, course.questions.len(), &settings);
         let mut progress = Progress::new("Training", train.steps - done);
         let mut watch = Watch::default();
         for step in done + 1..=train.steps {
             let start = Instant::now();
+            let slots = order.by_ref().take(train.questions).enumerate();
             let batch: Vec<_> =
-                order.by_ref().take(train.questions).map(|at| &questions[at]).collect();
-            let adamw = settings.adamw(schedule::learning_rate(step, settings));
-            let (mut metrics, samples) = self.take_step(settings, model, (step, &batch), &adamw)?;
+                slots.flat_map(|(slot, at)| course.questions[at].iter().map(move |it| (slot, it))).collect();
+            let adamw = settings.adamw(schedule::learning_rate(step, &settings));
+            let (mut metrics, samples) = self.take_step(&settings, (model, course), (step, &batch), &adamw)?;
             (metrics.step, metrics.learning_rate) = (step, adamw.learning_rate);
             metrics.seconds = start.elapsed().as_secs_f64();
 
-            leads.then(|| run.log_step(&metrics, &samples)).transpose()?;
-            if step % train.save_every == 0 || step == train.steps {
-                leads.then(|| run.write_events()).transpose()?;
-                run.save_checkpoint(step, &model.engine)?;
+            let is_checked = step % settings.validation.every == 0 || step == train.steps;
+            if is_checked && !course.validation.is_empty() {
+                let score = validation::score(model, course, &settings)?;
+                (metrics.validation, standing) = (Some(score), Some(Standing::after(standing, step, score)));
+            }
+            run.log_step(&metrics, &samples)?;
+            let is_last = run.ends_at(step, standing);
+            let must_stop = self.ranks.gather(stop.is_asked())?.contains(&true);
+            if is_last || must_stop || metrics.validation.is_some() || step % train.save_every == 0 {
+                run.write_events()?;
+                run.save_checkpoint(step, standing, &model.engine)?;
+            }
+            if must_stop {
+                return Err(Error::Failed(format!(
+                    "stopped after step {step}, which is saved; to go on, run the same command (`kr1 train` with --resume)"
+                )));
             }
             progress.advance(1, &metrics.status());
             watch.warning(&metrics).inspect(|warning| progress.note(warning));
+            if is_last {
+                break;
+            }
         }
         Ok(())
     }
@@ -72,51 +86,39 @@ impl Trainer {
     fn take_step<'a>(
         &self,
         settings: &Settings,
-        model: &mut ChatModel,
-        (step, batch): (usize, &[&Question<'a>]),
+        (model, course): (&mut ChatModel, &Course),
+        (step, batch): (usize, &[(usize, &Question<'a>)]),
         adamw: &AdamW,
     ) -> Result<(StepMetrics, Vec<Sample<'a>>)> {
+        let ChatModel { engine, chat, .. } = model;
         let mut samples = Vec::new();
         let metrics = match settings.method.learning() {
             Learning::Supervised(cue) => {
-                let gold = |row: &Row| settings.prompt.style.demonstration("", &row.answers[0]);
-                let examples: Vec<_> =
-                    batch.iter().map(|it| (it.prompts.of(cue), gold(it.row))).collect();
-                supervise::step(model, &examples, adamw)?
+                let example = |(_, it): &(usize, &Question)| {
+                    let gold = settings.prompt.style.demonstration("", &it.row.answers[0]);
+                    Example::new(chat, it.prompts.of(cue), &gold)
+                };
+                supervise::step(engine, &batch.iter().map(example).collect::<Result<Vec<_>>>()?, adamw)?
             }
             Learning::Reinforcement(terms) => {
-                let mut reinforce = Reinforce::new(settings, terms, &model.chat.stop_tokens);
-                reinforce.advantage = self.advantage.as_deref();
-                let prompts: Vec<_> = batch.iter().map(|question| &question.prompts).collect();
-                reinforce.step(&mut model.engine, (step, &prompts), adamw, &mut |answer| {
-                    let row = batch[answer.question].row;
-                    let reply = grade(&model.chat, &answer.completion, row, settings)?;
-                    let reward = self.reward_for(row, &reply, settings);
+                let searcher = course.searcher(chat, settings);
+                let mut reinforce = Reinforce::new(settings, terms, &chat.stop_tokens);
+                (reinforce.advantage, reinforce.searcher) = (self.advantage.as_deref(), searcher.as_ref());
+                let tasks: Vec<_> =
+                    batch.iter().map(|&(slot, it)| Task { slot, prompts: &it.prompts, context: it.row.context }).collect();
+                reinforce.step(engine, (step, &tasks), adamw, &mut |answer| {
+                    let row = batch[answer.task].1.row;
+                    let reply = answer.episode.grade(chat, row, settings)?;
+                    let mut graded = reward::graded(&reply, settings);
+                    graded.reward = self.reward.as_ref().map_or(graded.reward, |own| own(row, &reply));
                     let (id, question) = (row.id.as_deref(), row.question.as_str());
-                    samples.push(Sample {
-                        step,
-                        id,
-                        question,
-                        group: answer.cue,
-                        text: reply.text,
-                        reward,
-                    });
-                    Ok(reward)
+                    let (group, text, reward) = (answer.cue, reply.text, graded.reward);
+                    samples.push(Sample { step, id, question, group, text, reward });
+                    Ok(graded)
                 })?
             }
         };
         Ok((metrics, samples))
-    }
-
-    fn reward_for(&self, row: &Row, reply: &Reply, settings: &Settings) -> f64 {
-        match &self.reward {
-            Some(reward) => reward(row, reply),
-            None => {
-                settings.reward.exact_match * f64::from(reply.correct)
-                    + settings.reward.f1 * reply.f1
-                    + settings.format_reward() * f64::from(reply.well_formed)
-            }
-        }
     }
 }
 
@@ -131,9 +133,12 @@ fn announcement(settings: &Settings, done: usize, device: &str) -> String {
         train.questions
     );
     if let Learning::Reinforcement(_) = settings.method.learning() {
+        let replies = match sampling.cues.len() {
+            0 => format!("{} replies", sampling.parametric + sampling.contextual),
+            cues => format!("replies from {cues} cues"),
+        };
         text += &format!(
-            ", with {} replies of up to {} tokens at temperature {}, top-k {} and top-p {}",
-            sampling.parametric + sampling.contextual,
+            ", with {replies} of up to {} tokens at temperature {}, top-k {} and top-p {}",
             settings.answer_tokens(),
             sampling.temperature,
             sampling.top_k.map_or("off".to_owned(), |k| k.to_string()),

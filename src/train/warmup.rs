@@ -1,7 +1,7 @@
 //! Tries the model on a few rows, teaches it the reply's format if need be, and says what it knows.
 
 use super::schedule::shuffled;
-use super::supervise;
+use super::supervise::{self, Example};
 use crate::console::{Progress, note};
 use crate::data::{Context, Row};
 use crate::eval::knowledge_note;
@@ -13,7 +13,7 @@ use crate::{Result, Settings};
 
 const FORMAT_TRIAL_ROWS: usize = 8;
 const KNOWLEDGE_TRIAL_ROWS: usize = 64;
-const MAX_ROUNDS: usize = 6;
+pub(super) const MAX_ROUNDS: usize = 6;
 /// Below this share of well-formed replies, rewards would mostly measure the format.
 const LEAST_WELL_FORMED: f64 = 0.75;
 
@@ -58,7 +58,7 @@ fn keeps_format(model: &mut ChatModel, trial: &[Question], settings: &Settings) 
 }
 
 /// The true answer beside a wrong passage would teach the very thing that training is to show.
-fn has_sound_passages(row: &Row) -> bool {
+pub(super) fn has_sound_passages(row: &Row) -> bool {
     matches!(row.context, None | Some(Context::Correct))
 }
 
@@ -82,14 +82,14 @@ pub(crate) fn warm_up(
     for _ in 0..steps {
         let mut examples = Vec::new();
         for question in questions.by_ref().take(per_step) {
-            let answer = &question.row.answers[0];
-            let reply = settings.prompt.style.demonstration(&format!("It is {answer}."), answer);
+            let reply = settings.prompt.style.stating(&question.row.answers[0]);
+            let example = |cue| Example::new(&model.chat, question.prompts.of(cue), &reply);
             if has_sound_passages(question.row) {
-                examples.push((question.prompts.of(Cue::Contextual), reply.clone()));
+                examples.push(example(Cue::Contextual)?);
             }
-            examples.push((question.prompts.of(Cue::Parametric), reply));
+            examples.push(example(Cue::Parametric)?);
         }
-        progress.advance(1, &supervise::step(model, &examples, &adamw)?.status());
+        progress.advance(1, &supervise::step(&mut model.engine, &examples, &adamw)?.status());
     }
     Ok(model.engine.reset_optimizer()?)
 }

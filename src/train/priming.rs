@@ -1,0 +1,98 @@
+//! A second warm-up, for what a method must be able to sample and the starting model never says:
+//! a search call, or "I don't know". It is no part of the start that compared methods share.
+
+use kr1_engine::{Policy, Sequence};
+
+use super::course::Course;
+use super::supervise::{self, Example};
+use super::warmup::{MAX_ROUNDS, has_sound_passages};
+use crate::console::note;
+use crate::method::Cue;
+use crate::model::ChatModel;
+use crate::objective::mean;
+use crate::prompt::Question;
+use crate::settings::When;
+use crate::style::ABSTENTION;
+use crate::{Result, Settings, reliability};
+
+/// A group of samples then holds the phrase more often than not. More would teach giving up.
+const ENOUGH_ABSTENTION: f64 = 0.1;
+
+pub(super) fn is_needed(course: &Course, settings: &Settings) -> bool {
+    settings.warmup.when != When::Never && (course.index.is_some() || settings.reward.wrong_cost.is_some())
+}
+
+pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings) -> Result<()> {
+    // From the back, which training reaches last.
+    let mut questions = course.questions.iter().rev().map(|contexts| &contexts[0]).cycle();
+    let mut next_batch = || questions.by_ref().take(settings.warmup.rows).collect::<Vec<_>>();
+    let adamw = settings.adamw(settings.warmup_learning_rate());
+    if course.index.is_some() {
+        note(&format!("Warming up: {} supervised steps teach it to search.", settings.warmup.steps));
+        for _ in 0..settings.warmup.steps {
+            let examples = searches(model, course, &next_batch(), settings)?;
+            supervise::step(&mut model.engine, &examples, &adamw)?;
+        }
+    }
+    if settings.reward.wrong_cost.is_some() {
+        note(&format!("Warming up: supervised steps teach it to say {ABSTENTION:?}."));
+        for _ in 0..MAX_ROUNDS * settings.warmup.steps {
+            let (mut examples, abstentions) = answers_and_abstentions(model, &next_batch(), settings)?;
+            if chance_of(model, &abstentions)? >= ENOUGH_ABSTENTION {
+                break;
+            }
+            examples.extend(abstentions);
+            supervise::step(&mut model.engine, &examples, &adamw)?;
+        }
+    }
+    Ok(model.engine.reset_optimizer()?)
+}
+
+fn searches(model: &ChatModel, course: &Course, batch: &[&Question], settings: &Settings) -> Result<Vec<Example>> {
+    let searcher = course.searcher(&model.chat, settings).expect("the course has an index");
+    let mut examples = Vec::new();
+    for Question { row, prompts } in batch {
+        let episode = searcher.demonstration(&row.question, &settings.prompt.style.stating(&row.answers[0]))?;
+        let turns = episode.in_context(&prompts.bare);
+        examples.extend(turns.map(|(prompt, said)| Example { prompt, reply: said.tokens.clone() }));
+    }
+    Ok(examples)
+}
+
+/// The phrase where the model does not know the answer and no sound passage tells it, and
+/// elsewhere the answer.
+fn answers_and_abstentions(
+    model: &mut ChatModel,
+    batch: &[&Question],
+    settings: &Settings,
+) -> Result<(Vec<Example>, Vec<Example>)> {
+    let batch: Vec<Question> = batch.iter().map(|&question| question.clone()).collect();
+    let replies = model.answer("Finding what it knows", &batch, Cue::Parametric, settings)?;
+    // Rounding may differ between machines, and all ranks must take the same steps.
+    let known: Vec<bool> = replies.iter().map(|reply| reply.correct).collect();
+    let known = model.engine.ranks().gather(known)?.swap_remove(0);
+    let style = settings.prompt.style;
+    let (mut answers, mut abstentions) = (Vec::new(), Vec::new());
+    for (Question { row, prompts }, knows) in batch.iter().zip(known) {
+        let example = |cue, reply: &str| Example::new(&model.chat, prompts.of(cue), reply);
+        let (answer, phrase) = (style.stating(&row.answers[0]), style.demonstration("", ABSTENTION));
+        match knows {
+            true => answers.push(example(Cue::Parametric, &answer)?),
+            false => abstentions.push(example(Cue::Parametric, &phrase)?),
+        }
+        if has_sound_passages(row) {
+            answers.push(example(Cue::Contextual, &answer)?);
+        } else if !knows {
+            abstentions.push(example(Cue::Contextual, &phrase)?);
+        }
+    }
+    Ok((answers, abstentions))
+}
+
+/// The mean probability of the replies. Not a number when there are none.
+fn chance_of(model: &mut ChatModel, examples: &[Example]) -> Result<f64> {
+    let sequences: Vec<Sequence> = examples.iter().map(Example::sequence).collect();
+    let scores = model.engine.score(&sequences, 1.0, Policy::Current)?;
+    let chance = mean(scores.iter().map(|log_probs| reliability::total(log_probs).exp()));
+    Ok(model.engine.ranks().reduce(chance, |first, _| first)?)
+}
