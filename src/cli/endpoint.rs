@@ -1,11 +1,49 @@
-use crate::endpoint::Endpoint;
-use crate::{Result, Settings};
+use std::env;
+use std::time::Duration;
+
+use clap::value_parser;
+
+use crate::endpoint::{Connection, Endpoint};
+use crate::{Error, Result, Settings};
 
 #[derive(clap::Args, Debug)]
-pub(super) struct EndpointArgs {}
+pub(super) struct EndpointArgs {
+    /// Measure a model behind this OpenAI-compatible server; --model is then its name there
+    #[arg(long, value_name = "URL", help_heading = "Server")]
+    endpoint: Option<String>,
+    /// The most requests at once
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..=256))]
+    #[arg(requires = "endpoint", help_heading = "Server")]
+    concurrency: u16,
+    /// Seconds to wait for one reply
+    #[arg(long, value_name = "S", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86_400))]
+    #[arg(requires = "endpoint", help_heading = "Server")]
+    timeout: u64,
+    /// Further attempts after a time-out, a lost connection, or status 429 or 5xx
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(0..=100))]
+    #[arg(requires = "endpoint", help_heading = "Server")]
+    retries: u32,
+    /// The environment variable that holds the server's key [default: KR1_API_KEY]
+    #[arg(long, value_name = "NAME", requires = "endpoint", help_heading = "Server")]
+    api_key_env: Option<String>,
+}
 
 impl EndpointArgs {
-    pub fn connect(&self, _: &Settings) -> Result<Option<Endpoint>> {
-        Ok(None)
+    pub fn connect(&self, settings: &Settings) -> Result<Option<Endpoint>> {
+        let Some(url) = self.endpoint.clone() else { return Ok(None) };
+        let key = env::var(self.api_key_env.as_deref().unwrap_or("KR1_API_KEY")).ok();
+        if self.api_key_env.is_some() && key.is_none() {
+            // Not quoted, in case it is the key itself.
+            let rule = "--api-key-env takes the name of an environment variable that is set";
+            return Err(Error::Input(rule.to_owned()));
+        }
+        let connection = Connection {
+            url,
+            key,
+            concurrency: self.concurrency.into(),
+            timeout: Duration::from_secs(self.timeout),
+            retries: self.retries,
+        };
+        Endpoint::connect(&connection, &settings.model).map(Some)
     }
 }

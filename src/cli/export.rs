@@ -1,10 +1,61 @@
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde_json::json;
+
 use crate::Result;
+use crate::console::print;
+use crate::export::Exporter;
+use crate::model::tensors::Precision;
+use crate::settings::{Device, MachineSettings};
 
 #[derive(clap::Args, Debug)]
-pub(super) struct Export {}
+pub(super) struct Export {
+    /// A run folder
+    #[arg(long, value_name = "RUN")]
+    model: String,
+    /// The folder to make
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Write a whole model instead of an adapter. A run that trained all weights always does
+    #[arg(long)]
+    merge: bool,
+    /// [default: f32 for an adapter, and the base model's for a whole model]
+    #[arg(long)]
+    dtype: Option<Precision>,
+    /// Also write the run's logits on a sample prompt, as JSON, to check another runtime against
+    #[arg(long, value_name = "FILE")]
+    logits: Option<PathBuf>,
+    /// Print one JSON value instead of sentences
+    #[arg(long)]
+    json: bool,
+    /// Where the export is compared with the run. A GPU's own rounding blurs the difference
+    #[arg(long, default_value = "cpu", help_heading = "Machine")]
+    device: Device,
+    /// [default: one per core]
+    #[arg(long, value_name = "N", help_heading = "Machine")]
+    threads: Option<NonZeroUsize>,
+}
 
 impl Export {
     pub fn run(self) -> Result<()> {
-        todo!()
+        let threads = self.threads.map(NonZeroUsize::get);
+        let exporter = Exporter {
+            merges: self.merge,
+            precision: self.dtype,
+            machine: MachineSettings { device: self.device, threads, ..MachineSettings::default() },
+            logits_file: self.logits,
+        };
+        let exported = exporter.export(&self.model, &self.out)?;
+        if self.json {
+            return print(&json!(exported).to_string());
+        }
+        let (step, out) = (exported.step, self.out.display());
+        let mut lines = vec![format!("Wrote step {step} to {out}, as {}.", exported.what())];
+        lines.extend(exported.logit_difference.map(|it| it.sentence()));
+        if exported.dtype != Precision::F32 {
+            lines.push("--dtype f32 avoids the rounding, at twice the size.".to_owned());
+        }
+        print(&lines.join("\n"))
     }
 }

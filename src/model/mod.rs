@@ -1,15 +1,26 @@
 //! A model as the product uses it: the engine's decoder, with its tokenizer and chat template.
 
+#[cfg(test)]
+mod adapter_tests;
 mod chat;
 mod download;
 mod hub;
+mod lora;
+pub(crate) mod peft;
+mod source;
+pub(crate) mod tensors;
 #[cfg(test)]
 mod tests;
+mod trained_prompt;
 
 use std::sync::Once;
 
 pub(crate) use chat::Chat;
 use kr1_engine::{Completion, Config, Model, Ranks, Request, Sampling, Tuning};
+pub(crate) use lora::Lora;
+pub(crate) use peft::adapter_tuning;
+pub(crate) use source::Source;
+pub(crate) use trained_prompt::{PROMPT_FILE, exported_settings, prompt_file_text};
 
 use crate::console::{Progress, note};
 use crate::data::Row;
@@ -28,7 +39,8 @@ pub(crate) struct ChatModel {
 }
 
 impl ChatModel {
-    /// Loads `settings.model`, a Hugging Face name or a model folder.
+    /// Loads `settings.model`, a Hugging Face name, a model folder or a PEFT adapter's folder.
+    /// An adapter is applied whatever the tuning, and is what LoRA goes on training.
     pub fn load(settings: &Settings, tuning: Tuning, learns: bool) -> Result<Self> {
         Self::load_among(&Ranks::default(), settings, tuning, learns)
     }
@@ -43,16 +55,16 @@ impl ChatModel {
             return Err(Error::Input("no model was named; give --model".to_owned()));
         }
         // Rank 0 goes first, so that a model is downloaded once.
-        let found = ranks.leads().then(|| hub::locate(&settings.model)).transpose()?;
+        let found = ranks.leads().then(|| Source::locate(&settings.model)).transpose()?;
         ranks.gather(())?;
-        let folder = found.map_or_else(|| hub::locate(&settings.model), Ok)?;
-        let max_positions = Config::read(&folder.join("config.json"))?.max_positions();
-        let chat = Chat::load(&folder)?;
+        let source = found.map_or_else(|| Source::locate(&settings.model), Ok)?;
+        let max_positions = Config::read(&source.config_file())?.max_positions();
+        let chat = source.chat()?;
         let mut options = settings.engine_options(tuning);
         options.learns = learns;
         options.tokens = Some(chat.token_count());
         options.ranks = ranks.clone();
-        let engine = Model::load(&folder, &options)?;
+        let engine = source.engine(options)?;
         explain_device(&engine);
         Ok(Self { engine, chat, max_positions })
     }

@@ -1,0 +1,78 @@
+"""Checks that Transformers and PEFT load a run's exports and give kr1's logits.
+
+Usage: python scripts/check_export.py KR1_BINARY RUN_FOLDER...
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from peft import AutoPeftModelForCausalLM, get_peft_model_state_dict
+from safetensors.torch import load_file
+
+# f32 sums taken in another order.
+TOLERANCE = 1e-3
+EXPORTS = [[], ["--merge", "--dtype", "f32"], ["--merge", "--dtype", "bf16"]]
+
+
+def load(folder: Path, kind: str) -> Any:
+    """Fails if any tensor is missing or goes unused."""
+    if kind == "adapter":
+        model = AutoPeftModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        saved = load_file(folder / "adapter_model.safetensors")
+        assert set(get_peft_model_state_dict(model, save_embedding_layers=False)) == set(saved)
+        return model
+    auto_model: Any = transformers.AutoModelForCausalLM
+    model, faults = auto_model.from_pretrained(
+        folder, dtype=torch.float32, output_loading_info=True
+    )
+    assert not any(faults.values()), faults
+    is_tied = model.lm_head.weight is model.model.embed_tokens.weight
+    assert is_tied == model.config.tie_word_embeddings
+    assert not model.generation_config.do_sample
+    return model
+
+
+def check(kr1: str, run: str, flags: list[str], scratch: Path) -> None:
+    folder, logits_file = scratch / "export", scratch / "logits.json"
+    command = [kr1, "export", "--model", run, "--out", str(folder), "--logits", str(logits_file)]
+    exported = json.loads(subprocess.check_output([*command, "--json", *flags]))
+    ours = json.loads(logits_file.read_text())
+
+    auto_tokenizer: Any = transformers.AutoTokenizer
+    tokenizer, request = auto_tokenizer.from_pretrained(folder), ours["request"]
+    prompt = tokenizer.apply_chat_template(
+        request["messages"], add_generation_prompt=True, **request["chat_template_kwargs"]
+    )
+    assert prompt["input_ids"] == ours["tokens"], "the prompt's ids differ"
+
+    expected = torch.tensor(ours["logits"])
+    with torch.no_grad():
+        logits = load(folder, exported["kind"])(torch.tensor([ours["tokens"]])).logits
+    found = (logits[0, -len(expected) :, : expected.shape[1]] - expected).abs().max().item()
+    reported = exported["logit_difference"]
+    print(
+        f"{run}, {exported['kind']} in {exported['dtype']}: logits differ by {found:.1e} "
+        f"(kr1 reports {reported['exported']:.1e}; training moved them {reported['untrained']:.1e})"
+    )
+    assert reported["untrained"] > 10 * TOLERANCE, "the run changed too little to check anything"
+    rounding = 0 if exported["dtype"] == "f32" else reported["exported"]
+    assert abs(found - rounding) < TOLERANCE
+
+
+def main() -> None:
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    for run in sys.argv[2:]:
+        for flags in EXPORTS:
+            with tempfile.TemporaryDirectory() as scratch:
+                check(sys.argv[1], run, flags, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+//! The model card: what was trained, how it did, and how to ask it.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::probe::sample_request;
+use super::{Exported, Kind};
+use crate::Result;
+use crate::eval::{Evaluation, Metric, summarize};
+use crate::model::PROMPT_FILE;
+use crate::run::Run;
+
+/// The values that vLLM takes for `--max-lora-rank`.
+const VLLM_RANKS: [usize; 8] = [8, 16, 32, 64, 128, 256, 320, 512];
+
+pub(super) fn text(run: &Run, base_model: &str, exported: &Exported) -> Result<String> {
+    let settings = &run.settings;
+    // A folder's path says nothing to a reader elsewhere, and may say too much.
+    let folder = Some(Path::new(base_model)).filter(|it| it.is_dir()).and_then(Path::file_name);
+    let base = folder.map_or(base_model.into(), |name| name.to_string_lossy());
+    let weights = match settings.tuning.full {
+        true => "all weights".to_owned(),
+        false => format!("LoRA of rank {}", settings.tuning.rank),
+    };
+    let mut blocks = vec![
+        front_matter(folder.is_none().then_some(base_model), run, exported.kind),
+        format!("# {}", code(&settings.system_name())),
+        format!(
+            "The model {}, trained by kr1 for {} steps with the method `{}` ({weights}). This folder \
+             holds it as {}.",
+            code(&base),
+            exported.step,
+            settings.method.name(),
+            exported.what()
+        ),
+    ];
+    blocks.extend(exported.logit_difference.map(|it| it.sentence()));
+    blocks.extend(usage(run, &base, exported.kind));
+    if folder.is_some() && exported.kind == Kind::Adapter {
+        blocks.push(format!("Give vLLM the base model's folder in place of {}.", code(&base)));
+    }
+    let evaluations = evaluations(run)?;
+    if !evaluations.is_empty() {
+        blocks.push(
+            "## Results\n\nRight answers in %, with 95% intervals, measured on the run before its \
+             export. `query-only` is the starting model without passages, and `rag` with them."
+                .to_owned(),
+        );
+    }
+    blocks.extend(evaluations.iter().map(results));
+    Ok(blocks.join("\n\n") + "\n")
+}
+
+fn evaluations(run: &Run) -> Result<Vec<Evaluation>> {
+    let folder = run.folder.join(format!("eval/step-{}", run.saved_step()));
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|it| it == "json"));
+    paths.sort();
+    paths.iter().map(|it| crate::run::files::read_json(it)).collect()
+}
+
+/// YAML, with JSON's quoting. The hub rejects a `base_model` that is not one of its names.
+fn front_matter(hub_name: Option<&str>, run: &Run, kind: Kind) -> String {
+    let (library, relation) = match kind {
+        Kind::Adapter => ("peft", "adapter"),
+        Kind::Model => ("transformers", "finetune"),
+    };
+    let base = hub_name.map_or(String::new(), |name| {
+        format!("base_model: {}\nbase_model_relation: {relation}\n", json!(name))
+    });
+    let tags = json!(["knowledgeable-r1", "rag", run.settings.method.name()]);
+    format!("---\n{base}library_name: {library}\npipeline_tag: text-generation\ntags: {tags}\n---")
+}
+
+fn usage(run: &Run, base: &str, kind: Kind) -> [String; 6] {
+    let (name, rank) = (run.settings.system_name(), run.settings.tuning.rank);
+    let model = match kind {
+        Kind::Model => format!(". --served-model-name {}", quoted(&name)),
+        Kind::Adapter => format!(
+            "{} --tokenizer . --enable-lora --max-lora-rank {} --lora-modules {}",
+            quoted(base),
+            VLLM_RANKS.into_iter().find(|&it| it >= rank).unwrap_or(rank),
+            quoted(&format!("{name}=."))
+        ),
+    };
+    let request = format!("{:#}", sample_request(&run.settings));
+    [
+        "## Use\n\nIn this folder, start vLLM:".to_owned(),
+        shell_block(&format!("vllm serve {model} --generation-config vllm")),
+        format!(
+            "Then ask as it was asked in training, changing only the question and the passages. Each \
+             passage is a line, after its title and a colon if it has one. `{PROMPT_FILE}` holds the \
+             prompt's templates."
+        ),
+        shell_block(&format!(
+            "curl http://localhost:8000/v1/chat/completions -H 'Content-Type: application/json' -d {}",
+            quoted(&request)
+        )),
+        "To measure the served model on your own questions:".to_owned(),
+        shell_block(&format!(
+            "kr1 eval --endpoint http://localhost:8000 --model {} --config {PROMPT_FILE} --data test.jsonl",
+            quoted(&name)
+        )),
+    ]
+}
+
+fn results(evaluation: &Evaluation) -> String {
+    let summary = summarize(evaluation);
+    let mut metrics = vec![Metric::Tife, Metric::Fite, Metric::Cq, Metric::Sc, Metric::Em];
+    metrics.retain(|&metric| summary.size(metric) > 0);
+    let line = |first: &str, cell: &dyn Fn(Metric) -> String| {
+        format!(
+            "| {first} | {} |\n",
+            metrics.iter().map(|&it| cell(it)).collect::<Vec<_>>().join(" | ")
+        )
+    };
+    let mut table = line("", &|it| format!("{} (n = {})", it.meaning(), summary.size(it)));
+    table += &line(":--", &|_| "--:".to_owned());
+    for system in &summary.systems {
+        table += &line(&code(&system.name), &|metric| {
+            let (value, (low, high)) = (system[metric].value, system[metric].interval());
+            format!("{:.1} [{:.1}, {:.1}]", 100.0 * value, 100.0 * low, 100.0 * high)
+        });
+    }
+    format!("### {}\n\n{}", code(&evaluation.name), table.trim_end())
+}
+
+/// One word to a POSIX shell.
+fn quoted(text: &str) -> String {
+    match text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+/// A run of backticks that nothing in the text can close.
+fn fence(text: &str, least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
+/// Markdown's code span, inside which nothing is markup.
+fn code(text: &str) -> String {
+    let (fence, space) = (fence(text, 1), if text.contains('`') { " " } else { "" });
+    format!("{fence}{space}{}{space}{fence}", text.replace(char::is_control, " "))
+}
+
+fn shell_block(command: &str) -> String {
+    let fence = fence(command, 3);
+    format!("{fence}sh\n{command}\n{fence}")
+}
