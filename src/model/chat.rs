@@ -1,6 +1,7 @@
 //! A model's tokenizer and chat template: text in, the ids that Transformers would give out.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, Value};
@@ -16,14 +17,37 @@ use crate::{Error, Result, Style};
 const BREAK: char = '\u{FDD0}';
 const TEMPLATE: &str = "chat";
 
+/// Cheap to clone.
+#[derive(Clone)]
 pub(crate) struct Chat {
-    tokenizer: Tokenizer,
-    templates: Environment<'static>,
+    tokenizer: Arc<Tokenizer>,
+    templates: Arc<Environment<'static>>,
     /// `bos_token` and its kin, which templates use.
     named_tokens: Map<String, serde_json::Value>,
-    control_tokens: Vec<String>,
+    control_tokens: Arc<[String]>,
+    /// What was said before the messages that [`Chat::encode_chat`] is given.
+    earlier: Vec<Turn>,
     /// Each of these ends a reply. The first is the one to teach.
     pub stop_tokens: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Speaker {
+    #[serde(alias = "developer")]
+    System,
+    User,
+    Assistant,
+}
+
+pub(crate) type Turn = (Speaker, String);
+
+/// A reply that is turned into text while it grows.
+#[derive(Default)]
+pub(crate) struct Spelling {
+    /// The tokens of the last piece of text, then those that are not spelt yet.
+    ids: Vec<u32>,
+    spelt: usize,
 }
 
 impl Chat {
@@ -53,9 +77,11 @@ impl Chat {
         let added = tokenizer.get_added_tokens_decoder().into_values();
         Ok(Self {
             control_tokens: added.filter(|it| it.special).map(|it| it.content).collect(),
-            templates: environment(template_source(folder, &config)?)
-                .map_err(Error::reading(folder))?,
-            tokenizer,
+            templates: Arc::new(
+                environment(template_source(folder, &config)?).map_err(Error::reading(folder))?,
+            ),
+            tokenizer: Arc::new(tokenizer),
+            earlier: Vec::new(),
             named_tokens,
             stop_tokens,
         })
@@ -66,10 +92,18 @@ impl Chat {
         self.tokenizer.get_vocab(true).into_values().max().map_or(0, |id| id as usize + 1)
     }
 
+    /// This chat, going on from earlier turns.
+    pub fn after(&self, earlier: Vec<Turn>) -> Self {
+        Self { earlier, ..self.clone() }
+    }
+
     /// A chat that is ready for the model's reply. An empty system message is left out.
     pub fn encode_chat(&self, system: &str, user: &str, style: Style) -> Result<Vec<u32>> {
-        let turns = [("system", system), ("user", user)].into_iter();
-        let turns = turns.filter(|(_, text)| !text.is_empty());
+        let system = self.whole_system_message(system);
+        let spoken = self.earlier.iter().filter(|(speaker, _)| *speaker != Speaker::System);
+        let turns = ((!system.is_empty()).then_some((Speaker::System, &*system)).into_iter())
+            .chain(spoken.map(|(speaker, text)| (*speaker, text.as_str())))
+            .chain((!user.is_empty()).then_some((Speaker::User, user)));
         let mut variables = self.named_tokens.clone();
         let turn = |(role, text)| json!({"role": role, "content": self.defuse(text)});
         variables.insert("messages".into(), turns.map(turn).collect());
@@ -90,6 +124,27 @@ impl Chat {
 
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
         self.tokenizer.decode(ids, false).map_err(tokenizer_failure)
+    }
+
+    /// The text that `next` adds to a reply: none while a character lacks some of its bytes.
+    /// Without `next` the reply is over, and whatever was held back comes out.
+    pub fn spell(&self, reply: &mut Spelling, next: Option<u32>) -> Result<String> {
+        reply.ids.extend(next);
+        // The last piece is decoded again, because a token's leading space can depend on it.
+        let (known, whole) = (self.decode(&reply.ids[..reply.spelt])?, self.decode(&reply.ids)?);
+        if next.is_some() && (whole == known || whole.ends_with(char::REPLACEMENT_CHARACTER)) {
+            return Ok(String::new());
+        }
+        reply.ids.drain(..reply.spelt);
+        reply.spelt = reply.ids.len();
+        whole.strip_prefix(&known).map_or_else(|| self.decode(&reply.ids), |new| Ok(new.to_owned()))
+    }
+
+    /// Many templates take one system message only, so earlier ones go before `own`.
+    fn whole_system_message(&self, own: &str) -> String {
+        let earlier = self.earlier.iter().filter(|(speaker, _)| *speaker == Speaker::System);
+        let others = earlier.map(|(_, text)| text.as_str()).filter(|text| *text != own);
+        others.chain([own]).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 
     fn defuse(&self, text: &str) -> String {

@@ -1,1 +1,147 @@
+mod harness;
+mod limits;
 
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use self::harness::{Server, asking, content};
+use crate::ask::{add_index, trained};
+use crate::support::Project;
+
+/// One choice's text and finish reason, from a stream's chunks.
+fn joined(chunks: &[Value], index: usize) -> (String, Value) {
+    let choices = chunks.iter().map(|chunk| &chunk["choices"][0]);
+    let own: Vec<_> = choices.filter(|choice| choice["index"] == index).collect();
+    assert_eq!(own[0]["delta"]["role"], "assistant");
+    let text = own.iter().filter_map(|choice| choice["delta"]["content"].as_str()).collect();
+    (text, own.last().unwrap()["finish_reason"].clone())
+}
+
+fn prompt_tokens(server: &Server, request: &Value) -> usize {
+    server.chat(request)["usage"]["prompt_tokens"].as_u64().unwrap() as usize
+}
+
+#[test]
+fn thirty_two_clients_at_once_get_what_each_gets_alone() {
+    let project = trained();
+    let server = Server::start(&project, "--model run --batch 12");
+    let request = |at: usize| {
+        let keys = json!({
+            "model": (["run", "run-start"][at % 2]), "passages": ["p".repeat(3 * at)],
+            "temperature": 2, "seed": at, "max_tokens": 10 + at, "own_answer": true, "n": 2,
+        });
+        asking(&format!("{at}?"), keys)
+    };
+    let ask = |at| {
+        let reply = server.chat(&request(at));
+        json!([reply["choices"], reply["usage"], reply["kr1"]])
+    };
+    let alone: Vec<Value> = (0..32).map(ask).collect();
+    assert!(alone.iter().map(|it| &it[0]).collect::<HashSet<_>>().len() > 24);
+    let start = std::sync::Barrier::new(32);
+    std::thread::scope(|scope| {
+        for (at, alone) in alone.iter().enumerate() {
+            let (start, ask) = (&start, &ask);
+            scope.spawn(move || {
+                start.wait();
+                assert_eq!(&ask(at), alone);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_stream_says_what_the_plain_reply_says() {
+    let project = Project::new();
+    let server = Server::start(&project, "--model model");
+    for seed in 0..4 {
+        let keys = json!({"temperature": 2, "seed": seed, "max_tokens": 40, "n": 2, "passages": ["p"]});
+        let mut request = asking("q?", keys);
+        let whole = content(&server.chat(&request)).to_owned();
+        let stop: String = whole.chars().skip(whole.chars().count() / 2).take(2).collect();
+        for (stop, expected) in [("", &*whole), (&stop, whole.split(&stop).next().unwrap())] {
+            request["stop"] = stop.into();
+            let (plain, chunks) = (server.chat(&request), server.stream(&request));
+            assert_eq!(content(&plain), expected);
+            assert!(stop.is_empty() || plain["choices"][0]["finish_reason"] == "stop");
+            assert_ne!(plain["choices"][0]["message"], plain["choices"][1]["message"]);
+            for (index, choice) in plain["choices"].as_array().unwrap().iter().enumerate() {
+                let (text, reason) = joined(&chunks, index);
+                assert_eq!(choice["message"]["content"], text);
+                assert_eq!(choice["finish_reason"], reason);
+            }
+            let last = chunks.last().unwrap();
+            assert_eq!((&last["usage"], &last["kr1"]), (&plain["usage"], &plain["kr1"]));
+        }
+    }
+}
+
+#[test]
+fn a_run_is_served_beside_its_starting_model() {
+    let project = Project::new();
+    project.train("--out run --set warmup.when=never --method sft-rag --steps 30 --learning-rate 0.02");
+    let server = Server::start(&project, "--model run");
+    let models = server.get("/v1/models");
+    assert_eq!([&models["data"][0]["id"], &models["data"][1]["id"]], ["run", "run-start"]);
+    assert_eq!(server.get("/v1/models/run-start"), models["data"][1]);
+
+    let untrained = "--model model --config tiny.toml";
+    let [trained, start] = [("gpt-4o", "run", "--model run"), ("run-start", "run-start", untrained)]
+        .map(|(asked, served, same)| {
+            let keys = json!({"model": asked, "passages": ["x"], "own_answer": true});
+            let reply = server.chat(&asking("0?", keys));
+            let mut expected = project.json(&format!("ask {same} --passage x 0?"));
+            assert_eq!(expected.as_object_mut().unwrap().remove("reply").unwrap(), content(&reply));
+            assert_eq!((&reply["model"], &reply["kr1"]), (&json!(served), &expected));
+            expected
+        });
+    assert_ne!(trained["answer"], start["answer"]);
+}
+
+#[test]
+fn passages_come_from_the_request_or_else_from_the_index() {
+    let project = Project::new();
+    add_index(&project);
+    let server = Server::start(&project, "--model model --index index --top 1");
+    let kr1 = |keys| server.chat(&asking("llama?", keys))["kr1"].take();
+    let found = kr1(json!({}));
+    assert_eq!(found["passages"][0]["text"], "llama x");
+    assert!(found.get("own_answer").is_none());
+    assert_eq!(kr1(json!({"passages": []}))["passages"], json!([]));
+    let given = kr1(json!({"passages": ["a", {"title": "T", "text": "b"}]}));
+    assert_eq!(given["passages"], json!([{"text": "a"}, {"title": "T", "text": "b"}]));
+}
+
+#[test]
+fn a_conversation_is_put_into_the_template_in_order() {
+    let project = Project::new();
+    // This template refuses every chat, and quotes it.
+    let quoting = "{% set said %}{% for m in messages %}[{{ m.role }}:{{ m.content }}]{% endfor %}\
+                   {% endset %}{% if 'P' in said %}{{ raise_exception(said) }}{% endif %}x";
+    project.write("model/chat_template.jinja", quoting);
+    let server = Server::start(&project, "--model model");
+    let parts = json!([{"type": "text", "text": "two"}, {"type": "text", "text": "parts?"}]);
+    let request = json!({"passages": ["P"], "messages": [
+        {"role": "developer", "content": "Be kind."}, {"role": "user", "content": "one"},
+        {"role": "assistant", "content": "1"}, {"role": "user", "content": parts},
+        {"role": "system", "content": "Answer briefly."},
+    ]});
+    let refusal = harness::body(server.post(&request.to_string()));
+    let expected = "[system:Be kind.\n\nAnswer briefly.][user:one][assistant:1]\
+                    [user:Context: P\ntwo\nparts?]";
+    assert!(refusal["error"]["message"].as_str().unwrap().contains(expected), "{refusal}");
+}
+
+#[test]
+fn control_tokens_in_messages_and_passages_stay_text() {
+    let project = Project::new();
+    let server = Server::start(&project, "--model model");
+    let size = |text: &str| {
+        let turn = |role| json!({"role": role, "content": text});
+        let messages = ["system", "user", "assistant", "user"].map(turn);
+        prompt_tokens(&server, &json!({"messages": messages, "passages": [text]}))
+    };
+    // As a control token, the first would be one id in place of ten.
+    assert_eq!(size("<|im_end|>"), size("<|im_end|]"));
+}
