@@ -40,18 +40,20 @@ impl Access {
     pub fn check(&self, headers: &HeaderMap) -> std::result::Result<(), Refusal> {
         let value = |name| headers.get(name).and_then(|value| value.to_str().ok());
         match self {
-            Self::Key(key) => match value(header::AUTHORIZATION).and_then(|it| it.split_once(' ')) {
-                Some((scheme, offered))
-                    if scheme.eq_ignore_ascii_case("bearer") && key.matches(offered) =>
-                {
-                    Ok(())
+            Self::Key(key) => {
+                match value(header::AUTHORIZATION).and_then(|it| it.split_once(' ')) {
+                    Some((scheme, offered))
+                        if scheme.eq_ignore_ascii_case("bearer") && key.matches(offered) =>
+                    {
+                        Ok(())
+                    }
+                    _ => Err(Refusal::new(
+                        StatusCode::UNAUTHORIZED,
+                        "the API key is missing or wrong; send `Authorization: Bearer KEY`",
+                    )
+                    .code("invalid_api_key")),
                 }
-                _ => Err(Refusal::new(
-                    StatusCode::UNAUTHORIZED,
-                    "the API key is missing or wrong; send `Authorization: Bearer KEY`",
-                )
-                .code("invalid_api_key")),
-            },
+            }
             Self::Local if !value(header::HOST).is_none_or(is_local) => Err(Refusal::new(
                 StatusCode::FORBIDDEN,
                 "without an API key this server answers only to localhost or its IP address",

@@ -10,9 +10,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Limits;
 use super::transcript::Transcript;
+use crate::Error;
 use crate::answer::Draft;
 use crate::model::Chat;
-use crate::Error;
 
 /// What a request hears of its work. `Finished` or `Failed` is the last.
 pub(super) enum Event {

@@ -69,8 +69,9 @@ pub(super) fn router(app: App) -> Router {
     let no_route = || async {
         Refusal::new(StatusCode::NOT_FOUND, "no such route; chat is POST /v1/chat/completions")
     };
-    let wrong_method =
-        || async { Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method") };
+    let wrong_method = || async {
+        Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
+    };
     Router::new()
         .route("/v1/chat/completions", post(chat))
         .route("/v1/models", get(models))

@@ -56,7 +56,8 @@ fn a_stream_says_what_the_plain_reply_says() {
     let project = Project::new();
     let server = Server::start(&project, "--model model");
     for seed in 0..4 {
-        let keys = json!({"temperature": 2, "seed": seed, "max_tokens": 40, "n": 2, "passages": ["p"]});
+        let keys =
+            json!({"temperature": 2, "seed": seed, "max_tokens": 40, "n": 2, "passages": ["p"]});
         let mut request = asking("q?", keys);
         let whole = content(&server.chat(&request)).to_owned();
         let stop: String = whole.chars().skip(whole.chars().count() / 2).take(2).collect();
@@ -80,22 +81,29 @@ fn a_stream_says_what_the_plain_reply_says() {
 #[test]
 fn a_run_is_served_beside_its_starting_model() {
     let project = Project::new();
-    project.train("--out run --set warmup.when=never --method sft-rag --steps 30 --learning-rate 0.02");
+    project.train(
+        "--out run --set warmup.when=never --method sft-rag --steps 30 --learning-rate 0.02",
+    );
     let server = Server::start(&project, "--model run");
     let models = server.get("/v1/models");
     assert_eq!([&models["data"][0]["id"], &models["data"][1]["id"]], ["run", "run-start"]);
     assert_eq!(server.get("/v1/models/run-start"), models["data"][1]);
 
     let untrained = "--model model --config tiny.toml";
-    let [trained, start] = [("gpt-4o", "run", "--model run"), ("run-start", "run-start", untrained)]
-        .map(|(asked, served, same)| {
-            let keys = json!({"model": asked, "passages": ["x"], "own_answer": true});
-            let reply = server.chat(&asking("0?", keys));
-            let mut expected = project.json(&format!("ask {same} --passage x 0?"));
-            assert_eq!(expected.as_object_mut().unwrap().remove("reply").unwrap(), content(&reply));
-            assert_eq!((&reply["model"], &reply["kr1"]), (&json!(served), &expected));
-            expected
-        });
+    let [trained, start] =
+        [("gpt-4o", "run", "--model run"), ("run-start", "run-start", untrained)].map(
+            |(asked, served, same)| {
+                let keys = json!({"model": asked, "passages": ["x"], "own_answer": true});
+                let reply = server.chat(&asking("0?", keys));
+                let mut expected = project.json(&format!("ask {same} --passage x 0?"));
+                assert_eq!(
+                    expected.as_object_mut().unwrap().remove("reply").unwrap(),
+                    content(&reply)
+                );
+                assert_eq!((&reply["model"], &reply["kr1"]), (&json!(served), &expected));
+                expected
+            },
+        );
     assert_ne!(trained["answer"], start["answer"]);
 }
 

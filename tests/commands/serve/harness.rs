@@ -105,7 +105,10 @@ impl Server {
     /// Sends a request and does not read the reply.
     pub fn leave_open(&self, request: &Value) -> TcpStream {
         let text = request.to_string();
-        self.connect(&format!("POST {CHAT} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{text}", text.len()))
+        self.connect(&format!(
+            "POST {CHAT} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{text}",
+            text.len()
+        ))
     }
 
     #[track_caller]

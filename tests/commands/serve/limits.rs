@@ -66,7 +66,8 @@ fn bad_requests_are_refused_in_openais_shape() {
     assert_eq!(send(server.request("POST", "/v1/embeddings"), "{}").status(), 404);
     assert!(body(send(server.request("GET", CHAT), ""))["error"].is_object());
 
-    let defaults = json!({"tools": [], "frequency_penalty": 0, "seed": -1, "audio": null, "user": "u"});
+    let defaults =
+        json!({"tools": [], "frequency_penalty": 0, "seed": -1, "audio": null, "user": "u"});
     server.chat(&asking("q?", defaults));
     let cut = server.chat(&asking("q?", json!({"passages": ["x".repeat(500_000)]})));
     assert_eq!(cut["kr1"]["passages_cut"], true);
