@@ -92,8 +92,10 @@ impl Judge {
         }
     }
 
-    /// A reply that was cut shorter than in validation has none: its first tokens flatter it.
+    /// Only an answer has one, and not if it was cut shorter than in validation, where its first
+    /// tokens would flatter it.
     fn confidence(&self, draft: &Draft, of: fn(&Calibration, &[f32]) -> f64) -> Option<f64> {
+        self.style.answer_in(&draft.text, &self.scorer).filter(|answer| !abstains(answer))?;
         let is_whole =
             draft.ending == Ending::EndToken || draft.log_probs.len() >= self.answer_tokens;
         let calibration = self.calibration.as_ref().filter(|_| draft.is_trained_greedy && is_whole);

@@ -34,8 +34,8 @@ pub struct Answer {
     pub own_answer: Option<String>,
     /// Whether both are answers, and differ by more than the scorer's normalisation.
     pub conflict: bool,
-    /// The chance that the model's answer is right. `None` unless it was trained with validation
-    /// rows.
+    /// The chance that the model's answer is right. `None` if it gave none, or was not trained
+    /// with validation rows.
     pub confidence: Option<f64>,
     /// The same for `own_answer`.
     pub own_confidence: Option<f64>,

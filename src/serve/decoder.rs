@@ -129,6 +129,7 @@ impl Decoder {
             self.running_count.store(self.running.len(), Ordering::Relaxed);
             self.step();
             self.retire();
+            debug_assert!(!self.running.is_empty() || self.engine.open_jobs() == 0);
         }
     }
 
