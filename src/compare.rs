@@ -103,7 +103,9 @@ impl Comparison<'_> {
     fn trained_methods(&self) -> Result<Vec<Settings>> {
         let mut methods: Vec<Settings> = Vec::new();
         for name in self.methods {
-            if !is_untrained_system(name) && methods.iter().all(|method| method.system_name() != *name) {
+            if !is_untrained_system(name)
+                && methods.iter().all(|method| method.system_name() != *name)
+            {
                 methods.push(self.settings.with_method(name)?);
             }
         }
@@ -132,7 +134,8 @@ impl Comparison<'_> {
         }
         let extras = Extras { baselines: self.baselines(), validation };
         for test in tests {
-            let systems = Examiner::new(self.settings, Some(&start_run)).baselines(&test.rows, &extras)?;
+            let systems =
+                Examiner::new(self.settings, Some(&start_run)).baselines(&test.rows, &extras)?;
             findings.sets.push(Evaluation {
                 name: test.name.clone(),
                 rows: test.rows.clone(),
@@ -146,7 +149,11 @@ impl Comparison<'_> {
             let folder = runs.join(method.system_name()).join(format!("seed-{seed}"));
             note(&format!("Run {}", folder.display()));
             let settings = Settings { seed, train_file: train_file.clone(), ..method.clone() };
-            Trainer::new(settings).resume(true).validate_on(self.validation).share_start(&start).run(&train.rows, &folder)?;
+            Trainer::new(settings)
+                .resume(true)
+                .validate_on(self.validation)
+                .share_start(&start)
+                .run(&train.rows, &folder)?;
 
             let run = Run::open(&folder)?;
             let mut examiner = Examiner::new(self.settings, Some(&run));

@@ -119,14 +119,18 @@ impl Curve {
         // Platt's targets, which keep a few rows from claiming certainty.
         let targets = [1.0 / (count - right + 2.0), (right + 1.0) / (right + 2.0)];
         let centre = outcomes.iter().map(|it| log_odds(it.0)).sum::<f64>() / count.max(1.0);
-        let points: Vec<_> =
-            outcomes.iter().map(|it| (log_odds(it.0) - centre, targets[usize::from(it.1)])).collect();
+        let points: Vec<_> = outcomes
+            .iter()
+            .map(|it| (log_odds(it.0) - centre, targets[usize::from(it.1)]))
+            .collect();
         let spread: f64 = points.iter().map(|(x, _)| x * x).sum();
         let mut curve = Self::default();
         for _ in 0..FIT_STEPS {
             let misses = points.iter().map(|&(x, target)| (x, curve.at_odds(x) - target));
             let (by_slope, by_intercept) = misses
-                .fold((RIDGE * curve.slope, 0.0), |sums, (x, miss)| (sums.0 + miss * x, sums.1 + miss));
+                .fold((RIDGE * curve.slope, 0.0), |sums, (x, miss)| {
+                    (sums.0 + miss * x, sums.1 + miss)
+                });
             curve.slope = (curve.slope - by_slope / (spread / 4.0 + RIDGE)).max(0.0);
             curve.intercept -= by_intercept / (count / 4.0 + RIDGE);
         }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use kr1_engine::{Contrast, Job, Model, Request, Sampling, Tuning};
+use kr1_engine::{Contrast, Job, Model, Request, Tuning};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,7 +11,7 @@ use super::Reply;
 use crate::console::Progress;
 use crate::data::Row;
 use crate::method::Cue;
-use crate::model::{Chat, ChatModel, grade};
+use crate::model::{ChatModel, grade, greedy};
 use crate::prompt::{Prompts, Question};
 use crate::run::{Run, files};
 use crate::search::{self, Manner, Searcher};
@@ -45,7 +45,11 @@ impl Exam<'_> {
     }
 
     fn prompts_key(&self) -> String {
-        files::fingerprint(&(&self.settings.resolved().prompt, self.settings.answer_tokens(), self.rows))
+        files::fingerprint(&(
+            &self.settings.resolved().prompt,
+            self.settings.answer_tokens(),
+            self.rows,
+        ))
     }
 }
 
@@ -62,7 +66,9 @@ impl<'a> Examiner<'a> {
     }
 
     pub(super) fn replies(&mut self, exam: Exam, cue: Cue) -> Result<Vec<Reply>> {
-        self.remembered(exam, &cue, |model, questions| model.answer(&exam.label(), questions, cue, exam.settings))
+        self.remembered(exam, &cue, |model, questions| {
+            model.answer(&exam.label(), questions, cue, exam.settings)
+        })
     }
 
     /// By context-aware decoding. For each row, a reply at each weight.
@@ -77,10 +83,14 @@ impl<'a> Examiner<'a> {
                     job.contrast = Some(Contrast::new(bare.clone(), weight));
                     job
                 };
-                let jobs = batch.iter().flat_map(|it| weights.iter().map(|&weight| job(&it.prompts, weight)));
+                let jobs = batch
+                    .iter()
+                    .flat_map(|it| weights.iter().map(|&weight| job(&it.prompts, weight)));
                 let answers = model.engine.complete(jobs.collect())?;
                 for (question, answers) in batch.iter().zip(answers.chunks(weights.len())) {
-                    let replies = answers.iter().map(|it| grade(&model.chat, it, question.row, exam.settings));
+                    let replies = answers
+                        .iter()
+                        .map(|it| grade(&model.chat, it, question.row, exam.settings));
                     all.push(replies.collect::<Result<_>>()?);
                 }
                 progress.advance(batch.len(), "");
@@ -91,9 +101,16 @@ impl<'a> Examiner<'a> {
 
     /// Never remembered: the index may have changed.
     pub(super) fn searched(&mut self, exam: Exam, manner: Manner) -> Result<Vec<Reply>> {
-        let (library, settings) = (&search::open_index(exam.settings)?, &search::instructed(exam.settings));
+        let (library, settings) =
+            (&search::open_index(exam.settings)?, &search::instructed(exam.settings));
         let (model, questions) = self.prepared(Exam { settings, ..exam })?;
-        let searcher = Searcher { chat: &model.chat, settings, library, manner, positions: model.max_positions };
+        let searcher = Searcher {
+            chat: &model.chat,
+            settings,
+            library,
+            manner,
+            positions: model.max_positions,
+        };
         searching_replies(&exam.label(), &mut model.engine, &searcher, &questions)
     }
 
@@ -105,7 +122,9 @@ impl<'a> Examiner<'a> {
     ) -> Result<T> {
         let asked = (exam.weights, way, exam.prompts_key(), exam.settings.scoring);
         let key = files::fingerprint(&(env!("CARGO_PKG_VERSION"), asked));
-        let memory = self.run.map(|run| run.folder.join("eval/replies").join(format!("{}.json", &key[..32])));
+        let memory = self
+            .run
+            .map(|run| run.folder.join("eval/replies").join(format!("{}.json", &key[..32])));
         if let Some(Ok(replies)) = memory.as_deref().map(files::read_json) {
             return Ok(replies);
         }
@@ -121,7 +140,8 @@ impl<'a> Examiner<'a> {
         let model = &mut self.loaded.insert((exam.weights, model)).1;
         let key = exam.prompts_key();
         if !self.prompts.contains_key(&key) {
-            let questions = model.questions(&exam.rows.iter().collect::<Vec<_>>(), exam.settings, false)?;
+            let questions =
+                model.questions(&exam.rows.iter().collect::<Vec<_>>(), exam.settings, false)?;
             self.prompts.insert(key.clone(), questions.into_iter().map(|it| it.prompts).collect());
         }
         let questions = exam.rows.iter().zip(self.prompts[&key].iter().cloned());
@@ -151,12 +171,6 @@ impl<'a> Examiner<'a> {
     }
 }
 
-fn greedy(chat: &Chat, settings: &Settings) -> Sampling {
-    let mut greedy = Sampling::new(0.0, settings.answer_tokens());
-    greedy.stop_tokens.clone_from(&chat.stop_tokens);
-    greedy
-}
-
 /// The likeliest episode on each question, scored.
 pub(crate) fn searching_replies(
     label: &str,
@@ -168,8 +182,11 @@ pub(crate) fn searching_replies(
     let mut progress = Progress::new(label, questions.len());
     let mut replies = Vec::new();
     for batch in questions.chunks(QUESTIONS_PER_BATCH) {
-        let requests: Vec<_> = batch.iter().map(|it| Request { prompt: &it.prompts.bare, seed: 0 }).collect();
-        for (question, episode) in batch.iter().zip(searcher.answer(model, &requests, &greedy(chat, settings))?) {
+        let requests: Vec<_> =
+            batch.iter().map(|it| Request { prompt: &it.prompts.bare, seed: 0 }).collect();
+        for (question, episode) in
+            batch.iter().zip(searcher.answer(model, &requests, &greedy(chat, settings))?)
+        {
             let reply = episode.grade(chat, question.row, settings)?;
             replies.push(Reply { searches: Some(episode.turns.len() - 1), ..reply });
         }

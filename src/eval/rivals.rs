@@ -25,7 +25,8 @@ impl Examiner<'_> {
             let settings = &exam.settings.instructed(instruction.trim().to_owned());
             self.replies(Exam { rows, settings, ..exam }, Cue::Contextual)
         };
-        let tried: Vec<_> = WARNINGS.iter().map(|it| warned(it, validation)).collect::<Result<_>>()?;
+        let tried: Vec<_> =
+            WARNINGS.iter().map(|it| warned(it, validation)).collect::<Result<_>>()?;
         let warning = WARNINGS[best(tried.into_iter(), validation, exam)];
         Ok(rival(exam, warned(warning, exam.rows)?, format!("{warning:?}")))
     }
@@ -33,7 +34,8 @@ impl Examiner<'_> {
     /// Logits of `(1 + a) · with passages - a · without`.
     pub(super) fn context_aware(&mut self, exam: Exam, validation: &[Row]) -> Result<System> {
         let by_row = self.contrasted(Exam { rows: validation, ..exam }, &CONTRASTS)?;
-        let tried = (0..CONTRASTS.len()).map(|at| by_row.iter().map(|row| row[at].clone()).collect());
+        let tried =
+            (0..CONTRASTS.len()).map(|at| by_row.iter().map(|row| row[at].clone()).collect());
         let weight = CONTRASTS[best(tried, validation, exam)];
         Ok(rival(exam, self.contrasted(exam, &[weight])?.concat(), format!("a = {weight}")))
     }
@@ -44,16 +46,24 @@ impl Examiner<'_> {
             let exam = Exam { rows, ..exam };
             Ok([self.replies(exam, Cue::Parametric)?, self.replies(exam, Cue::Contextual)?])
         };
-        let bars: Vec<f64> = (0..=ROUTER_PARTS).rev().map(|it| f64::from(it) / f64::from(ROUTER_PARTS)).collect();
+        let bars: Vec<f64> =
+            (0..=ROUTER_PARTS).rev().map(|it| f64::from(it) / f64::from(ROUTER_PARTS)).collect();
         let replies = both(validation)?;
         let bar = bars[best(bars.iter().map(|&bar| routed(&replies, bar)), validation, exam)];
-        Ok(rival(exam, routed(&both(exam.rows)?, bar), format!("its own answer above probability {bar}")))
+        Ok(rival(
+            exam,
+            routed(&both(exam.rows)?, bar),
+            format!("its own answer above probability {bar}"),
+        ))
     }
 }
 
 fn routed([own, with_passages]: &[Vec<Reply>; 2], bar: f64) -> Vec<Reply> {
     let is_sure = |own: &Reply| own.log_prob.is_some_and(|log_prob| log_prob.exp() > bar);
-    own.iter().zip(with_passages).map(|(own, other)| if is_sure(own) { own } else { other }.clone()).collect()
+    own.iter()
+        .zip(with_passages)
+        .map(|(own, other)| if is_sure(own) { own } else { other }.clone())
+        .collect()
 }
 
 /// Which try did best. A tie goes to the first, which is the closest to plain RAG prompting.
@@ -78,7 +88,8 @@ mod tests {
         // Sure and right, fairly sure and right, and unsure and wrong; the passages say the opposite.
         let own = [(0.9f64, true), (0.6, true), (0.3, false)];
         let replies = [
-            own.map(|(chance, right)| Reply { log_prob: Some(chance.ln()), ..reply(right) }).to_vec(),
+            own.map(|(chance, right)| Reply { log_prob: Some(chance.ln()), ..reply(right) })
+                .to_vec(),
             own.map(|(_, right)| reply(!right)).to_vec(),
         ];
         let (rows, settings) = ([0, 1, 2].map(|at| row(at, None)), Settings::default());

@@ -45,7 +45,7 @@ impl Probe {
         });
         let tokens = model.chat.encode_chat(system, user, settings.prompt.style)?;
         let untrained = last_logits(&mut model, &tokens)?;
-        model.engine.load_parameters(&run.latest_file())?;
+        model.engine.load_parameters(&run.policy_file())?;
         Ok(Self { trained: last_logits(&mut model, &tokens)?, untrained, tokens, settings })
     }
 

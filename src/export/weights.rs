@@ -31,7 +31,7 @@ impl Policy {
     /// A run that began from an adapter holds it within its own weights, so only the whole model
     /// under that adapter is read.
     pub fn open(run: &Run, source: &Source) -> Result<Self> {
-        let (base, file, tuning) = (source.base_weights()?, run.latest_file(), run.settings.tuning);
+        let (base, file, tuning) = (source.base_weights()?, run.policy_file(), run.settings.tuning);
         let trained = match tuning.full {
             true => Trained::All(Tensors::of_file(&file)?),
             false => Trained::Adapter(Lora::open(&file, tuning.rank, tuning.alpha, &base)?),

@@ -155,7 +155,10 @@ impl Objective {
         all
     }
 
-    fn unshaped_advantages(&self, Rewards { parametric, contextual, others }: &Rewards) -> Advantages {
+    fn unshaped_advantages(
+        &self,
+        Rewards { parametric, contextual, others }: &Rewards,
+    ) -> Advantages {
         let transferred = [&parametric[..], &others.concat()].concat();
         let all = self.within(&[&transferred[..], contextual].concat());
         let (transferred_in_all, contextual_in_all) = all.split_at(transferred.len());

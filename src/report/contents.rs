@@ -124,12 +124,14 @@ impl Table {
     pub fn calibration(summary: &Summary) -> Option<Self> {
         let line = |system: &Scores| {
             let error = system.calibration_error?;
-            let cell = |error: Option<f64>| error.map(|it| Cell::words(format!("{:.1}", 100.0 * it)));
+            let cell =
+                |error: Option<f64>| error.map(|it| Cell::words(format!("{:.1}", 100.0 * it)));
             let cells = [error.answer, error.own].map(|error| cell(error).unwrap_or_default());
             Some(Line { name: system.name.clone(), cells: cells.into() })
         };
         let table = Self {
-            caption: "Calibration error: the mean gap between confidence and accuracy, in points".to_owned(),
+            caption: "Calibration error: the mean gap between confidence and accuracy, in points"
+                .to_owned(),
             columns: ["with passages", "its own knowledge"].map(Column::titled).into(),
             rows: summary.systems.iter().filter_map(line).collect(),
         };
@@ -140,12 +142,20 @@ impl Table {
     pub fn replies(summary: &Summary) -> Self {
         let line = |system: &Scores| {
             let replies = system.replies;
-            let counts = [system.seeds, replies.right, replies.wrong, replies.abstained, replies.format_breaks];
+            let counts = [
+                system.seeds,
+                replies.right,
+                replies.wrong,
+                replies.abstained,
+                replies.format_breaks,
+            ];
             Line { name: system.name.clone(), cells: counts.map(Cell::words).into() }
         };
         Self {
             caption: "Number of replies, over all runs".to_owned(),
-            columns: ["runs", "right", "wrong", "abstained", "broke the format"].map(Column::titled).into(),
+            columns: ["runs", "right", "wrong", "abstained", "broke the format"]
+                .map(Column::titled)
+                .into(),
             rows: summary.systems.iter().map(line).collect(),
         }
     }

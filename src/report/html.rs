@@ -36,7 +36,11 @@ impl Report<'_> {
         names.sort_by_key(|&name| precedence(name).0);
         let palette = Palette::new(names);
 
-        let sections = self.sections.iter().enumerate().map(|(at, section)| self.section(section, self.sets.get(at), &palette));
+        let sections = self
+            .sections
+            .iter()
+            .enumerate()
+            .map(|(at, section)| self.section(section, self.sets.get(at), &palette));
         let by_set = curves::grouped(self.curves, |curve| &curve.set);
         let training = by_set.iter().map(|runs| training(runs, &palette));
         let sets = self.sets.iter().zip(&self.sections);
@@ -57,7 +61,12 @@ impl Report<'_> {
     }
 
     /// The average of several sets has no `set`.
-    fn section(&self, section: &Section, set: Option<&Evaluation>, palette: &Palette) -> Result<Value> {
+    fn section(
+        &self,
+        section: &Section,
+        set: Option<&Evaluation>,
+        palette: &Palette,
+    ) -> Result<Value> {
         let summary = &section.summary;
         let svg = |plot: Option<Plot>| plot.as_ref().map(Plot::svg).transpose();
         let main = main_metrics(summary);

@@ -9,7 +9,12 @@ use crate::Result;
 
 impl Searcher<'_> {
     /// An episode for each request. A turn is sampled as `sampling` says, with room for a query.
-    pub fn answer(&self, model: &mut Model, requests: &[Request], sampling: &Sampling) -> Result<Vec<Episode>> {
+    pub fn answer(
+        &self,
+        model: &mut Model,
+        requests: &[Request],
+        sampling: &Sampling,
+    ) -> Result<Vec<Episode>> {
         self.roll_out(requests, &mut |requests, part| {
             let mut sampling = sampling.clone();
             sampling.will_learn = false;
@@ -22,7 +27,12 @@ impl Searcher<'_> {
         })
     }
 
-    fn turns(&self, model: &mut Model, requests: &[Request], sampling: &Sampling) -> Result<Vec<Completion>> {
+    fn turns(
+        &self,
+        model: &mut Model,
+        requests: &[Request],
+        sampling: &Sampling,
+    ) -> Result<Vec<Completion>> {
         let mut turns = vec![Completion::default(); requests.len()];
         let mut waiting = requests.iter().enumerate().peekable();
         let mut open = HashMap::new();

@@ -16,7 +16,11 @@ use crate::{Error, Result, Settings};
 
 /// The rows to train on, and those to validate on. The choice follows `data.seed`, so that every
 /// seed and method of a comparison holds out the same rows.
-pub(crate) fn hold_out<'a>(rows: &'a [Row], given: &[Row], settings: &Settings) -> Result<(Cow<'a, [Row]>, Vec<Row>)> {
+pub(crate) fn hold_out<'a>(
+    rows: &'a [Row],
+    given: &[Row],
+    settings: &Settings,
+) -> Result<(Cow<'a, [Row]>, Vec<Row>)> {
     let validation = &settings.validation;
     if !given.is_empty() {
         data::overlap_warning(rows, given).inspect(|warning| note(warning));
@@ -55,7 +59,12 @@ pub(super) fn calibrate(model: &mut ChatModel, course: &Course, run: &Run) -> Re
 }
 
 /// Each rank answers its share, and is told the rest.
-fn replies(model: &mut ChatModel, course: &Course, cue: Cue, settings: &Settings) -> Result<Vec<Reply>> {
+fn replies(
+    model: &mut ChatModel,
+    course: &Course,
+    cue: Cue,
+    settings: &Settings,
+) -> Result<Vec<Reply>> {
     let own = &course.validation[model.engine.ranks().share(course.validation.len())];
     let own = match course.searcher(&model.chat, settings) {
         Some(searcher) => searching_replies("Validating", &mut model.engine, &searcher, own)?,
