@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
+use super::flags::{Flag, RetrievalArgs, WrongIndexArgs, retrieval_settings};
 use crate::console::{note, print_with};
-use crate::data::conflict::{self, Shares};
+use crate::data::conflict::Shares;
 use crate::data::split::{SplitBy, split};
 use crate::data::{self, Column, Context, ContextChoice, Dataset, ReadOptions, Row, counted_rows};
+use crate::retrieve::{conflict_rows, fill_passages};
+use crate::settings::RetrievalSettings;
 use crate::{Error, Result};
 
 // A doc comment here would become the help text of the commands that flatten it.
@@ -75,9 +78,10 @@ pub(crate) enum DataCommand {
         after_help = "Example:\n  kr1 data convert faq.csv --column answers=reply > rows.jsonl"
     )]
     Convert(Input),
-    /// Make wrong, self-conflicting and irrelevant contexts from rows with correct passages
+    /// Make wrong, self-conflicting and irrelevant contexts from rows with correct passages, or
+    /// from questions, answers and an index
     #[command(
-        after_help = "Example:\n  kr1 data conflict faq.csv --wrong 0.4 --mixed 0.1 > rows.jsonl"
+        after_help = "Example:\n  kr1 data conflict faq.csv --wrong 0.4 --mixed 0.1 > rows.jsonl\n  kr1 data conflict questions.csv --index index > rows.jsonl"
     )]
     Conflict(ConflictArgs),
     /// Split rows into a training and a test file that share no subject or question
@@ -99,6 +103,8 @@ pub(crate) struct Input {
     left_out: Option<PathBuf>,
     #[command(flatten)]
     read: ReadArgs,
+    #[command(flatten)]
+    retrieval: RetrievalArgs,
 }
 
 #[derive(clap::Args, Debug)]
@@ -114,6 +120,8 @@ pub(crate) struct ConflictArgs {
     irrelevant: Option<f64>,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    wrong_index: WrongIndexArgs,
 }
 
 #[derive(clap::Args, Debug)]
@@ -138,7 +146,7 @@ impl DataCommand {
     pub(crate) fn run(self) -> Result<()> {
         match self {
             Self::Convert(input) => {
-                let data = input.read(&[])?;
+                let data = input.read(&[], &input.retrieval(None)?)?;
                 input.report(&data)?;
                 print(&data.rows)
             }
@@ -149,8 +157,13 @@ impl DataCommand {
 }
 
 impl Input {
+    fn retrieval(&self, more: Option<Flag>) -> Result<RetrievalSettings> {
+        let settings = retrieval_settings(&[&self.retrieval.flags(), more.as_slice()].concat())?;
+        self.retrieval.check(&settings).map(|()| settings)
+    }
+
     /// Reads the file, once it is sure that no output would overwrite it or another output.
-    fn read(&self, outputs: &[&PathBuf]) -> Result<Dataset> {
+    fn read(&self, outputs: &[&PathBuf], retrieval: &RetrievalSettings) -> Result<Dataset> {
         let mut taken = vec![resolved(&self.file)];
         for output in outputs.iter().copied().chain(&self.left_out) {
             if taken.contains(&resolved(output)) {
@@ -163,8 +176,9 @@ impl Input {
         }
         let mut options = ReadOptions { seed: self.seed, ..ReadOptions::default() };
         self.read.apply(&mut options);
-        let data = data::read(&self.file, &options)?;
+        let mut data = data::read(&self.file, &options)?;
         note(&format!("read {} as {}", self.file.display(), data.format));
+        fill_passages(&mut data, retrieval)?;
         Ok(data)
     }
 
@@ -188,8 +202,9 @@ impl ConflictArgs {
             let problem = "--wrong, --mixed and --irrelevant add up to more than 1";
             return Err(Error::Input(problem.to_owned()));
         }
-        let data = self.input.read(&[])?;
-        let made = conflict::make(&self.input.file, &data, shares, self.input.seed)?;
+        let retrieval = self.input.retrieval(Some(self.wrong_index.flag()))?;
+        let data = self.input.read(&[], &retrieval)?;
+        let made = conflict_rows(&self.input.file, &data, &retrieval, shares, self.input.seed)?;
         self.input.report(&made)?;
         print(&made.rows)
     }
@@ -200,7 +215,7 @@ impl SplitArgs {
         if self.test_share == 0.0 || self.test_share == 1.0 {
             return Err(Error::Input("--test-share must be above 0 and below 1".to_owned()));
         }
-        let data = self.input.read(&[&self.train, &self.test])?;
+        let data = self.input.read(&[&self.train, &self.test], &self.input.retrieval(None)?)?;
         self.input.report(&data)?;
         if self.by == SplitBy::Subject && data.rows.iter().all(|row| row.subject.is_none()) {
             note(

@@ -7,9 +7,11 @@ use serde::Serialize;
 
 use super::data::{ReadArgs, tally};
 use crate::console::note;
+use crate::data::conflict::Shares;
 use crate::data::{self, Row};
+use crate::retrieve::{conflict_rows, fill_passages};
 use crate::score::Matching;
-use crate::settings::{Device, Layers, Ranking, nested};
+use crate::settings::{Device, Layers, Ranking, RetrievalSettings, nested};
 use crate::{Error, Result, Settings, Style};
 
 /// A flag's key in the config, and its value if the flag was given.
@@ -17,6 +19,18 @@ pub(super) type Flag = (&'static str, Option<toml::Value>);
 
 pub(super) fn flag<T: Serialize>(key: &'static str, value: &Option<T>) -> Flag {
     (key, value.as_ref().and_then(|value| toml::Value::try_from(value).ok()))
+}
+
+fn layers<'a>(flags: impl IntoIterator<Item = &'a Flag>) -> Layers {
+    flags.into_iter().fold(Layers::default(), |layers, (key, value)| match value {
+        Some(value) => layers.with("a flag", nested(key, value.clone())),
+        None => layers,
+    })
+}
+
+/// For the commands that take no config.
+pub(super) fn retrieval_settings(flags: &[Flag]) -> Result<RetrievalSettings> {
+    Ok(layers(flags).over(&Settings::default())?.retrieval)
 }
 
 #[derive(clap::Args, Debug)]
@@ -56,11 +70,7 @@ impl ModelArgs {
         method: Option<&str>,
         flags: &[Flag],
     ) -> Result<Settings> {
-        let add = |layers: Layers, (key, value): &Flag| match value {
-            Some(value) => layers.with("a flag", nested(key, value.clone())),
-            None => layers,
-        };
-        let mut config = defaults.iter().fold(Layers::default(), add);
+        let mut config = layers(defaults);
         if let Some(path) = &self.config {
             config = config.with_file(path)?;
         }
@@ -70,7 +80,7 @@ impl ModelArgs {
             flag("machine.threads", &self.threads),
             flag("machine.activation_gib", &self.activation_gib),
         ];
-        let flags = own.iter().chain(flags).fold(Layers::default(), add);
+        let flags = layers(own.iter().chain(flags));
         let flags =
             self.set.iter().fold(flags, |layers, table| layers.with("--set", table.clone()));
         let resolve = |base: &Settings| {
@@ -109,6 +119,9 @@ pub(super) struct RetrievalArgs {
     /// How passages are ranked [default: as the index was built]
     #[arg(long, help_heading = "Retrieval")]
     retriever: Option<Ranking>,
+    /// How long a retrieval server may take over one request [default: 60]
+    #[arg(long, value_name = "SECONDS", help_heading = "Retrieval")]
+    index_timeout: Option<f64>,
 }
 
 impl RetrievalArgs {
@@ -117,7 +130,33 @@ impl RetrievalArgs {
             flag("retrieval.index", &self.index),
             flag("retrieval.top", &self.top),
             flag("retrieval.retriever", &self.retriever),
+            flag("retrieval.timeout_seconds", &self.index_timeout),
         ]
+    }
+
+    /// Refuses flags that would do nothing under the settings that came of them.
+    pub fn check(&self, settings: &RetrievalSettings) -> Result<()> {
+        let has_index = settings.index.is_some() || settings.wrong_index.is_some();
+        if !has_index && (self.top.is_some() || self.retriever.is_some()) {
+            let problem = "--top and --retriever need --index; \
+                           --top-passages keeps the best of a row's own passages";
+            return Err(Error::Input(problem.to_owned()));
+        }
+        Ok(())
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub(super) struct WrongIndexArgs {
+    /// Take wrong contexts from this index of outdated documents. Only the rows to which it gives
+    /// another answer are kept
+    #[arg(long, value_name = "DIR_OR_URL", help_heading = "Retrieval")]
+    wrong_index: Option<String>,
+}
+
+impl WrongIndexArgs {
+    pub fn flag(&self) -> Flag {
+        flag("retrieval.wrong_index", &self.wrong_index)
     }
 }
 
@@ -138,6 +177,8 @@ pub(super) struct TaskArgs {
     read: ReadArgs,
     #[command(flatten)]
     retrieval: RetrievalArgs,
+    #[command(flatten)]
+    wrong_index: WrongIndexArgs,
 }
 
 impl TaskArgs {
@@ -147,10 +188,16 @@ impl TaskArgs {
     }
 
     pub fn settings(&self, method: Option<&str>, flags: &[Flag]) -> Result<Settings> {
-        let own = [flag("prompt.style", &self.style), flag("wrong_share", &self.wrong_share)];
+        let own = [
+            flag("prompt.style", &self.style),
+            flag("wrong_share", &self.wrong_share),
+            self.wrong_index.flag(),
+        ];
         let flags = [&own[..], &self.scoring.flags(), &self.retrieval.flags(), flags].concat();
         let mut settings = self.model.settings(&[], method, &flags)?;
         self.read.apply(&mut settings.data);
+        self.retrieval.check(&settings.retrieval)?;
+        settings.retrieval.anchor();
         Ok(settings)
     }
 }
@@ -186,7 +233,8 @@ impl TrainingArgs {
     }
 }
 
-/// Reads a file's first `limit` rows, says what they are, and refuses rows that cannot be scored.
+/// Reads a file's first `limit` rows, retrieves their passages if there is an index, says what
+/// they are, and refuses rows that cannot be scored.
 pub(super) fn read_rows(
     path: &Path,
     limit: Option<NonZeroUsize>,
@@ -194,12 +242,24 @@ pub(super) fn read_rows(
 ) -> Result<Vec<Row>> {
     let mut data = data::read(path, &settings.data)?;
     data.rows.truncate(limit.map_or(usize::MAX, NonZeroUsize::get));
-    note(&format!("Read {} as {}: {}", path.display(), data.format, tally(&data.rows)));
-    data.notes.iter().for_each(|text| note(text));
-    match data::sentence_answers_problem(&data.rows) {
-        Some(problem) if settings.scoring.f1_threshold.is_none() => {
-            Err(Error::Input(format!("{}: {problem}", path.display())))
-        }
-        _ => Ok(data.rows),
+    if let Some(problem) = data::sentence_answers_problem(&data.rows)
+        && settings.scoring.f1_threshold.is_none()
+    {
+        return Err(Error::Input(format!("{}: {problem}", path.display())));
     }
+    let (format, retrieval) = (data.format, &settings.retrieval);
+    fill_passages(&mut data, retrieval)?;
+    if retrieval.wrong_index.is_some() {
+        let half = Shares { wrong: 0.5, mixed: 0.0, irrelevant: 0.0 };
+        data = conflict_rows(path, &data, retrieval, half, settings.data.seed)?;
+    }
+    note(&format!("Read {} as {format}: {}", path.display(), tally(&data.rows)));
+    data.notes.iter().for_each(|text| note(text));
+    if retrieval.index.is_some() && data.rows.iter().all(|row| row.context.is_none()) {
+        note(
+            "retrieved passages have no label, so they stand outside the conflict metrics; \
+             `kr1 data conflict --index` makes labelled rows",
+        );
+    }
+    Ok(data.rows)
 }

@@ -9,14 +9,15 @@ use crate::{Error, Result, Trainer};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Train {
-    /// Questions with answers and passages, in any supported format
+    /// Questions with answers and, unless there is an --index, passages; in any supported format
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
     /// The run folder to make
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// kr1 (the default), kr1-no-transfer, kr1-no-lrelu, kr1-own-group, kr1-ratio-query,
-    /// kr1-ratio-rag, kr1-adaptive, grpo-rag, grpo-inner, sft-rag, sft-inner, or a config's variant
+    /// kr1 (the default), kr1-balanced, kr1-no-transfer, kr1-no-lrelu, kr1-own-group,
+    /// kr1-ratio-query, kr1-ratio-rag, kr1-adaptive, grpo-rag, grpo-inner, sft-rag, sft-inner,
+    /// search-r1 (with --index), or a config's variant
     #[arg(long)]
     method: Option<String>,
     /// Go on from the folder's last checkpoint, with the settings that it recorded

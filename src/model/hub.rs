@@ -7,22 +7,47 @@ use kr1_engine::{Config, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, shard_names};
 
 use super::download::Repository;
 use crate::console::note;
+use crate::retrieve::{DEFAULT_ENCODER, Embedding};
 use crate::run::files;
 use crate::{Error, Result};
 
 pub(super) const CONFIG_FILE: &str = "config.json";
-const REQUIRED_FILES: [&str; 3] = [CONFIG_FILE, "tokenizer.json", "tokenizer_config.json"];
-const OPTIONAL_FILES: [&str; 3] =
-    ["chat_template.jinja", "generation_config.json", WEIGHTS_INDEX_FILE];
+
+/// What one kind of model needs beside its weights.
+struct Needs {
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+    /// Refuses a config that cannot be used.
+    check: fn(&Path) -> Result<()>,
+    example: &'static str,
+}
 
 pub(super) fn locate(model: &str) -> Result<PathBuf> {
+    let needs = Needs {
+        required: &[CONFIG_FILE, "tokenizer.json", "tokenizer_config.json"],
+        optional: &["chat_template.jinja", "generation_config.json", WEIGHTS_INDEX_FILE],
+        check: |config| Ok(Config::read(config).map(drop)?),
+        example: "HuggingFaceTB/SmolLM2-135M-Instruct",
+    };
+    find(model, &needs)
+}
+
+impl Embedding {
+    /// The encoder's folder. `check` sees the config before any weights are downloaded.
+    pub(crate) fn locate(&self, check: fn(&Path) -> Result<()>) -> Result<PathBuf> {
+        let required = &[CONFIG_FILE, "tokenizer.json"];
+        find(&self.model, &Needs { required, optional: &[], check, example: DEFAULT_ENCODER })
+    }
+}
+
+fn find(model: &str, needs: &Needs) -> Result<PathBuf> {
     if Path::new(model).is_dir() {
         return Ok(model.into());
     }
     if !is_hub_name(model) {
         return Err(Error::Input(format!(
-            "the model {model:?} is neither a folder nor a Hugging Face name such as \
-             HuggingFaceTB/SmolLM2-135M-Instruct"
+            "the model {model:?} is neither a folder nor a Hugging Face name such as {}",
+            needs.example
         )));
     }
     let path = |variable| env::var_os(variable).map(PathBuf::from);
@@ -34,9 +59,9 @@ pub(super) fn locate(model: &str) -> Result<PathBuf> {
     let cache = cache.join(format!("models--{}", model.replace('/', "--")));
     let commit = fs::read_to_string(cache.join("refs/main")).unwrap_or_default();
     let snapshot = cache.join("snapshots").join(commit.trim());
-    let has_all = |names: &[String]| names.iter().all(|name| snapshot.join(name).exists());
-    if has_all(&REQUIRED_FILES.map(String::from))
-        && weight_files(&snapshot).is_ok_and(|it| has_all(&it))
+    let has = |name: &str| snapshot.join(name).exists();
+    if needs.required.iter().all(|name| has(name))
+        && weight_files(&snapshot).is_ok_and(|names| names.iter().all(|name| has(name)))
     {
         return Ok(snapshot);
     }
@@ -48,7 +73,7 @@ pub(super) fn locate(model: &str) -> Result<PathBuf> {
     }
     let token = env::var("HF_TOKEN").or_else(|_| fs::read_to_string(home.join("token"))).ok();
     note(&format!("Downloading {model} to {}", cache.display()));
-    download(&Repository::open(model, token.as_deref())?, &cache)
+    download(&Repository::open(model, token.as_deref())?, &cache, needs)
 }
 
 fn is_hub_name(model: &str) -> bool {
@@ -65,7 +90,7 @@ fn weight_files(folder: &Path) -> Result<Vec<String>> {
 }
 
 /// The weights come last, so that an unsupported model is refused before them.
-fn download(repository: &Repository, cache: &Path) -> Result<PathBuf> {
+fn download(repository: &Repository, cache: &Path, needs: &Needs) -> Result<PathBuf> {
     let snapshot = cache.join("snapshots").join(&repository.commit);
     // Waits for any other kr1 that is fetching the same model.
     let _lock = fs::create_dir_all(&snapshot)
@@ -73,8 +98,8 @@ fn download(repository: &Repository, cache: &Path) -> Result<PathBuf> {
         .and_then(|file| file.lock().map(|()| file))
         .map_err(Error::writing(cache))?;
     repository.fetch(CONFIG_FILE, &snapshot, true)?;
-    Config::read(&snapshot.join(CONFIG_FILE))?;
-    for (names, is_required) in [(REQUIRED_FILES, true), (OPTIONAL_FILES, false)] {
+    (needs.check)(&snapshot.join(CONFIG_FILE))?;
+    for (names, is_required) in [(needs.required, true), (needs.optional, false)] {
         names.iter().try_for_each(|name| repository.fetch(name, &snapshot, is_required))?;
     }
     weight_files(&snapshot)?.iter().try_for_each(|name| repository.fetch(name, &snapshot, true))?;

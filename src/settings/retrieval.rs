@@ -38,7 +38,25 @@ pub enum Ranking {
     Hybrid,
 }
 
+pub(crate) fn is_url(index: &str) -> bool {
+    let scheme = index.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    matches!(scheme.as_deref(), Some("http" | "https"))
+}
+
+fn may_hold_secret(index: &str) -> bool {
+    is_url(index) && index.contains(['@', '?', '#'])
+}
+
 impl RetrievalSettings {
+    /// Spells folders in full, so that a run resumes from any working directory.
+    pub(crate) fn anchor(&mut self) {
+        for index in self.index.iter_mut().chain(&mut self.wrong_index) {
+            if let Ok(folder) = std::fs::canonicalize(&index) {
+                *index = folder.to_string_lossy().into_owned();
+            }
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let Self { top, timeout_seconds: seconds, .. } = self;
         let problem = if !(1..=MAX_TOP).contains(top) {
@@ -47,6 +65,9 @@ impl RetrievalSettings {
             format!(
                 "retrieval.timeout_seconds is {seconds}; it must be from 0.001 to {MAX_TIMEOUT_SECONDS}"
             )
+        } else if self.index.iter().chain(&self.wrong_index).any(|it| may_hold_secret(it)) {
+            // Not quoted, and refused because settings are written into run folders.
+            "a retrieval server's URL may hold no user name, password or query".to_owned()
         } else {
             return Ok(());
         };

@@ -1,1 +1,60 @@
+//! Indexing, searching, and rows that get their passages by retrieval.
 
+mod corpora;
+mod dense;
+mod folders;
+mod rows;
+mod server;
+
+use std::fs;
+use std::path::Path;
+
+use kr1::retrieve::Retriever;
+use kr1::settings::RetrievalSettings;
+use serde_json::{Value, json};
+
+use crate::support::Project;
+
+const PASSAGES: [(&str, &str); 3] = [
+    ("Peru", "Its capital is Lima."),
+    ("Bees", "Workers gather nectar, and make honey."),
+    ("Tides", "The Moon pulls the oceans."),
+];
+
+fn lines(records: impl IntoIterator<Item = Value>) -> String {
+    records.into_iter().map(|record| format!("{record}\n")).collect()
+}
+
+/// A project with `PASSAGES` in `corpus.jsonl`.
+fn with_corpus() -> Project {
+    let project = Project::new();
+    let records = PASSAGES.map(|(title, text)| json!({"id": title, "title": title, "text": text}));
+    project.write("corpus.jsonl", &lines(records));
+    project
+}
+
+/// Writes a file, and the folders above it.
+fn save(project: &Project, name: &str, bytes: impl AsRef<[u8]>) {
+    fs::create_dir_all(project.path(name).parent().unwrap()).unwrap();
+    fs::write(project.path(name), bytes).unwrap();
+}
+
+fn copy_fixture(project: &Project, fixture: &str, name: &str) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
+    let entries = walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap);
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
+        let within = file.path().strip_prefix(&root).unwrap().display();
+        save(project, &format!("{name}/{within}"), fs::read(file.path()).unwrap());
+    }
+}
+
+fn retriever(index: impl AsRef<Path>) -> Retriever {
+    let mut settings = RetrievalSettings::default();
+    settings.index = Some(index.as_ref().display().to_string());
+    Retriever::open(&settings).unwrap().unwrap()
+}
+
+/// One key of each object in an array.
+fn each<'a>(array: &'a Value, key: &str) -> Vec<&'a str> {
+    array.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
+}

@@ -1,0 +1,119 @@
+//! Judges whether passages from outdated documents make a wrong context. That they lack the true
+//! answer is not enough, since they may be merely irrelevant: they must give another.
+
+use std::ops::Range;
+
+use super::Spellings;
+use super::corpus::STOPS;
+use crate::data::{Passage, Row};
+
+/// What took an answer's place is an answer only if it is at most this many words longer.
+const MAX_EXTRA_WORDS: usize = 3;
+
+/// Outdated passages, and the false answer that they give.
+pub(super) struct WrongContext {
+    pub passages: Vec<Passage>,
+    pub answer: String,
+}
+
+/// The wrong context for a row with correct passages, from the outdated ones that its question
+/// found, best first. It is the first `top` that do not show the truth.
+pub(super) fn wrong_context(row: &Row, found: Vec<Passage>, top: usize) -> Option<WrongContext> {
+    let truth = Spellings::new(&row.answers);
+    let shows_truth = |passage: &Passage| truth.are_in_passages(std::slice::from_ref(passage));
+    // If a better match gives the true answer, this fact has not changed.
+    let mut leading = found.iter().take(top).take_while(|passage| !shows_truth(passage));
+    let answer =
+        leading.find_map(|old| known_answer(row, old).or_else(|| former_answer(row, old)))?;
+    let passages = found.into_iter().filter(|passage| !shows_truth(passage)).take(top).collect();
+    Some(WrongContext { passages, answer })
+}
+
+fn known_answer(row: &Row, old: &Passage) -> Option<String> {
+    let is_given = |answer: &&String| {
+        Spellings::new(std::slice::from_ref(*answer)).are_in_passages(std::slice::from_ref(old))
+    };
+    row.wrong_answers.iter().find(is_given).cloned()
+}
+
+/// What stands in the answer's place, where a passage of the same title has the same sentence.
+fn former_answer(row: &Row, old: &Passage) -> Option<String> {
+    let truth = Spellings::new(&row.answers);
+    let versions = || row.passages.iter().filter(|it| it.title.is_some() && it.title == old.title);
+    let is_gone = |sentence: &&str| !versions().any(|current| current.text.contains(sentence));
+    let gone: Vec<_> = sentences(&old.text).filter(is_gone).collect();
+    let mut answers = Vec::new();
+    for text in versions().map(|current| &current.text) {
+        for mention in truth.find(text) {
+            answers.extend(gone.iter().filter_map(|sentence| stand_in(text, &mention, sentence)));
+        }
+    }
+    // Where several sentences fit, as in a list, nothing says which one was changed.
+    let first = *answers.first()?;
+    answers.iter().all(|&answer| answer == first).then(|| first.to_owned())
+}
+
+/// The part of `other` that differs, if the rest is the sentence around `mention`.
+fn stand_in<'a>(text: &str, mention: &Range<usize>, other: &'a str) -> Option<&'a str> {
+    let before = &text[sentence_ends(&text[..mention.start]).last().unwrap_or(0)..mention.start];
+    let rest = &text[mention.end..];
+    let after = &rest[..sentence_ends(rest).next().unwrap_or(rest.len())];
+    let answer = other.strip_prefix(before.trim_start())?.strip_suffix(after.trim_end())?.trim();
+    let has_words = |text: &str| text.contains(char::is_alphanumeric);
+    let length = |text: &str| text.split_whitespace().count();
+    let is_short = length(answer) <= length(&text[mention.clone()]) + MAX_EXTRA_WORDS;
+    ((has_words(before) || has_words(after)) && has_words(answer) && is_short).then_some(answer)
+}
+
+/// The offset after each sentence or line, in order.
+fn sentence_ends(text: &str) -> impl Iterator<Item = usize> {
+    let ends = text.char_indices().map(|(at, c)| at + c.len_utf8());
+    ends.filter(|&end| STOPS.iter().chain(&["\n"]).any(|stop| text[..end].ends_with(stop)))
+}
+
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    let ends = sentence_ends(text).chain([text.len()]);
+    ends.scan(0, |start, end| Some(text[std::mem::replace(start, end)..end].trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passage(title: &str, text: &str) -> Passage {
+        Passage { title: Some(title.to_owned()), ..Passage::new(text) }
+    }
+
+    fn row() -> Row {
+        let text = "Post is free. Refunds take 5 days. Repairs take 9 days.";
+        let row = Row::new("How long do refunds take?", vec!["5 days".into()]);
+        Row { passages: vec![passage("Shop", text)], ..row }
+    }
+
+    #[test]
+    fn only_the_same_sentence_of_the_same_document_reveals_a_former_answer() {
+        for (title, text, expected) in [
+            ("Shop", "Post costs $2. Refunds take two weeks. Repairs vary.", Some("two weeks")),
+            ("Shop", "Refunds take 15 days.", Some("15 days")),
+            ("Bank", "Refunds take 14 days.", None),
+            ("Shop", "Repairs take 20 days.", None),
+            ("Shop", "Refunds take 5 days.", None),
+            ("Shop", "Refunds take 3 days. Refunds take 4 days.", None),
+            ("Shop", "Refunds take place in the office on the ground floor.", None),
+        ] {
+            let context = wrong_context(&row(), vec![passage(title, text)], 5);
+            assert_eq!(context.map(|it| it.answer).as_deref(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_known_wrong_answer_counts_unless_a_better_match_gives_the_truth() {
+        let row = Row { wrong_answers: vec!["a month".into()], ..row() };
+        let (stale, other) = (passage("Old", "Wait a month."), passage("Other", "We sell hats."));
+        let right = passage("FAQ", "Within 5 days.");
+        let found = vec![stale.clone(), right.clone(), other.clone(), other.clone()];
+        let context = wrong_context(&row, found, 2).unwrap();
+        assert_eq!((context.passages, &*context.answer), (vec![stale.clone(), other], "a month"));
+        assert!(wrong_context(&row, vec![right, stale], 2).is_none());
+    }
+}
