@@ -56,7 +56,9 @@ pub(crate) fn blamed_documents(rows: &[Row], replies: &[Reply]) -> Vec<Blame> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Style;
     use crate::data::Passage;
+    use crate::score::Scorer;
 
     #[test]
     fn a_document_that_was_copied_from_comes_before_one_that_was_merely_shown() {
@@ -76,10 +78,10 @@ mod tests {
             .map(|(question, passages, answer, well_formed)| {
                 let passages =
                     passages.into_iter().cloned().chain([Passage::new("Oslo")]).collect();
-                let (text, correct) = (answer.to_owned(), answer == "Lima");
+                let row = Row { passages, ..Row::new(question, vec!["Lima".into()]) };
                 let reply =
-                    Reply { answer: Some(text.clone()), text, well_formed, correct, f1: 0.0 };
-                (Row { passages, ..Row::new(question, vec!["Lima".into()]) }, reply)
+                    Style::Direct.grade(answer.into(), true, &row.answers, &Scorer::default());
+                (row, Reply { well_formed, ..reply })
             })
             .unzip();
         let blame = |source: &str, wrong, copied, shown, question: &str| Blame {
