@@ -60,6 +60,9 @@ impl Exporter {
         let run = Run::named(model)?.ok_or_else(|| {
             Error::Input(format!("{model:?} is not a run folder; give the --out of kr1 train"))
         })?;
+        if self.logits_file.as_ref().is_some_and(|file| file.starts_with(out)) {
+            return Err(Error::Input("--logits must name a file outside --out".to_owned()));
+        }
         let staging = Staging::new(out)?;
         let folder = staging.folder();
         if run.saved_step() < run.settings.train.steps {

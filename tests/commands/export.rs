@@ -186,6 +186,7 @@ fn nothing_is_overwritten_and_a_failure_leaves_nothing_behind() {
     project.refuses("export --model run --out run", &["not empty"]);
     project.refuses("export --model run --out rows.jsonl", &["new folder"]);
     project.refuses("export --model run --out .", &["--out"]);
+    project.refuses("export --model run --out out --logits out/logits.json", &["outside"]);
     let (checkpoint, weights) =
         (project.path("run/checkpoints/step-1/parameters.safetensors"), project.weights("run", 1));
     fs::write(&checkpoint, &weights[..weights.len() / 2]).unwrap();
