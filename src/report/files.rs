@@ -5,8 +5,9 @@ use std::path::Path;
 use super::contents::KEY;
 use super::table::{Cell, Column, Table};
 use super::text::{latex, markdown, spreadsheet};
-use super::{NOT_EVALUATED, Report, Section, write_file};
+use super::{NOT_EVALUATED, Report, Section};
 use crate::eval::{BreakEven, Estimate, Metric, Role};
+use crate::run::files::write_bytes;
 use crate::{Error, Result};
 
 impl Report<'_> {
@@ -14,17 +15,17 @@ impl Report<'_> {
     pub(crate) fn write_tables(&self, dir: &Path) -> Result<()> {
         let mut tables = Table::like_the_paper(&self.sections);
         for Section { name, summary, .. } in &self.sections {
-            let own = [Table::break_even(summary, self.wrong_share), Some(Table::replies(summary))];
+            let own = [Table::break_even(summary, self.wrong_share), Table::abstaining(summary), Table::calibration(summary), Some(Table::replies(summary))];
             tables.extend(
                 own.into_iter()
                     .flatten()
                     .map(|table| Table { caption: format!("{}: {name}", table.caption), ..table }),
             );
         }
-        write_file(&dir.join("tables.md"), self.markdown(&tables).as_bytes())?;
+        write_bytes(&dir.join("tables.md"), self.markdown(&tables).as_bytes())?;
         let tex: String = tables.iter().map(latex_table).collect();
         let tex = format!("% Needs \\usepackage{{booktabs,graphicx}}.\n{tex}");
-        write_file(&dir.join("tables.tex"), tex.as_bytes())?;
+        write_bytes(&dir.join("tables.tex"), tex.as_bytes())?;
         self.write_csv(dir)
     }
 
@@ -54,7 +55,7 @@ impl Report<'_> {
             let set = spreadsheet(name);
             for system in &summary.systems {
                 let names = (set.clone(), spreadsheet(&system.name));
-                let filled = Metric::ALL.into_iter().filter(|&m| !system[m].is_empty());
+                let filled = Metric::every().filter(|&m| !system[m].is_empty());
                 metrics
                     .extend(filled.clone().map(|m| (names.clone(), m.key(), numbers(&system[m]))));
                 if system.role != Role::Trained {
@@ -84,7 +85,7 @@ fn csv_file(path: &Path, header: &str, records: &[impl serde::Serialize]) -> Res
     let written = records.iter().try_for_each(|record| writer.serialize(record));
     written.map_err(|cause| Error::writing(path)(cause.into()))?;
     drop(writer);
-    write_file(path, &bytes)
+    write_bytes(path, &bytes)
 }
 
 fn markdown_table(table: &Table) -> String {
