@@ -115,7 +115,9 @@ impl Method {
 
     pub(crate) fn defaults(self) -> Defaults {
         match self {
-            Self::Kr1Balanced => Defaults { both_contexts: true, consistency: 0.5, cases: CaseWeights::default() },
+            Self::Kr1Balanced => {
+                Defaults { both_contexts: true, consistency: 0.5, cases: CaseWeights::default() }
+            }
             _ => Defaults::default(),
         }
     }

@@ -2,6 +2,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use super::flags::{TaskArgs, TrainingArgs, read_rows};
+use super::reliability::{ReliabilityArgs, validation_rows};
 use crate::compare::{self, Comparison, Set};
 use crate::console::{note, print};
 use crate::run::set_name;
@@ -15,7 +16,8 @@ pub(super) struct Compare {
     /// Each is a column of the tables
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     test: Vec<PathBuf>,
-    /// Methods as for `train --method`, and cot. query-only and rag are always shown
+    /// Methods as for `train --method`, and the untrained cot, warning, cad, router and search-o1.
+    /// query-only and rag are always shown
     #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = "grpo-rag,kr1")]
     methods: Vec<String>,
     /// Runs of each method
@@ -34,11 +36,14 @@ pub(super) struct Compare {
     task: TaskArgs,
     #[command(flatten)]
     training: TrainingArgs,
+    #[command(flatten)]
+    reliability: ReliabilityArgs,
 }
 
 impl Compare {
     pub fn run(self) -> Result<()> {
-        let settings = self.task.settings(None, &self.training.flags())?;
+        let flags = [self.training.flags(), self.reliability.flags()].concat();
+        let settings = self.task.settings(None, &flags)?;
         let train = read_sets(&self.train, None, &settings)?;
         let test = read_sets(&self.test, self.limit, &settings)?;
         let pairs = compare::pair(&train, &test)?;
@@ -52,6 +57,7 @@ impl Compare {
         let comparison = Comparison {
             settings: &settings,
             methods: &methods,
+            validation: &validation_rows(&settings)?,
             seeds: self.seeds,
             folder: &self.out,
         };

@@ -10,6 +10,7 @@ mod endpoint;
 mod eval;
 mod export;
 mod flags;
+mod reliability;
 mod retrieve;
 mod score;
 mod serve;

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use kr1_engine::Ranks;
 
 use super::flags::{TaskArgs, TrainingArgs, flag, read_rows};
+use super::reliability::{ReliabilityArgs, validation_rows};
 use crate::console::print;
 use crate::run::Run;
 use crate::{Error, Result, Trainer};
@@ -26,6 +27,8 @@ pub(super) struct Train {
     task: TaskArgs,
     #[command(flatten)]
     training: TrainingArgs,
+    #[command(flatten)]
+    reliability: ReliabilityArgs,
 }
 
 impl Train {
@@ -33,12 +36,17 @@ impl Train {
         if self.resume && Run::exists(&self.out) {
             self.task.default_config(Run::config_file(&self.out));
         }
-        let mut flags = self.training.flags();
+        let mut flags = [self.training.flags(), self.reliability.flags()].concat();
         flags.push(flag("train_file", &self.data));
         let settings = self.task.settings(self.method.as_deref(), &flags)?;
         let missing = || Error::Input("no training file was named; give --data".to_owned());
         let rows = read_rows(settings.train_file.as_ref().ok_or_else(missing)?, None, &settings)?;
-        Trainer::new(settings).resume(self.resume).among(ranks).run(&rows, &self.out)?;
+        let validation = validation_rows(&settings)?;
+        Trainer::new(settings)
+            .resume(self.resume)
+            .validate_on(&validation)
+            .among(ranks)
+            .run(&rows, &self.out)?;
         let out = self.out.display();
         print(&format!(
             "Trained into {out}. To measure it: kr1 eval --model {out} --data TEST_FILE"

@@ -14,10 +14,10 @@ use client::{Client, Failure};
 
 use crate::console::{Progress, note};
 use crate::data::{Row, counted_rows};
-use crate::eval::{Evaluation, Reply, Role, System};
+use crate::eval::{Evaluation, Reply, Role, System, with_reasoning};
 use crate::method::Cue;
 use crate::prompt::joined;
-use crate::{Error, Result, Settings, Style};
+use crate::{Error, Result, Settings};
 
 /// How to reach a server. It has no `Debug`, because it holds secrets.
 pub(crate) struct Connection {
@@ -58,11 +58,7 @@ impl Endpoint {
         if rows.is_empty() {
             return Err(Error::Input("there are no rows to evaluate on".to_owned()));
         }
-        let mut reasoning = settings.clone();
-        if settings.prompt.style != Style::Reasoning {
-            (reasoning.prompt.style, reasoning.prompt.instruction) = (Style::Reasoning, None);
-            reasoning.sampling.max_tokens = None;
-        }
+        let reasoning = with_reasoning(settings);
         let all = [
             Some(("query-only", Role::QueryOnly, Cue::Parametric, settings)),
             with_cot.then_some(("cot", Role::Baseline, Cue::Parametric, &reasoning)),
@@ -70,8 +66,7 @@ impl Endpoint {
         ];
         let mut systems = Vec::new();
         for (name, role, cue, settings) in all.into_iter().flatten() {
-            let runs = vec![self.replies(name, rows, cue, settings)?];
-            systems.push(System { name: name.to_owned(), role, runs });
+            systems.push(System::new(name, role, self.replies(name, rows, cue, settings)?));
         }
         Ok(Evaluation { name: name.to_owned(), rows: rows.to_vec(), systems })
     }

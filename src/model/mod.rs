@@ -15,7 +15,7 @@ mod trained_prompt;
 
 use std::sync::Once;
 
-pub(crate) use chat::Chat;
+pub(crate) use chat::{Chat, Speaker, Spelling, Turn};
 use kr1_engine::{Completion, Config, Model, Ranks, Request, Sampling, Tuning};
 pub(crate) use lora::Lora;
 pub(crate) use peft::adapter_tuning;
@@ -102,8 +102,7 @@ impl ChatModel {
         cue: Cue,
         settings: &Settings,
     ) -> Result<Vec<Reply>> {
-        let mut greedy = Sampling::new(0.0, settings.answer_tokens());
-        greedy.stop_tokens.clone_from(&self.chat.stop_tokens);
+        let greedy = greedy(&self.chat, settings);
         let mut progress = Progress::new(label, questions.len());
         let mut replies = Vec::with_capacity(questions.len());
         for batch in questions.chunks(QUESTIONS_PER_BATCH) {
@@ -117,6 +116,12 @@ impl ChatModel {
         }
         Ok(replies)
     }
+}
+
+pub(crate) fn greedy(chat: &Chat, settings: &Settings) -> Sampling {
+    let mut greedy = Sampling::new(0.0, settings.answer_tokens());
+    greedy.stop_tokens.clone_from(&chat.stop_tokens);
+    greedy
 }
 
 /// Says what `--device auto` chose and why, once however many models a command loads.

@@ -120,11 +120,15 @@ pub(super) fn by_wrong_share(
 
 /// The share of wrong answers among those kept, against the share of questions that they cover.
 pub(super) fn risk_coverage(set: &Evaluation, palette: &Palette) -> Option<Plot> {
-    let (x, y) = (Axis::percent("% of questions answered"), Axis::percent("% of those answers that are wrong"));
+    let (x, y) = (
+        Axis::percent("% of questions answered"),
+        Axis::percent("% of those answers that are wrong"),
+    );
     let (mut plot, mut is_empty) = (Plot::new((520, 360), x, y), true);
     for system in &set.systems {
         let ranked = ranked(system.runs.first().into_iter().flatten());
-        let points = risks(&ranked).map(|cut| (100.0 * cut.kept as f64 / set.rows.len() as f64, 100.0 * cut.risk));
+        let points = risks(&ranked)
+            .map(|cut| (100.0 * cut.kept as f64 / set.rows.len() as f64, 100.0 * cut.risk));
         let mut points: Vec<_> = points.filter(|point| point.0 >= LEAST_COVERAGE).collect();
         let Some(&end) = points.last() else { continue };
         points.dedup_by_key(|point| point.0 as u32);

@@ -57,7 +57,10 @@ impl Run {
     pub(super) fn read_standing(&self) -> Result<Option<Standing>> {
         let folder = self.checkpoint(self.saved_step());
         let path = folder.join(STANDING_FILE);
-        path.exists().then(|| files::read_json(&path)).transpose().map_err(|it| damaged(&folder, &it))
+        path.exists()
+            .then(|| files::read_json(&path))
+            .transpose()
+            .map_err(|it| damaged(&folder, &it))
     }
 
     /// The step whose weights answer: the best on the validation rows, or else the last.
@@ -75,7 +78,8 @@ impl Run {
     /// Whether a run that stands so has taken its last step, or stopped early.
     pub fn ends_at(&self, step: usize, standing: Option<Standing>) -> bool {
         let patience = self.settings.validation.patience.unwrap_or(usize::MAX);
-        step >= self.settings.train.steps || standing.is_some_and(|it| it.checks_since_best >= patience)
+        step >= self.settings.train.steps
+            || standing.is_some_and(|it| it.checks_since_best >= patience)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -88,7 +92,12 @@ impl Run {
         Ok(self.is_finished() && is_calibrated && self.report_file().exists())
     }
 
-    pub fn save_checkpoint(&mut self, step: usize, standing: Option<Standing>, model: &Model) -> Result<()> {
+    pub fn save_checkpoint(
+        &mut self,
+        step: usize,
+        standing: Option<Standing>,
+        model: &Model,
+    ) -> Result<()> {
         // The checkpoint before stays whole, with its own best, in case this one is ever damaged.
         let kept = [self.saved_step(), self.policy_step(), step];
         let folder = self.checkpoint(step);

@@ -77,7 +77,9 @@ impl Run {
     pub fn was_abandoned(folder: &Path) -> bool {
         let is_ours = |name: &str| {
             name == files::LOCK_FILE
-                || [CONFIG_FILE, START_FILE, VALIDATION_FILE, ORIGIN_FILE].iter().any(|it| name.starts_with(it))
+                || [CONFIG_FILE, START_FILE, VALIDATION_FILE, ORIGIN_FILE]
+                    .iter()
+                    .any(|it| name.starts_with(it))
         };
         let all_ours = |entries: fs::ReadDir| {
             entries.flatten().all(|it| is_ours(&it.file_name().to_string_lossy()))
@@ -94,11 +96,19 @@ impl Run {
         start: &Model,
         validation: &[Row],
     ) -> Result<Self> {
-        let run = Self { folder: folder.to_owned(), settings, origin, standing: None, writes: start.ranks().leads() };
+        let run = Self {
+            folder: folder.to_owned(),
+            settings,
+            origin,
+            standing: None,
+            writes: start.ranks().leads(),
+        };
         save(start, Model::save_parameters, &run.start_file())?;
         run.save_settings()?;
         if !validation.is_empty() {
-            run.write(VALIDATION_FILE, |path| files::replace(path, |it| data::save_rows(it, validation)))?;
+            run.write(VALIDATION_FILE, |path| {
+                files::replace(path, |it| data::save_rows(it, validation))
+            })?;
         }
         run.write(ORIGIN_FILE, |path| files::write_json(path, &run.origin))?;
         Ok(run)
@@ -109,7 +119,9 @@ impl Run {
     }
 
     pub fn save_settings(&self) -> Result<()> {
-        self.write(CONFIG_FILE, |path| files::write_text(path, &self.settings.to_table()?.to_string()))
+        self.write(CONFIG_FILE, |path| {
+            files::write_text(path, &self.settings.to_table()?.to_string())
+        })
     }
 
     /// The trainable weights after any warm-up, which every method of a comparison shares.
@@ -138,7 +150,8 @@ impl Run {
     /// `None` without validation rows, and until the present policy has been calibrated on them.
     pub fn calibration(&self) -> Result<Option<Calibration>> {
         let path = self.folder.join(CALIBRATION_FILE);
-        let saved: Option<Calibration> = path.exists().then(|| files::read_json(&path)).transpose()?;
+        let saved: Option<Calibration> =
+            path.exists().then(|| files::read_json(&path)).transpose()?;
         Ok(saved.filter(|it| it.step == self.policy_step()))
     }
 

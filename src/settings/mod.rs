@@ -18,6 +18,7 @@ pub use sections::*;
 use serde::{Deserialize, Serialize};
 
 use crate::data::ReadOptions;
+use crate::model::exported_settings;
 use crate::run::Run;
 use crate::score::Scorer;
 use crate::{Error, Method, Result, Style};
@@ -92,6 +93,9 @@ impl Default for Settings {
 impl Settings {
     /// The defaults for a model. A run folder brings the prompt and scoring that it was trained with.
     pub fn for_model(model: &str) -> Result<Self> {
+        if let Some(exported) = exported_settings(model)? {
+            return Ok(exported);
+        }
         let mut settings = Self { model: model.to_owned(), ..Self::default() };
         if let Some(Run { settings: trained, .. }) = Run::named(model)? {
             settings.prompt = trained.prompt;

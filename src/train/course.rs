@@ -17,7 +17,8 @@ pub(super) fn rows_with_contexts(rows: &[Row], settings: &Settings) -> Vec<Vec<R
         return in_use.map(|at| vec![rows[at].clone()]).collect();
     }
     let mut twins = twins(rows, settings.seed);
-    let all: Vec<Vec<Row>> = in_use.map(|at| [rows[at].clone()].into_iter().chain(twins[at].take()).collect()).collect();
+    let all: Vec<Vec<Row>> =
+        in_use.map(|at| [rows[at].clone()].into_iter().chain(twins[at].take()).collect()).collect();
     let alone = all.iter().filter(|contexts| contexts.len() == 1).count();
     if alone > 0 {
         note(&format!(
@@ -39,17 +40,26 @@ pub(super) struct Course<'a> {
 }
 
 impl<'a> Course<'a> {
-    pub fn new(model: &ChatModel, rows: &'a [Vec<Row>], validation: &'a [Row], settings: &Settings) -> Result<Self> {
+    pub fn new(
+        model: &ChatModel,
+        rows: &'a [Vec<Row>],
+        validation: &'a [Row],
+        settings: &Settings,
+    ) -> Result<Self> {
         let searches = settings.method == Method::SearchR1;
         let index = searches.then(|| search::open_index(settings)).transpose()?;
         let prompted = if searches { &search::instructed(settings) } else { settings };
-        let mut all = model.questions(&rows.iter().flatten().collect::<Vec<_>>(), prompted, true)?;
+        let mut all =
+            model.questions(&rows.iter().flatten().collect::<Vec<_>>(), prompted, true)?;
         cues::add_others(model, &mut all, settings)?;
         warn_of_hopeless_rows(&model.chat, &all, settings)?;
         let longest = all.iter().map(|question| question.prompts.bare.len()).max().unwrap_or(0);
         let mut all = all.into_iter();
         let course = Self {
-            questions: rows.iter().map(|contexts| all.by_ref().take(contexts.len()).collect()).collect(),
+            questions: rows
+                .iter()
+                .map(|contexts| all.by_ref().take(contexts.len()).collect())
+                .collect(),
             validation: model.questions(&validation.iter().collect::<Vec<_>>(), prompted, false)?,
             index,
             positions: model.max_positions,
@@ -69,7 +79,8 @@ impl<'a> Course<'a> {
 fn warn_of_hopeless_rows(chat: &Chat, questions: &[Question], settings: &Settings) -> Result<()> {
     let mut too_long = 0;
     for question in questions {
-        let replies = question.row.answers.iter().map(|it| settings.prompt.style.demonstration("", it));
+        let replies =
+            question.row.answers.iter().map(|it| settings.prompt.style.demonstration("", it));
         let lengths = replies.map(|reply| Ok(chat.encode_reply(&reply)?.len()));
         let shortest = lengths.collect::<Result<Vec<_>>>()?.into_iter().min();
         too_long += usize::from(shortest > Some(settings.answer_tokens()));
@@ -81,7 +92,8 @@ fn warn_of_hopeless_rows(chat: &Chat, questions: &[Question], settings: &Setting
             settings.answer_tokens()
         ));
     }
-    let has_no_passages = !questions.is_empty() && questions.iter().all(|it| it.row.passages.is_empty());
+    let has_no_passages =
+        !questions.is_empty() && questions.iter().all(|it| it.row.passages.is_empty());
     if has_no_passages && settings.method != Method::SearchR1 {
         note("warning: no row has passages, so there is nothing for the model to weigh");
     }

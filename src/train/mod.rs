@@ -26,7 +26,7 @@ pub(crate) use warmup::warm_up;
 use crate::console::note;
 use crate::data::Row;
 use crate::eval::Reply;
-use crate::model::ChatModel;
+use crate::model::{ChatModel, adapter_tuning};
 use crate::run::{Origin, Run, files};
 use crate::{Advantages, Error, Result, Rewards, Settings};
 
@@ -104,12 +104,14 @@ impl Trainer {
         let origin = Origin {
             base_model: parent.as_ref().map_or(&settings.model, |it| &it.origin.base_model).clone(),
             rows_fingerprint: files::fingerprint(rows),
-            validation_fingerprint: (!validation.is_empty()).then(|| files::fingerprint(&validation)),
+            validation_fingerprint: (!validation.is_empty())
+                .then(|| files::fingerprint(&validation)),
             warmed_up: false,
         };
         let earlier = self.earlier_run(folder, &settings, &origin)?;
         let is_complete = earlier.as_ref().map(Run::is_complete).transpose()?;
-        let seen = (origin.rows_fingerprint.clone(), earlier.as_ref().map(Run::saved_step), is_complete);
+        let seen =
+            (origin.rows_fingerprint.clone(), earlier.as_ref().map(Run::saved_step), is_complete);
         if self.ranks.gather(seen.clone())?.iter().any(|other| *other != seen) {
             let rule = "every rank must see the same data file and the same --out folder";
             return Err(Error::Input(rule.to_owned()));
@@ -136,7 +138,12 @@ impl Trainer {
             }
             None => {
                 let warmed_up = self.reach_start(&mut model, &train, &settings, parent.as_ref())?;
-                Run::create(folder, (settings, Origin { warmed_up, ..origin }), &model.engine, &validation)?
+                Run::create(
+                    folder,
+                    (settings, Origin { warmed_up, ..origin }),
+                    &model.engine,
+                    &validation,
+                )?
             }
         };
         self.complete(run, &mut model, &course)
@@ -144,7 +151,10 @@ impl Trainer {
 
     /// Does what is left of a run. The model holds the weights of its `reference_file`.
     fn complete(&self, mut run: Run, model: &mut ChatModel, course: &Course) -> Result<()> {
-        if !run.is_primed() && run.settings.train.steps > 0 && priming::is_needed(course, &run.settings) {
+        if !run.is_primed()
+            && run.settings.train.steps > 0
+            && priming::is_needed(course, &run.settings)
+        {
             priming::prime(model, course, &run.settings)?;
             run.save_primed(&model.engine)?;
         }
@@ -172,6 +182,10 @@ impl Trainer {
         let parent = Run::named(&settings.model)?;
         if let Some(parent) = &parent {
             settings.tuning = parent.settings.tuning;
+        } else if let Some(tuning) =
+            adapter_tuning(&settings.model)?.filter(|_| !settings.tuning.full)
+        {
+            settings.tuning = tuning;
         }
         // So that the run opens from any working directory.
         if let Ok(folder) = std::fs::canonicalize(&settings.model) {

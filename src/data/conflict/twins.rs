@@ -29,7 +29,12 @@ fn corrected(row: &Row) -> Option<Row> {
     row.wrong_answers.first()?;
     let claim = Row { answers: row.wrong_answers.clone(), ..row.clone() };
     let passages = swap::swapped(&claim, &row.answers[0])?;
-    Some(Row { passages, context: Some(Context::Correct), wrong_answers: Vec::new(), ..row.clone() })
+    Some(Row {
+        passages,
+        context: Some(Context::Correct),
+        wrong_answers: Vec::new(),
+        ..row.clone()
+    })
 }
 
 #[cfg(test)]

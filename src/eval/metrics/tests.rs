@@ -1,3 +1,5 @@
+use serde_json::{Value, json};
+
 use rand::RngExt;
 
 use super::*;

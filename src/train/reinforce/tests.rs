@@ -22,8 +22,15 @@ fn lessons(
     settings.objective.kl_weight = 0.04;
     let Learning::Reinforcement(terms) = method.learning() else { panic!("not an RL method") };
     let batch = [Task { slot: 0, prompts, context: None }];
-    let taught = Reinforce::new(&settings, terms, &[]).lessons(&batch, (answers, 0..answers.len()), &[advantages]);
-    taught.into_iter().map(|it| (it.before, it.tokens.to_vec(), it.lesson.advantage, it.lesson.weight)).collect()
+    let taught = Reinforce::new(&settings, terms, &[]).lessons(
+        &batch,
+        (answers, 0..answers.len()),
+        &[advantages],
+    );
+    taught
+        .into_iter()
+        .map(|it| (it.before, it.tokens.to_vec(), it.lesson.advantage, it.lesson.weight))
+        .collect()
 }
 
 #[test]
@@ -34,17 +41,27 @@ fn inserted_tokens_are_attended_to_and_carry_no_loss_or_kl() {
     let advantages = Advantages { parametric: vec![0.5], ..Advantages::default() };
     assert_eq!(
         lessons(Method::SearchR1, &prompts, &answers, advantages),
-        [(vec![1], vec![2, 3, 4], 0.5, 0.25), (vec![1, 2, 3, 4, 50, 51, 52, 53], vec![5], 0.5, 0.25)]
+        [
+            (vec![1], vec![2, 3, 4], 0.5, 0.25),
+            (vec![1, 2, 3, 4, 50, 51, 52, 53], vec![5], 0.5, 0.25)
+        ]
     );
 }
 
 #[test]
 fn every_cue_learns_under_its_own_prompt_and_is_transferred_to_the_deployed_one() {
-    let answer = |cue, transfer, token| {
-        Answer { task: 0, cue, sample: 0, transfer, episode: Episode { turns: vec![turn(&[], &[token])] } }
+    let answer = |cue, transfer, token| Answer {
+        task: 0,
+        cue,
+        sample: 0,
+        transfer,
+        episode: Episode { turns: vec![turn(&[], &[token])] },
     };
-    let answers =
-        [answer(Cue::Parametric, Some(0), 7), answer(Cue::Contextual, None, 8), answer(Cue::Other(0), Some(1), 9)];
+    let answers = [
+        answer(Cue::Parametric, Some(0), 7),
+        answer(Cue::Contextual, None, 8),
+        answer(Cue::Other(0), Some(1), 9),
+    ];
     let prompts = Prompts { bare: vec![1], with_passages: vec![2], others: vec![(vec![3], 1)] };
     let advantages = Advantages {
         parametric: vec![0.1],
