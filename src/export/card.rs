@@ -6,13 +6,17 @@ use serde_json::json;
 
 use super::probe::sample_request;
 use super::{Exported, Kind};
-use crate::Result;
 use crate::eval::{Evaluation, Metric, summarize};
 use crate::model::PROMPT_FILE;
 use crate::run::Run;
+use crate::{Method, Result};
 
 /// The values that vLLM takes for `--max-lora-rank`.
 const VLLM_RANKS: [usize; 8] = [8, 16, 32, 64, 128, 256, 320, 512];
+const SEARCHING: &str = "This model searches as it answers, which a chat server does not do for it. \
+    Your client must stop it at `</search>`, add what the query finds inside \
+    `<information></information>`, and let it continue the same reply. `kr1 eval` does so only for \
+    the run folder.";
 
 pub(super) fn text(run: &Run, base_model: &str, exported: &Exported) -> Result<String> {
     let settings = &run.settings;
@@ -39,6 +43,9 @@ pub(super) fn text(run: &Run, base_model: &str, exported: &Exported) -> Result<S
     blocks.extend(usage(run, &base, exported.kind));
     if folder.is_some() && exported.kind == Kind::Adapter {
         blocks.push(format!("Give vLLM the base model's folder in place of {}.", code(&base)));
+    }
+    if settings.method == Method::SearchR1 {
+        blocks.push(SEARCHING.to_owned());
     }
     let evaluations = evaluations(run)?;
     if !evaluations.is_empty() {

@@ -65,7 +65,7 @@ impl Exporter {
         }
         let staging = Staging::new(out)?;
         let folder = staging.folder();
-        if run.saved_step() < run.settings.train.steps {
+        if !run.is_finished() {
             note(&format!("The run is unfinished: it has reached step {}.", run.saved_step()));
         }
         let source = Source::locate(&run.origin.base_model)?;
@@ -87,7 +87,7 @@ impl Exporter {
         let exported = Exported {
             kind: if is_whole { Kind::Model } else { Kind::Adapter },
             dtype,
-            step: run.saved_step(),
+            step: run.policy_step(),
             logit_difference: self.compare(&run, &folder)?,
         };
         let card = card::text(&run, &source.base_model, &exported)?;

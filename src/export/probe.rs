@@ -10,7 +10,7 @@ use crate::method::Cue;
 use crate::model::ChatModel;
 use crate::run::{Run, files};
 use crate::settings::MachineSettings;
-use crate::{Result, Settings, endpoint};
+use crate::{Method, Result, Settings, endpoint, search};
 
 const QUESTION: &str = "What is the capital of Peru?";
 const PASSAGE: &str = "Peru: Its capital is Oslo.";
@@ -20,7 +20,13 @@ const POSITIONS: usize = 8;
 /// A chat request as the run's policy expects it.
 pub(super) fn sample_request(settings: &Settings) -> Value {
     let passages = if settings.method.deployed_cue() == Cue::Contextual { PASSAGE } else { "" };
-    endpoint::request(&settings.system_name(), settings, QUESTION, passages)
+    let searching = (settings.method == Method::SearchR1).then(|| search::instructed(settings));
+    endpoint::request(
+        &settings.system_name(),
+        searching.as_ref().unwrap_or(settings),
+        QUESTION,
+        passages,
+    )
 }
 
 pub(super) struct Probe {

@@ -72,6 +72,23 @@ fn both_exports_answer_as_the_run_does_with_its_prompt() {
 }
 
 #[test]
+fn the_best_checkpoint_is_exported_and_not_the_last() {
+    let project = Project::new();
+    project.train("--out run --save-every 1");
+    let standing = json!({"best_step": 3, "best_score": 1.0, "checks_since_best": 1});
+    project.write("run/checkpoints/step-4/validation.json", &standing.to_string());
+    assert_eq!(project.json("export --model run --out out")["step"], 3);
+    let exported = fs::read(project.path("out/adapter_model.safetensors")).unwrap();
+    let equals_step = |step| {
+        let checkpoint = project.weights("run", step);
+        let [ours, theirs] =
+            [&exported, &checkpoint].map(|it| SafeTensors::deserialize(it).unwrap());
+        theirs.iter().all(|(name, tensor)| ours.tensor(name).unwrap() == tensor)
+    };
+    assert_eq!([3, 4].map(equals_step), [true, false]);
+}
+
+#[test]
 fn merging_into_bf16_reports_the_true_logit_difference_and_offers_f32() {
     let project = Project::new();
     project.train("--out run");
