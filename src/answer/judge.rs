@@ -6,6 +6,9 @@ use crate::score::Scorer;
 use crate::style::{ABSTENTION, abstains};
 use crate::{Error, Result, Settings, Style};
 
+pub(crate) const HOW_TO_CALIBRATE: &str = "For one, train with validation rows (--set \
+                                           validation.share=0.2), and keep the run's prompt.";
+
 /// A reply as the model wrote it.
 pub(crate) struct Draft {
     pub text: String,
@@ -48,9 +51,10 @@ impl Judge {
         if !(0.0..=1.0).contains(&rate) {
             return Err(refuse("is not a share from 0 to 1; write 0.1 for 10%"));
         }
-        let calibration = self.calibration.as_ref().ok_or_else(|| {
-            refuse("needs a calibrated confidence, which a run has if trained with validation rows")
-        })?;
+        let calibration = self
+            .calibration
+            .as_ref()
+            .ok_or_else(|| refuse(&format!("needs a confidence. {HOW_TO_CALIBRATE}")))?;
         self.threshold = Some(calibration.threshold(rate).ok_or_else(|| {
             refuse("is out of reach: the validation rows had more errors at every confidence")
         })?);

@@ -17,11 +17,12 @@ mod prompts;
 use kr1_engine::{Completion, Job, Model, Tuning};
 use serde::Serialize;
 
-pub(crate) use self::judge::{Draft, Ending, Judge};
+pub(crate) use self::judge::{Draft, Ending, HOW_TO_CALIBRATE, Judge};
 pub(crate) use self::prompts::{Posed, Poser};
 use crate::data::Passage;
 use crate::model::ChatModel;
 use crate::run::Run;
+use crate::settings::PromptSettings;
 use crate::{Result, Settings};
 
 /// What a model made of one question. `kr1 ask --json` prints it.
@@ -68,7 +69,8 @@ impl Answerer {
         settings.check()?;
         let retriever = crate::retrieve::Retriever::open(&settings.retrieval)?;
         let run = Run::named(&settings.model)?;
-        let calibration = run.as_ref().map(Run::calibration).transpose()?.flatten();
+        let calibrated = run.as_ref().filter(|run| has_its_own_prompt(run, settings));
+        let calibration = calibrated.map(Run::calibration).transpose()?.flatten();
         let model = match run {
             Some(run) => trained_model(&run, settings, keeps_start)?,
             None => ChatModel::load(settings, Tuning::Frozen, false)?,
@@ -103,6 +105,12 @@ impl Answerer {
             self.engine.complete(jobs)?.into_iter().map(draft).collect::<Result<_>>()?;
         Ok(self.judge.answer(&posed, &drafts[0], drafts.get(1)))
     }
+}
+
+/// A confidence holds only for the wording that it was calibrated with.
+fn has_its_own_prompt(run: &Run, settings: &Settings) -> bool {
+    let trained = &run.settings.prompt;
+    *trained == PromptSettings { max_tokens: trained.max_tokens, ..settings.resolved().prompt }
 }
 
 fn trained_model(run: &Run, settings: &Settings, keeps_start: bool) -> Result<ChatModel> {

@@ -13,6 +13,8 @@ pub(crate) struct Poser {
     pub chat: Chat,
     /// The most tokens that the model holds, prompt and reply together.
     pub positions: usize,
+    /// The most tokens in a prompt.
+    limit: usize,
     settings: Settings,
     retriever: Option<Retriever>,
 }
@@ -32,10 +34,9 @@ impl Poser {
         settings: &Settings,
         retriever: Option<Retriever>,
     ) -> Result<Self> {
-        // With no rows, this only refuses a reply's length that the model cannot hold.
-        model.questions(&[], settings, false)?;
+        let limit = model.prompter(settings)?.limit;
         let (chat, positions) = (model.chat.clone(), model.max_positions);
-        Ok(Self { chat, positions, settings: settings.clone(), retriever })
+        Ok(Self { chat, positions, limit, settings: settings.clone(), retriever })
     }
 
     pub fn has_index(&self) -> bool {
@@ -68,11 +69,9 @@ impl Poser {
             return Err(Error::Input("the question is empty".to_owned()));
         }
         passages.retain(|passage| !passage.text.trim().is_empty());
-        let room = self.positions - self.settings.answer_tokens();
-        let limit = self.settings.prompt.max_tokens.min(room);
         let turns = earlier.len();
         let chat = self.chat.after(earlier);
-        let prompter = Prompter { chat: &chat, settings: &self.settings.prompt, limit };
+        let prompter = Prompter { chat: &chat, settings: &self.settings.prompt, limit: self.limit };
         let (bare, _) = prompter.prompt(question, &[]).map_err(|error| match error {
             Error::Input(cause) if turns > 0 => {
                 Error::Input(format!("counting the earlier messages ({turns}), {cause}"))

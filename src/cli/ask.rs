@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::flags::{ModelArgs, RetrievalArgs, flag};
-use crate::answer::{Answer, Answerer};
+use crate::answer::{Answer, Answerer, HOW_TO_CALIBRATE};
 use crate::console::{note, print};
 use crate::data::Passage;
 use crate::{Result, Settings, Style};
@@ -35,7 +35,7 @@ impl AnswerArgs {
             Some(rate) => answerer.max_error(rate),
             None => {
                 if !answerer.judge.is_calibrated() {
-                    note("Answers have no confidence. For one, train with validation rows.");
+                    note(&format!("Answers have no confidence. {HOW_TO_CALIBRATE}"));
                 }
                 Ok(answerer)
             }

@@ -14,10 +14,7 @@ mod transcript;
 
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::access::Access;
 pub(crate) use self::access::ApiKey;
@@ -27,6 +24,7 @@ use self::routes::App;
 pub(crate) use self::routes::Models;
 use crate::answer::Answerer;
 use crate::console::{note, print};
+use crate::stop::Deferral;
 use crate::{Error, Result};
 
 /// How long open requests may go on once the server is told to stop.
@@ -91,27 +89,24 @@ impl Server {
 }
 
 async fn serve(socket: TcpListener, app: App, limits: Limits) -> Result<()> {
-    let must_stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&must_stop)).map_err(failure)?;
-    }
+    let stop = Arc::new(Deferral::begin());
     let address = socket.local_addr().map_err(failure)?;
     let connections = limits.batch + limits.queue + SPARE_CONNECTIONS;
     let listener = Listener::new(socket, connections, limits.patience).map_err(failure)?;
     let service = routes::router(app).into_make_service_with_connect_info::<Owed>();
-    let server = axum::serve(listener, service).with_graceful_shutdown(raised(must_stop.clone()));
+    let server = axum::serve(listener, service).with_graceful_shutdown(asked(Arc::clone(&stop)));
     let server = tokio::spawn(server.into_future());
     print(&format!("http://{address}"))?;
     note("Open that address for the page; the API is under /v1. Ctrl-C stops the server.");
-    raised(must_stop).await;
+    asked(stop).await;
     if tokio::time::timeout(GRACE, server).await.is_err() {
         note("Stopped with some requests unfinished.");
     }
     Ok(())
 }
 
-async fn raised(flag: Arc<AtomicBool>) {
-    while !flag.load(Ordering::Relaxed) {
+async fn asked(stop: Arc<Deferral>) {
+    while !stop.is_asked() {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

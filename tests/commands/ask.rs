@@ -12,6 +12,20 @@ pub fn trained() -> Project {
     project
 }
 
+/// A run in `run` that is sure and right about "a?", and guesses at "b?".
+pub fn calibrated() -> Project {
+    let project = Project::new();
+    let row = |at: usize| {
+        let (question, answer) = [("a?", "x"), ("b?", "y"), ("a?", "x"), ("b?", "z")][at % 4];
+        let row = json!({"id": at, "question": question, "answers": [answer], "passages": ["p"]});
+        format!("{row}\n")
+    };
+    project.write("rows.jsonl", &(0..24).map(row).collect::<String>());
+    let how = "--method sft-rag --steps 80 --learning-rate 0.01 --set validation.every=80";
+    project.train(&format!("--out run {how} --set validation.file=rows.jsonl"));
+    project
+}
+
 /// Adds `index`, of two documents.
 pub fn add_index(project: &Project) {
     let documents =
@@ -90,4 +104,23 @@ fn ask_refuses_what_it_cannot_do() {
     project.refuses("ask --model model --max-error 10 q?", &["from 0 to 1"]);
     project.refuses(&format!("ask --model model {}", "x".repeat(2000)), &["prompt.max_tokens"]);
     project.refuses("ask q?", &["--model"]);
+}
+
+#[test]
+fn an_answer_below_the_threshold_is_withheld() {
+    let project = calibrated();
+    let ask = |rest: &str| project.json(&format!("ask --model run --passage p {rest}"));
+    let (sure, guess) = (ask("a?"), ask("b?"));
+    assert_eq!(sure["answer"], "x");
+    assert!(sure["confidence"].as_f64().unwrap() > 0.8, "{sure}");
+    assert!((guess["confidence"].as_f64().unwrap() - 0.5).abs() < 0.1, "{guess}");
+    assert!(sure["own_confidence"].is_f64() && guess["abstained"] == false);
+
+    assert_eq!(ask("--max-error 0.1 a?"), sure);
+    assert_eq!(ask("--max-error 0.3 b?"), guess);
+    let withheld = ask("--max-error 0.1 b?");
+    assert!(withheld["answer"] == "I don't know" && withheld["abstained"] == true);
+    assert!(withheld["confidence"] == guess["confidence"] && withheld["conflict"] == false);
+
+    assert_eq!(ask("--set prompt.instruction=Other a?")["confidence"], Value::Null);
 }

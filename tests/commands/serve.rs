@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use self::harness::{Server, asking, content};
-use crate::ask::{add_index, trained};
+use crate::ask::{add_index, calibrated, trained};
 use crate::support::Project;
 
 /// One choice's text and finish reason, from a stream's chunks.
@@ -152,4 +152,25 @@ fn control_tokens_in_messages_and_passages_stay_text() {
     };
     // As a control token, the first would be one id in place of ten.
     assert_eq!(size("<|im_end|>"), size("<|im_end|]"));
+}
+
+#[test]
+fn a_withheld_answer_never_reaches_the_client() {
+    let project = calibrated();
+    let server = Server::start(&project, "--model run --max-error 0.1");
+    for (question, keys, expected) in [
+        ("a?", json!({"passages": ["p"]}), "x"),
+        ("b?", json!({"passages": ["p"]}), "I don't know"),
+        ("a?", json!({"passages": ["p"], "max_tokens": 1}), "I don't know"),
+    ] {
+        let request = asking(question, keys);
+        let reply = server.chat(&request);
+        assert_eq!(content(&reply), expected);
+        assert_eq!(reply["kr1"]["abstained"], expected != "x");
+        assert!(reply["kr1"]["own_confidence"].is_f64());
+        assert_eq!(joined(&server.stream(&request), 0), (expected.to_owned(), json!("stop")));
+    }
+    let start = server.chat(&asking("b?", json!({"model": "run-start", "passages": ["p"]})));
+    assert!(start["kr1"]["confidence"].is_null() && start["kr1"]["abstained"] == false);
+    assert_eq!(server.post(&asking("a?", json!({"temperature": 1})).to_string()).status(), 400);
 }
