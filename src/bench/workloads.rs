@@ -142,19 +142,27 @@ impl Bench {
                 let tasks = tasks(batch.iter().map(|(_, prompts)| prompts));
                 let reinforce = Reinforce::new(settings, terms, &chat.stop_tokens);
                 reinforce.step(model, (step, &tasks), &adamw, &mut |answer| {
-                    Ok(graded(&answer.episode.grade(chat, &batch[answer.task].0, settings)?, settings))
+                    Ok(graded(
+                        &answer.episode.grade(chat, &batch[answer.task].0, settings)?,
+                        settings,
+                    ))
                 })?;
             }
             Questions::Synthetic(length) => {
                 let mut rng = random::keyed("benchmark", &[step as u64]);
                 let mut tokens =
                     |count| (0..count).map(|_| rng.random_range(0..PROMPT_IDS)).collect();
-                let prompts =
-                    |_| Prompts { bare: tokens(BARE_TOKENS), with_passages: tokens(*length), others: Vec::new() };
+                let prompts = |_| Prompts {
+                    bare: tokens(BARE_TOKENS),
+                    with_passages: tokens(*length),
+                    others: Vec::new(),
+                };
                 let prompts: Vec<Prompts> = (0..count).map(prompts).collect();
                 if self.learns {
                     let reinforce = Reinforce::new(settings, terms, &[]);
-                    reinforce.step(model, (step, &tasks(prompts.iter())), &adamw, &mut |_| Ok(Graded { reward: rng.random(), ..Graded::default() }))?;
+                    reinforce.step(model, (step, &tasks(prompts.iter())), &adamw, &mut |_| {
+                        Ok(Graded { reward: rng.random(), ..Graded::default() })
+                    })?;
                 } else {
                     let prompt = &prompts[0].with_passages;
                     let requests: Vec<_> = (0..16).map(|seed| Request { prompt, seed }).collect();

@@ -4,12 +4,15 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::endpoint::EndpointArgs;
-use super::flags::{TaskArgs, read_rows};
-use crate::Result;
-use crate::console::print;
-use crate::eval::{evaluate_with, summarize};
+use super::flags::{TaskArgs, flag, read_rows};
+use super::reliability::validation_rows;
+use crate::console::{note, print};
+use crate::data::{self, Row};
+use crate::eval::{Baseline, Extras, evaluate_with, summarize};
 use crate::report::Report;
-use crate::run::set_name;
+use crate::run::{Run, set_name};
+use crate::train::at_most;
+use crate::{Error, Result, Settings};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Eval {
@@ -22,6 +25,15 @@ pub(super) struct Eval {
     /// Add the chain-of-thought baseline: the question alone, with reasoning
     #[arg(long)]
     cot: bool,
+    /// Add the rivals that need no training: warning, cad and router, each tuned on validation rows
+    #[arg(long)]
+    rivals: bool,
+    /// Add these untrained systems
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    baselines: Vec<Baseline>,
+    /// The rows that the rivals are tuned on [default: a run's own validation rows]
+    #[arg(long, value_name = "FILE")]
+    validation: Option<PathBuf>,
     /// Print one JSON value instead of tables
     #[arg(long)]
     json: bool,
@@ -33,16 +45,45 @@ pub(super) struct Eval {
 
 impl Eval {
     pub fn run(self) -> Result<()> {
-        let settings = self.task.settings(None, &[])?;
+        let settings = self.task.settings(None, &[flag("validation.file", &self.validation)])?;
         let rows = read_rows(&self.data, self.limit, &settings)?;
         let name = set_name(&self.data);
+        let mut baselines = self.baselines;
+        baselines.extend(self.cot.then_some(Baseline::Cot));
+        baselines.extend(Baseline::RIVALS.into_iter().filter(|_| self.rivals));
         let sets = [match self.endpoint.connect(&settings)? {
-            Some(endpoint) => endpoint.evaluate(&settings, &name, &rows, self.cot)?,
-            None => evaluate_with(&settings, &name, &rows, self.cot)?,
+            Some(_) if baselines.iter().any(|&it| it != Baseline::Cot) => {
+                return Err(Error::Input(
+                    "of the baselines, only cot works with --endpoint".to_owned(),
+                ));
+            }
+            Some(endpoint) => endpoint.evaluate(&settings, &name, &rows, !baselines.is_empty())?,
+            None => {
+                let has_rival = baselines.iter().any(|it| Baseline::RIVALS.contains(it));
+                let validation =
+                    if has_rival { tuning_rows(&settings, &rows)? } else { Vec::new() };
+                evaluate_with(&settings, &name, &rows, &Extras { baselines, validation })?
+            }
         }];
         print(&match self.json {
             true => json!(summarize(&sets[0])).to_string(),
             false => Report::new(&settings.model, &sets, &[], settings.wrong_share, &[]).terminal(),
         })
     }
+}
+
+fn tuning_rows(settings: &Settings, test: &[Row]) -> Result<Vec<Row>> {
+    let own = Run::named(&settings.model)?.and_then(|run| run.validation_file());
+    let rows = match (validation_rows(settings)?, own) {
+        (given, _) if !given.is_empty() => at_most(&given, settings),
+        (_, Some(own)) => data::read(&own, &data::ReadOptions::default())?.rows,
+        (_, None) => {
+            let how = "give --validation FILE, with other questions than the test file's";
+            return Err(Error::Input(format!(
+                "the rivals must be tuned on validation rows; {how}"
+            )));
+        }
+    };
+    data::overlap_warning(&rows, test).inspect(|warning| note(warning));
+    Ok(rows)
 }

@@ -52,7 +52,10 @@ fn by_system<'a>(
     systems.map(|s| (s.name.as_str(), value(s))).collect()
 }
 
-fn where_present<'a>(systems: impl Iterator<Item = &'a Scores>, value: impl Fn(&Scores) -> Value) -> Value {
+fn where_present<'a>(
+    systems: impl Iterator<Item = &'a Scores>,
+    value: impl Fn(&Scores) -> Value,
+) -> Value {
     by_system(systems.filter(|system| !value(system).is_null()), &value)
 }
 

@@ -74,7 +74,8 @@ pub fn summarize(evaluation: &Evaluation) -> Summary {
     let scores_of = |(row, &kind): (usize, &Kind)| {
         let replies = runs.iter().map(|run| run.get(row));
         let exact = replies.clone().map(|r| r.map_or(0.0, |r| r.correct.into()));
-        let answered = replies.clone().map(|reply| f64::from(!reply.is_some_and(|it| it.abstained)));
+        let answered =
+            replies.clone().map(|reply| f64::from(!reply.is_some_and(|it| it.abstained)));
         let f1 = replies.map(|reply| reply.map_or(0.0, |reply| reply.f1));
         let union = f64::from(Metric::Union.covers(kind));
         exact.chain(f1).chain(answered).chain([union]).collect()
@@ -97,7 +98,10 @@ pub fn summarize(evaluation: &Evaluation) -> Summary {
                 (Metric::Precision, _) => system[Metric::Em].over(&system[Metric::Coverage]),
                 (Metric::WrongRate, _) => Estimate {
                     n: system[Metric::Em].n,
-                    ..Estimate::weighted(&[(1.0, &system[Metric::Coverage]), (-1.0, &system[Metric::Em])])
+                    ..Estimate::weighted(&[
+                        (1.0, &system[Metric::Coverage]),
+                        (-1.0, &system[Metric::Em]),
+                    ])
                 },
                 _ => subset.estimate(column..column + system.seeds),
             };
@@ -198,8 +202,13 @@ impl Summary {
                     abstained: sum(|counts| counts.abstained),
                     format_breaks: sum(|counts| counts.format_breaks),
                 },
-                tuned: first.tuned.clone().filter(|_| parts.iter().all(|it| it.tuned == first.tuned)),
-                calibration_error: CalibrationError::mean(parts.iter().filter_map(|it| it.calibration_error)),
+                tuned: first
+                    .tuned
+                    .clone()
+                    .filter(|_| parts.iter().all(|it| it.tuned == first.tuned)),
+                calibration_error: CalibrationError::mean(
+                    parts.iter().filter_map(|it| it.calibration_error),
+                ),
                 searches: mean_of_some(parts.iter().map(|part| part.searches)),
                 estimates: Metric::every().map(estimate).collect(),
             })
@@ -228,9 +237,11 @@ impl Scores {
                 format_breaks: total - replies().filter(|reply| reply.well_formed).count(),
             },
             tuned: system.tuned.clone(),
-            calibration_error: CalibrationError::mean(system.runs.iter().map(|run| CalibrationError {
-                answer: calibration_error(run.iter()),
-                own: calibration_error(run.iter().filter_map(|reply| reply.own.as_deref())),
+            calibration_error: CalibrationError::mean(system.runs.iter().map(|run| {
+                CalibrationError {
+                    answer: calibration_error(run.iter()),
+                    own: calibration_error(run.iter().filter_map(|reply| reply.own.as_deref())),
+                }
             })),
             searches: mean_of_some(replies().map(|reply| reply.searches.map(|count| count as f64))),
             estimates: BTreeMap::new(),

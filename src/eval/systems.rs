@@ -57,7 +57,12 @@ pub fn evaluate(settings: &Settings, name: &str, rows: &[Row]) -> Result<Evaluat
     evaluate_with(settings, name, rows, &Extras::default())
 }
 
-pub(crate) fn evaluate_with(settings: &Settings, name: &str, rows: &[Row], extras: &Extras) -> Result<Evaluation> {
+pub(crate) fn evaluate_with(
+    settings: &Settings,
+    name: &str,
+    rows: &[Row],
+    extras: &Extras,
+) -> Result<Evaluation> {
     settings.check()?;
     if rows.is_empty() {
         return Err(Error::Input("there are no rows to evaluate on".to_owned()));
@@ -101,9 +106,14 @@ impl Examiner<'_> {
             let exam = Exam { name: UNTOUCHED, weights: Weights::Untouched, ..start };
             systems.push(self.prompted(exam, Role::Baseline, Cue::Contextual)?);
         }
-        systems.push(self.prompted(Exam { name: QUERY_ONLY, ..start }, Role::QueryOnly, Cue::Parametric)?);
+        systems.push(self.prompted(
+            Exam { name: QUERY_ONLY, ..start },
+            Role::QueryOnly,
+            Cue::Parametric,
+        )?);
         let asked = Baseline::value_variants().iter().filter(|it| extras.baselines.contains(it));
-        let (before_rag, after_rag): (Vec<Baseline>, Vec<_>) = asked.partition(|&&it| it == Baseline::Cot);
+        let (before_rag, after_rag): (Vec<Baseline>, Vec<_>) =
+            asked.partition(|&&it| it == Baseline::Cot);
         for baseline in before_rag {
             systems.push(self.baseline(baseline, start, &extras.validation)?);
         }
@@ -125,7 +135,9 @@ impl Examiner<'_> {
             Baseline::Warning => self.warning(exam, validation),
             Baseline::Cad => self.context_aware(exam, validation),
             Baseline::Router => self.router(exam, validation),
-            Baseline::SearchO1 => Ok(System::new(exam.name, Role::Baseline, self.searched(exam, Manner::Digest)?)),
+            Baseline::SearchO1 => {
+                Ok(System::new(exam.name, Role::Baseline, self.searched(exam, Manner::Digest)?))
+            }
         }
     }
 
@@ -145,7 +157,8 @@ impl Examiner<'_> {
         let cue = run.settings.method.deployed_cue();
         let mut replies = answer(cue)?;
         if let Some(calibration) = run.calibration()? {
-            let own = if cue == Cue::Parametric { replies.clone() } else { answer(Cue::Parametric)? };
+            let own =
+                if cue == Cue::Parametric { replies.clone() } else { answer(Cue::Parametric)? };
             replies.iter_mut().zip(own).for_each(|(reply, own)| calibration.annotate(reply, own));
         }
         Ok(System::new(&name, Role::Trained, replies))

@@ -44,7 +44,9 @@ impl Verdict {
         let alone = summary.with_role(Role::QueryOnly).next();
         let mut verdict = match (summary.main_system(), summary.rag(), alone) {
             (Some(trained), Some(rag), _) => Self::of_training(summary, trained, rag, wrong_share),
-            (None, Some(rag), Some(alone)) => Self::of_starting_model(summary, rag, alone, wrong_share),
+            (None, Some(rag), Some(alone)) => {
+                Self::of_starting_model(summary, rag, alone, wrong_share)
+            }
             _ => Self::none(),
         };
         verdict.details.extend(caveats(summary, wrong_share));
@@ -105,12 +107,21 @@ impl Verdict {
             Some(share) => system.at_wrong_share(share).value,
             None => system[overall].value,
         };
-        let rivals = summary.with_role(Role::Rival).map(|rival| (figure(rival) - figure(trained), rival));
-        if let Some((lead, rival)) = rivals.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 > 0.0) {
-            headline += &format!(" With no training at all, {} beats {name} by {:.1} points.", rival.name, 100.0 * lead);
+        let rivals =
+            summary.with_role(Role::Rival).map(|rival| (figure(rival) - figure(trained), rival));
+        if let Some((lead, rival)) =
+            rivals.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 > 0.0)
+        {
+            headline += &format!(
+                " With no training at all, {} beats {name} by {:.1} points.",
+                rival.name,
+                100.0 * lead
+            );
         }
         if trained.replies.abstained > 0 {
-            details.extend(compare("Wrong answers (wrong_rate)", trained, rag, |s| s[Metric::WrongRate].clone()));
+            details.extend(compare("Wrong answers (wrong_rate)", trained, rag, |s| {
+                s[Metric::WrongRate].clone()
+            }));
         }
         if trained.seeds == 1 {
             details.push(
@@ -121,11 +132,18 @@ impl Verdict {
         Self { outcome: gain.outcome(), headline, details }
     }
 
-    fn of_starting_model(summary: &Summary, rag: &Scores, alone: &Scores, share: Option<f64>) -> Self {
+    fn of_starting_model(
+        summary: &Summary,
+        rag: &Scores,
+        alone: &Scores,
+        share: Option<f64>,
+    ) -> Self {
         let mut details = compare_on(Metric::Em, rag, alone);
         if let Some(rival) = summary.best_rival() {
             let (metric, label) = (summary.overall(), "The best way without training");
-            details.extend(compare(&format!("{label} ({})", metric.key()), rival, rag, |s| s[metric].clone()));
+            details.extend(compare(&format!("{label} ({})", metric.key()), rival, rag, |s| {
+                s[metric].clone()
+            }));
         }
         if let Some(share) = share {
             let label = format!("Accuracy at your {} of wrong passages", percent(share));
@@ -250,7 +268,10 @@ fn caveats(summary: &Summary, wrong_share: Option<f64>) -> Vec<String> {
             "A verdict at your own share of wrong passages needs {LEAST_ROWS} rows with right passages and {LEAST_ROWS} with wrong ones."
         ));
     }
-    let tuned = summary.systems.iter().filter_map(|it| Some(format!("{}, {}", it.name, it.tuned.as_ref()?)));
+    let tuned = summary
+        .systems
+        .iter()
+        .filter_map(|it| Some(format!("{}, {}", it.name, it.tuned.as_ref()?)));
     let tuned: Vec<String> = tuned.collect();
     if !tuned.is_empty() {
         notes.push(format!("Chosen on validation rows: {}.", tuned.join("; ")));

@@ -28,7 +28,11 @@ fn worked_loss(objective: &Objective, questions: &[Value], expected: &Value, cas
     let rewards = |group: &[Value]| group.iter().map(|it| it["reward"].as_f64().unwrap()).collect();
     let rewards: Vec<_> = groups
         .iter()
-        .map(|[p, c]| Rewards { parametric: rewards(p), contextual: rewards(c), others: Vec::new() })
+        .map(|[p, c]| Rewards {
+            parametric: rewards(p),
+            contextual: rewards(c),
+            others: Vec::new(),
+        })
         .collect();
     let lengths: Vec<_> =
         groups.iter().flatten().flatten().map(|it| numbers(&it["logp"]).len()).collect();
@@ -127,6 +131,7 @@ fn a_log_ratio_of_100_leaves_the_loss_and_its_gradient_finite() {
 fn the_adaptive_beta_is_one_without_losses_and_otherwise_balances_the_terms() {
     let beta = |contextual: f64, transfer: Vec<f64>| {
         adaptive_beta(&[Advantages {
+            others: Vec::new(),
             parametric: Vec::new(),
             contextual: vec![contextual],
             transfer,
@@ -190,8 +195,13 @@ mod on_a_tree {
 
 #[test]
 fn another_cue_has_its_own_baseline_and_shares_the_transfer_baseline() {
-    let rewards = Rewards { parametric: vec![0.0, 0.0], contextual: vec![0.0, 0.0], others: vec![vec![1.0, 0.0]] };
-    let found = objective(Method::Kr1, ObjectiveSettings::default()).advantages(&[rewards]).remove(0);
+    let rewards = Rewards {
+        parametric: vec![0.0, 0.0],
+        contextual: vec![0.0, 0.0],
+        others: vec![vec![1.0, 0.0]],
+    };
+    let found =
+        objective(Method::Kr1, ObjectiveSettings::default()).advantages(&[rewards]).remove(0);
     assert_eq!(found.others, [standardize(&[1.0, 0.0])]);
     let all = standardize(&[0.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
     assert_eq!(found.transfer, [0.05 * all[0], 0.05 * all[1], 2.0 * all[2], 0.05 * all[3]]);
@@ -199,9 +209,13 @@ fn another_cue_has_its_own_baseline_and_shares_the_transfer_baseline() {
 
 #[test]
 fn the_cost_of_a_wrong_answer_survives_standardising() {
-    let objective = Objective { keeps_stakes: true, ..objective(Method::GrpoRag, ObjectiveSettings::default()) };
+    let objective = Objective {
+        keeps_stakes: true,
+        ..objective(Method::GrpoRag, ObjectiveSettings::default())
+    };
     let first = |contextual: [f64; 2]| {
-        objective.advantages(&[Rewards { contextual: contextual.into(), ..Rewards::default() }])[0].contextual[0]
+        objective.advantages(&[Rewards { contextual: contextual.into(), ..Rewards::default() }])[0]
+            .contextual[0]
     };
     // Abstaining beside a wrong answer that costs 3, and a right answer beside abstaining.
     assert!((first([0.0, -3.0]) / first([1.0, 0.0]) - 3.0).abs() < 1e-3);
@@ -209,10 +223,16 @@ fn the_cost_of_a_wrong_answer_survives_standardising() {
 
 #[test]
 fn only_consistent_answers_are_transferred_and_cases_weigh_the_deployed_prompt() {
-    let graded = |answer: &str| Graded { reward: 0.0, correct: answer.starts_with("lima"), answer: answer.into() };
+    let graded = |answer: &str| Graded {
+        reward: 0.0,
+        correct: answer.starts_with("lima"),
+        answer: answer.into(),
+    };
     let cases = crate::settings::CaseWeights { both: 2.0, tife: 3.0, fite: 4.0, fife: 5.0 };
-    let settings = ObjectiveSettings { consistency: Some(0.5), cases: Some(cases), ..Default::default() };
-    let (known, unknown) = (["lima", "lima city", "oslo", "rome"], ["lima", "oslo", "oslo", "rome"]);
+    let settings =
+        ObjectiveSettings { consistency: Some(0.5), cases: Some(cases), ..Default::default() };
+    let (known, unknown) =
+        (["lima", "lima city", "oslo", "rome"], ["lima", "oslo", "oslo", "rome"]);
     for (answers, context, weight, transfer) in [
         (known, Some(Context::Correct), 2.0, [2.0, 2.0, 0.0, 0.0]),
         (known, Some(Context::Wrong), 3.0, [3.0, 3.0, 0.0, 0.0]),
@@ -220,10 +240,18 @@ fn only_consistent_answers_are_transferred_and_cases_weigh_the_deployed_prompt()
         (unknown, Some(Context::Wrong), 5.0, [0.0, 5.0, 5.0, 0.0]),
         (known, None, 1.0, [1.0, 1.0, 0.0, 0.0]),
     ] {
-        let question = GradedQuestion { context, parametric: answers.map(graded).into(), ..Default::default() };
+        let question = GradedQuestion {
+            context,
+            parametric: answers.map(graded).into(),
+            ..Default::default()
+        };
         let ones = vec![1.0; 4];
-        let mut advantages =
-            Advantages { parametric: ones.clone(), contextual: vec![1.0], others: Vec::new(), transfer: ones.clone() };
+        let mut advantages = Advantages {
+            parametric: ones.clone(),
+            contextual: vec![1.0],
+            others: Vec::new(),
+            transfer: ones.clone(),
+        };
         objective(Method::Kr1, settings).focus(&question, &mut advantages);
         assert_eq!((advantages.parametric, advantages.contextual), (ones, vec![weight]));
         assert_eq!(advantages.transfer, transfer);

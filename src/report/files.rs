@@ -15,7 +15,12 @@ impl Report<'_> {
     pub(crate) fn write_tables(&self, dir: &Path) -> Result<()> {
         let mut tables = Table::like_the_paper(&self.sections);
         for Section { name, summary, .. } in &self.sections {
-            let own = [Table::break_even(summary, self.wrong_share), Table::abstaining(summary), Table::calibration(summary), Some(Table::replies(summary))];
+            let own = [
+                Table::break_even(summary, self.wrong_share),
+                Table::abstaining(summary),
+                Table::calibration(summary),
+                Some(Table::replies(summary)),
+            ];
             tables.extend(
                 own.into_iter()
                     .flatten()

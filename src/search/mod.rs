@@ -42,7 +42,7 @@ enum Part {
 type Voice<'a> = dyn FnMut(&[Request], Part) -> Result<Vec<Completion>> + 'a;
 
 /// Where searches go.
-pub(crate) trait Library {
+pub(crate) trait Library: Sync {
     fn find(&self, queries: &[&str], top: usize) -> Result<Vec<Vec<Passage>>>;
 }
 
@@ -131,7 +131,8 @@ impl Searcher<'_> {
         };
         let mut threads: Vec<Thread> = requests.iter().enumerate().map(begin).collect();
         while !threads.is_empty() {
-            let asked: Vec<_> = threads.iter().map(|it| it.request(&it.tokens, Part::Turn)).collect();
+            let asked: Vec<_> =
+                threads.iter().map(|it| it.request(&it.tokens, Part::Turn)).collect();
             let turns = voice(&asked, Part::Turn)?;
             let mut searching = Vec::new();
             for (mut thread, said) in threads.into_iter().zip(turns) {
@@ -139,7 +140,9 @@ impl Searcher<'_> {
                 thread.tokens.extend(&said.tokens);
                 let inserted = std::mem::take(&mut thread.inserted);
                 episodes[thread.episode].turns.push(Turn { inserted, said });
-                if let Some(query) = query_in(&text).filter(|_| thread.queries.len() < self.max_searches()) {
+                if let Some(query) =
+                    query_in(&text).filter(|_| thread.queries.len() < self.max_searches())
+                {
                     thread.queries.push(query.to_owned());
                     thread.said += &text;
                     searching.push(thread);
@@ -162,15 +165,20 @@ impl Searcher<'_> {
         let new: Vec<&Thread> = threads.iter().filter(is_new).collect();
         let mut found = self.look_up(&new.iter().map(|it| it.query()).collect::<Vec<_>>())?;
         if self.manner == Manner::Digest {
-            let prompts = new.iter().zip(&found).map(|(thread, found)| self.digest_prompt(thread, found));
+            let prompts =
+                new.iter().zip(&found).map(|(thread, found)| self.digest_prompt(thread, found));
             let prompts: Vec<Vec<u32>> = prompts.collect::<Result<_>>()?;
-            let asked = new.iter().zip(&prompts).map(|(it, prompt)| it.request(prompt, Part::Digest));
+            let asked =
+                new.iter().zip(&prompts).map(|(it, prompt)| it.request(prompt, Part::Digest));
             let digests = voice(&asked.collect::<Vec<_>>(), Part::Digest)?.into_iter();
-            let text = |it: Completion| self.chat.decode(&it.tokens[..it.tokens.len() - usize::from(it.stopped)]);
+            let text = |it: Completion| {
+                self.chat.decode(&it.tokens[..it.tokens.len() - usize::from(it.stopped)])
+            };
             found = digests.map(text).collect::<Result<_>>()?;
         }
         let mut found = found.into_iter();
-        let result = |thread| is_new(&thread).then(|| found.next()).flatten().unwrap_or(REPEATED.to_owned());
+        let result =
+            |thread| is_new(&thread).then(|| found.next()).flatten().unwrap_or(REPEATED.to_owned());
         Ok(threads.iter().map(result).collect())
     }
 
@@ -219,7 +227,9 @@ impl Searcher<'_> {
         let query = self.cut(question, self.settings.search.query_tokens.div_ceil(2))?;
         let call = self.encode(&[SEARCH[0], &query, SEARCH[1]].concat())?;
         let found = self.information(&self.look_up(&[&query])?.concat())?;
-        Ok(Episode { turns: vec![turn(Vec::new(), call), turn(found, self.chat.encode_reply(reply)?)] })
+        Ok(Episode {
+            turns: vec![turn(Vec::new(), call), turn(found, self.chat.encode_reply(reply)?)],
+        })
     }
 }
 

@@ -24,8 +24,7 @@ impl Settings {
         self.check_method()?;
         self.retrieval.check()?;
         for name in self.name.iter().chain(self.variants.keys()) {
-            let is_taken =
-                is_untrained_system(name) || Method::from_str(name, true).is_ok();
+            let is_taken = is_untrained_system(name) || Method::from_str(name, true).is_ok();
             // It names a folder too.
             let is_plain = name.starts_with(char::is_alphanumeric)
                 && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
@@ -113,7 +112,10 @@ impl Settings {
                 let rule = format!("a cue's samples must be from 1 to {MAX_PER_STEP}");
                 return Err(Error::Input(rule));
             }
-            if cues[..at].iter().any(|it| (it.passages, &it.instruction) == (cue.passages, &cue.instruction)) {
+            if cues[..at]
+                .iter()
+                .any(|it| (it.passages, &it.instruction) == (cue.passages, &cue.instruction))
+            {
                 return Err(Error::Input("sampling.cues lists one prompt twice".to_owned()));
             }
         }

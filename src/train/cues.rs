@@ -8,22 +8,35 @@ use crate::settings::{CueSettings, SamplingSettings, Shown};
 use crate::{Result, Settings};
 
 /// Each prompt of a question with its number of samples, the paper's two first.
-pub(super) fn groups(sampling: &SamplingSettings, terms: Terms, prompts: &Prompts) -> Vec<(Cue, usize)> {
+pub(super) fn groups(
+    sampling: &SamplingSettings,
+    terms: Terms,
+    prompts: &Prompts,
+) -> Vec<(Cue, usize)> {
     if let Some(cue) = terms.only {
         return vec![(cue, sampling.parametric + sampling.contextual)];
     }
     if sampling.cues.is_empty() {
-        return vec![(Cue::Parametric, sampling.parametric), (Cue::Contextual, sampling.contextual)];
+        return vec![
+            (Cue::Parametric, sampling.parametric),
+            (Cue::Contextual, sampling.contextual),
+        ];
     }
-    let papers = sampling.cues.iter().filter_map(|cue| Some((as_papers(cue)?, samples(cue, sampling))));
-    let others = prompts.others.iter().enumerate().map(|(at, (_, samples))| (Cue::Other(at), *samples));
+    let papers =
+        sampling.cues.iter().filter_map(|cue| Some((as_papers(cue)?, samples(cue, sampling))));
+    let others =
+        prompts.others.iter().enumerate().map(|(at, (_, samples))| (Cue::Other(at), *samples));
     let mut groups: Vec<_> = papers.chain(others).collect();
     groups.sort_unstable();
     groups
 }
 
 /// Encodes the prompts of the cues that are not the paper's.
-pub(super) fn add_others(model: &ChatModel, questions: &mut [Question], settings: &Settings) -> Result<()> {
+pub(super) fn add_others(
+    model: &ChatModel,
+    questions: &mut [Question],
+    settings: &Settings,
+) -> Result<()> {
     for cue in settings.sampling.cues.iter().filter(|cue| as_papers(cue).is_none()) {
         let instruction = cue.instruction.as_deref().unwrap_or(settings.prompt.instruction());
         let cued = settings.instructed(instruction.to_owned());

@@ -19,7 +19,8 @@ use crate::{Result, Settings, reliability};
 const ENOUGH_ABSTENTION: f64 = 0.1;
 
 pub(super) fn is_needed(course: &Course, settings: &Settings) -> bool {
-    settings.warmup.when != When::Never && (course.index.is_some() || settings.reward.wrong_cost.is_some())
+    settings.warmup.when != When::Never
+        && (course.index.is_some() || settings.reward.wrong_cost.is_some())
 }
 
 pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings) -> Result<()> {
@@ -28,7 +29,10 @@ pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings)
     let mut next_batch = || questions.by_ref().take(settings.warmup.rows).collect::<Vec<_>>();
     let adamw = settings.adamw(settings.warmup_learning_rate());
     if course.index.is_some() {
-        note(&format!("Warming up: {} supervised steps teach it to search.", settings.warmup.steps));
+        note(&format!(
+            "Warming up: {} supervised steps teach it to search.",
+            settings.warmup.steps
+        ));
         for _ in 0..settings.warmup.steps {
             let examples = searches(model, course, &next_batch(), settings)?;
             supervise::step(&mut model.engine, &examples, &adamw)?;
@@ -37,7 +41,8 @@ pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings)
     if settings.reward.wrong_cost.is_some() {
         note(&format!("Warming up: supervised steps teach it to say {ABSTENTION:?}."));
         for _ in 0..MAX_ROUNDS * settings.warmup.steps {
-            let (mut examples, abstentions) = answers_and_abstentions(model, &next_batch(), settings)?;
+            let (mut examples, abstentions) =
+                answers_and_abstentions(model, &next_batch(), settings)?;
             if chance_of(model, &abstentions)? >= ENOUGH_ABSTENTION {
                 break;
             }
@@ -48,11 +53,17 @@ pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings)
     Ok(model.engine.reset_optimizer()?)
 }
 
-fn searches(model: &ChatModel, course: &Course, batch: &[&Question], settings: &Settings) -> Result<Vec<Example>> {
+fn searches(
+    model: &ChatModel,
+    course: &Course,
+    batch: &[&Question],
+    settings: &Settings,
+) -> Result<Vec<Example>> {
     let searcher = course.searcher(&model.chat, settings).expect("the course has an index");
     let mut examples = Vec::new();
     for Question { row, prompts } in batch {
-        let episode = searcher.demonstration(&row.question, &settings.prompt.style.stating(&row.answers[0]))?;
+        let episode = searcher
+            .demonstration(&row.question, &settings.prompt.style.stating(&row.answers[0]))?;
         let turns = episode.in_context(&prompts.bare);
         examples.extend(turns.map(|(prompt, said)| Example { prompt, reply: said.tokens.clone() }));
     }
@@ -75,7 +86,8 @@ fn answers_and_abstentions(
     let (mut answers, mut abstentions) = (Vec::new(), Vec::new());
     for (Question { row, prompts }, knows) in batch.iter().zip(known) {
         let example = |cue, reply: &str| Example::new(&model.chat, prompts.of(cue), reply);
-        let (answer, phrase) = (style.stating(&row.answers[0]), style.demonstration("", ABSTENTION));
+        let (answer, phrase) =
+            (style.stating(&row.answers[0]), style.demonstration("", ABSTENTION));
         match knows {
             true => answers.push(example(Cue::Parametric, &answer)?),
             false => abstentions.push(example(Cue::Parametric, &phrase)?),

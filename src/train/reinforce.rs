@@ -12,7 +12,9 @@ use super::cues;
 use super::metrics::StepMetrics;
 use crate::data::Context;
 use crate::method::Cue;
-use crate::objective::{Advantages, Graded, GradedQuestion, Lesson, Objective, Rewards, Terms, mean};
+use crate::objective::{
+    Advantages, Graded, GradedQuestion, Lesson, Objective, Rewards, Terms, mean,
+};
 use crate::prompt::Prompts;
 use crate::search::{Episode, Searcher};
 use crate::{Error, Result, Settings, random};
@@ -79,7 +81,8 @@ impl<'a> Reinforce<'a> {
         let taught = self.lessons(batch, (&answers, ranks.share(answers.len())), &advantages);
         let (texts, mut lessons): (Vec<_>, Vec<_>) =
             taught.into_iter().map(|it| ((it.before, it.tokens), it.lesson)).unzip();
-        let sequences: Vec<_> = texts.iter().map(|(prompt, answer)| Sequence { prompt, answer }).collect();
+        let sequences: Vec<_> =
+            texts.iter().map(|(prompt, answer)| Sequence { prompt, answer }).collect();
         self.score_under_reference(model, &sequences, &mut lessons)?;
 
         let mut metrics = StepMetrics::of_samples(&answers, &rewards, &advantages);
@@ -115,13 +118,27 @@ impl<'a> Reinforce<'a> {
         let (mut answers, mut requests) = (Vec::new(), Vec::new());
         for (at, task) in batch.iter().enumerate() {
             let mut transfers = 0..;
-            for (cue, count) in cues::groups(&self.settings.sampling, self.objective.terms, task.prompts) {
+            for (cue, count) in
+                cues::groups(&self.settings.sampling, self.objective.terms, task.prompts)
+            {
                 for sample in 0..count {
-                    let keys = [self.settings.seed, step as u64, task.slot as u64, cue.number(), sample as u64];
+                    let keys = [
+                        self.settings.seed,
+                        step as u64,
+                        task.slot as u64,
+                        cue.number(),
+                        sample as u64,
+                    ];
                     let seed = random::keyed("sample", &keys).random();
                     requests.push(Request { prompt: task.prompts.of(cue), seed });
                     let transfer = if cue == Cue::Contextual { None } else { transfers.next() };
-                    answers.push(Answer { task: at, cue, sample, transfer, episode: Episode::default() });
+                    answers.push(Answer {
+                        task: at,
+                        cue,
+                        sample,
+                        transfer,
+                        episode: Episode::default(),
+                    });
                 }
             }
         }
@@ -135,7 +152,11 @@ impl<'a> Reinforce<'a> {
         Ok(answers)
     }
 
-    fn advantages(&self, graded: &[GradedQuestion], rewards: &[Rewards]) -> Result<Vec<Advantages>> {
+    fn advantages(
+        &self,
+        graded: &[GradedQuestion],
+        rewards: &[Rewards],
+    ) -> Result<Vec<Advantages>> {
         let mut all = self.objective.advantages(rewards);
         for ((graded, rewards), advantages) in graded.iter().zip(rewards).zip(&mut all) {
             self.objective.focus(graded, advantages);
@@ -166,17 +187,34 @@ impl<'a> Reinforce<'a> {
         for answer in &answers[own] {
             let (task, advantages) = (&batch[answer.task], &advantages[answer.task]);
             let transferred = answer.transfer.and_then(|at| advantages.transfer.get(at));
-            let terms = [(answer.cue, advantages.of(answer.cue).get(answer.sample)), (Cue::Contextual, transferred)];
-            let weight = self.objective.token_weight(answer.episode.sampled_tokens(), answers.len(), tokens);
+            let terms = [
+                (answer.cue, advantages.of(answer.cue).get(answer.sample)),
+                (Cue::Contextual, transferred),
+            ];
+            let weight =
+                self.objective.token_weight(answer.episode.sampled_tokens(), answers.len(), tokens);
             for (scored_under, advantage) in terms {
-                let (is_transfer, Some(&advantage)) = (scored_under != answer.cue, advantage) else { continue };
+                let (is_transfer, Some(&advantage)) = (scored_under != answer.cue, advantage)
+                else {
+                    continue;
+                };
                 if advantage == 0.0 && (is_transfer || self.objective.kl_weight() == 0.0) {
                     continue;
                 }
                 for (before, said) in answer.episode.in_context(task.prompts.of(scored_under)) {
                     let (sampled, old) = (&said.log_probs, said.log_probs.clone());
-                    let lesson = Lesson { is_transfer, advantage, weight, sampled, old, reference: Vec::new() };
-                    all.push(((answer.task, scored_under), Taught { before, tokens: &said.tokens, lesson }));
+                    let lesson = Lesson {
+                        is_transfer,
+                        advantage,
+                        weight,
+                        sampled,
+                        old,
+                        reference: Vec::new(),
+                    };
+                    all.push((
+                        (answer.task, scored_under),
+                        Taught { before, tokens: &said.tokens, lesson },
+                    ));
                 }
             }
         }

@@ -28,7 +28,12 @@ mod tests {
         settings.reward.f1 = 0.5;
         let rewards = |settings: &Settings| {
             ["New York", "I don't know", "York"].map(|text| {
-                let reply = settings.prompt.style.grade(text.into(), true, &["New York".into()], &settings.scoring);
+                let reply = settings.prompt.style.grade(
+                    text.into(),
+                    true,
+                    &["New York".into()],
+                    &settings.scoring,
+                );
                 graded(&reply, settings).reward
             })
         };

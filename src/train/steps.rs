@@ -29,7 +29,12 @@ struct Sample<'a> {
 }
 
 impl Trainer {
-    pub(super) fn take_steps(&self, run: &mut Run, model: &mut ChatModel, course: &Course) -> Result<()> {
+    pub(super) fn take_steps(
+        &self,
+        run: &mut Run,
+        model: &mut ChatModel,
+        course: &Course,
+    ) -> Result<()> {
         let settings = run.settings.clone();
         let train = &settings.train;
         let (done, mut standing) = (run.restore(&mut model.engine)?, run.standing);
@@ -50,22 +55,26 @@ impl Trainer {
         for step in done + 1..=train.steps {
             let start = Instant::now();
             let slots = order.by_ref().take(train.questions).enumerate();
-            let batch: Vec<_> =
-                slots.flat_map(|(slot, at)| course.questions[at].iter().map(move |it| (slot, it))).collect();
+            let batch: Vec<_> = slots
+                .flat_map(|(slot, at)| course.questions[at].iter().map(move |it| (slot, it)))
+                .collect();
             let adamw = settings.adamw(schedule::learning_rate(step, &settings));
-            let (mut metrics, samples) = self.take_step(&settings, (model, course), (step, &batch), &adamw)?;
+            let (mut metrics, samples) =
+                self.take_step(&settings, (model, course), (step, &batch), &adamw)?;
             (metrics.step, metrics.learning_rate) = (step, adamw.learning_rate);
             metrics.seconds = start.elapsed().as_secs_f64();
 
             let is_checked = step % settings.validation.every == 0 || step == train.steps;
             if is_checked && !course.validation.is_empty() {
                 let score = validation::score(model, course, &settings)?;
-                (metrics.validation, standing) = (Some(score), Some(Standing::after(standing, step, score)));
+                (metrics.validation, standing) =
+                    (Some(score), Some(Standing::after(standing, step, score)));
             }
             run.log_step(&metrics, &samples)?;
             let is_last = run.ends_at(step, standing);
             let must_stop = self.ranks.gather(stop.is_asked())?.contains(&true);
-            if is_last || must_stop || metrics.validation.is_some() || step % train.save_every == 0 {
+            if is_last || must_stop || metrics.validation.is_some() || step % train.save_every == 0
+            {
                 run.write_events()?;
                 run.save_checkpoint(step, standing, &model.engine)?;
             }
@@ -98,19 +107,27 @@ impl Trainer {
                     let gold = settings.prompt.style.demonstration("", &it.row.answers[0]);
                     Example::new(chat, it.prompts.of(cue), &gold)
                 };
-                supervise::step(engine, &batch.iter().map(example).collect::<Result<Vec<_>>>()?, adamw)?
+                supervise::step(
+                    engine,
+                    &batch.iter().map(example).collect::<Result<Vec<_>>>()?,
+                    adamw,
+                )?
             }
             Learning::Reinforcement(terms) => {
                 let searcher = course.searcher(chat, settings);
                 let mut reinforce = Reinforce::new(settings, terms, &chat.stop_tokens);
-                (reinforce.advantage, reinforce.searcher) = (self.advantage.as_deref(), searcher.as_ref());
-                let tasks: Vec<_> =
-                    batch.iter().map(|&(slot, it)| Task { slot, prompts: &it.prompts, context: it.row.context }).collect();
+                (reinforce.advantage, reinforce.searcher) =
+                    (self.advantage.as_deref(), searcher.as_ref());
+                let tasks: Vec<_> = batch
+                    .iter()
+                    .map(|&(slot, it)| Task { slot, prompts: &it.prompts, context: it.row.context })
+                    .collect();
                 reinforce.step(engine, (step, &tasks), adamw, &mut |answer| {
                     let row = batch[answer.task].1.row;
                     let reply = answer.episode.grade(chat, row, settings)?;
                     let mut graded = reward::graded(&reply, settings);
-                    graded.reward = self.reward.as_ref().map_or(graded.reward, |own| own(row, &reply));
+                    graded.reward =
+                        self.reward.as_ref().map_or(graded.reward, |own| own(row, &reply));
                     let (id, question) = (row.id.as_deref(), row.question.as_str());
                     let (group, text, reward) = (answer.cue, reply.text, graded.reward);
                     samples.push(Sample { step, id, question, group, text, reward });
