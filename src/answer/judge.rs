@@ -6,8 +6,8 @@ use crate::score::Scorer;
 use crate::style::{ABSTENTION, abstains};
 use crate::{Error, Result, Settings, Style};
 
-pub(crate) const HOW_TO_CALIBRATE: &str = "For one, train with validation rows (--set \
-                                           validation.share=0.2), and keep the run's prompt.";
+pub(crate) const HOW_TO_CALIBRATE: &str = "For one, train with validation rows (kr1 train \
+                                           --validation-share 0.2), and keep the run's prompt.";
 
 /// A reply as the model wrote it.
 pub(crate) struct Draft {

@@ -51,9 +51,7 @@ impl Poser {
 
     /// Decoding as in evaluation.
     pub fn greedy(&self) -> Sampling {
-        let mut sampling = Sampling::new(0.0, self.settings.answer_tokens());
-        sampling.stop_tokens.clone_from(&self.chat.stop_tokens);
-        sampling
+        crate::model::greedy(&self.chat, &self.settings)
     }
 
     /// Only passages are ever cut: a conversation that is too long without them is refused.

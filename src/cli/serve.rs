@@ -35,6 +35,7 @@ pub(super) struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
+        crate::stop::listen()?;
         let from_variable = || Some(std::env::var_os("KR1_API_KEY")?.to_string_lossy().into());
         let key = self.api_key.or_else(from_variable).map(|key| ApiKey::new(&key)).transpose()?;
         let settings = self.answering.settings()?;

@@ -22,7 +22,7 @@ pub fn calibrated() -> Project {
     };
     project.write("rows.jsonl", &(0..24).map(row).collect::<String>());
     let how = "--method sft-rag --steps 80 --learning-rate 0.01 --set validation.every=80";
-    project.train(&format!("--out run {how} --set validation.file=rows.jsonl"));
+    project.train(&format!("--out run {how} --validation rows.jsonl"));
     project
 }
 
