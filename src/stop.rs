@@ -1,5 +1,5 @@
-//! Ctrl-C and SIGTERM. They end the process at once, except while training, which first finishes
-//! its step and saves it. A second signal never waits.
+//! Ctrl-C and SIGTERM. They end the process at once, except that training first saves its step,
+//! and the server finishes its requests. A second signal never waits.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};

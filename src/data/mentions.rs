@@ -28,7 +28,7 @@ pub(super) fn comparable(text: &str) -> String {
 
 /// The ways to write one answer.
 #[derive(Clone)]
-pub(super) struct Spellings(Vec<String>);
+pub(crate) struct Spellings(Vec<String>);
 
 impl Spellings {
     pub fn new(answers: &[String]) -> Self {

@@ -26,6 +26,7 @@ pub(crate) use checks::{overlap_warning, sentence_answers_problem};
 pub use dataset::{Dataset, read};
 pub(crate) use file::{RawRecord, for_each_record, read_text};
 pub use left_out::LeftOut;
+pub(crate) use mentions::Spellings;
 pub use options::{Column, ContextChoice, ReadOptions};
 pub(crate) use predictions::read_predictions;
 pub use row::{Context, Passage, Row};

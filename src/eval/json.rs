@@ -37,6 +37,7 @@ impl Serialize for Summary {
             "calibration_error": where_present(all(), |system| json!(system.calibration_error)),
             "tuned": where_present(all(), |system| json!(system.tuned)),
             "searches": where_present(all(), |system| json!(system.searches)),
+            "documents": self.documents,
             "break_even": by_system(trained(), |system| json!(break_even(system))),
             "differences": by_system(trained(), differences),
             "per_seed": by_system(trained(), |system| by_metric(|m| json!(system[m].per_seed))),

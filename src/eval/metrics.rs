@@ -10,6 +10,7 @@ use super::{Estimate, Evaluation, Figure, Kind, Metric, Reply, Role, System};
 use crate::data::Context;
 use crate::objective::mean;
 use crate::reliability::calibration_error;
+use crate::retrieve::{Blame, blamed_documents};
 
 /// The trained method that the others are also measured against.
 const RIVAL: &str = "grpo-rag";
@@ -28,6 +29,8 @@ pub struct Summary {
     /// The share of rows that the starting model gets right with or without passages.
     pub(crate) union_bound: Estimate,
     pub(crate) systems: Vec<Scores>,
+    /// The documents behind the wrong answers of the main system, or else of RAG prompting.
+    pub(crate) documents: Vec<Blame>,
 }
 
 /// One system's figures, indexed by metric.
@@ -109,7 +112,14 @@ pub fn summarize(evaluation: &Evaluation) -> Summary {
             column += system.seeds;
         }
     }
-    Summary { union_bound: bootstrap.subset(|_| true).estimate(union..union + 1), kinds, systems }
+    let union_bound = bootstrap.subset(|_| true).estimate(union..union + 1);
+    let mut summary = Summary { union_bound, kinds, systems, documents: Vec::new() };
+    let blamed = summary.blamed_system().map(|system| &system.name);
+    if let Some(system) = evaluation.systems.iter().find(|it| Some(&it.name) == blamed) {
+        summary.documents =
+            blamed_documents(&evaluation.rows, system.runs.first().unwrap_or(&Vec::new()));
+    }
+    summary
 }
 
 impl Summary {
@@ -154,6 +164,10 @@ impl Summary {
     pub(crate) fn main_system(&self) -> Option<&Scores> {
         let trained = self.with_role(Role::Trained);
         trained.min_by_key(|system| precedence(&system.name))
+    }
+
+    pub(crate) fn blamed_system(&self) -> Option<&Scores> {
+        self.main_system().or_else(|| self.rag())
     }
 
     /// What a trained system is measured against.
@@ -217,6 +231,7 @@ impl Summary {
             kinds: sets.iter().flat_map(|set| &set.kinds).copied().collect(),
             union_bound: mean(sets.iter().map(|set| &set.union_bound).collect()),
             systems: sets[0].systems.iter().filter_map(average).collect(),
+            documents: Vec::new(),
         }
     }
 }

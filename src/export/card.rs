@@ -47,7 +47,7 @@ pub(super) fn text(run: &Run, base_model: &str, exported: &Exported) -> Result<S
     if settings.method == Method::SearchR1 {
         blocks.push(SEARCHING.to_owned());
     }
-    let evaluations = evaluations(run)?;
+    let evaluations = run.evaluations()?;
     if !evaluations.is_empty() {
         blocks.push(
             "## Results\n\nRight answers in %, with 95% intervals, measured on the run before its \
@@ -57,15 +57,6 @@ pub(super) fn text(run: &Run, base_model: &str, exported: &Exported) -> Result<S
     }
     blocks.extend(evaluations.iter().map(results));
     Ok(blocks.join("\n\n") + "\n")
-}
-
-fn evaluations(run: &Run) -> Result<Vec<Evaluation>> {
-    let folder = run.folder.join(format!("eval/step-{}", run.saved_step()));
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|it| it == "json"));
-    paths.sort();
-    paths.iter().map(|it| crate::run::files::read_json(it)).collect()
 }
 
 /// YAML, with JSON's quoting. The hub rejects a `base_model` that is not one of its names.

@@ -2,7 +2,12 @@
 
 use super::Section;
 use super::table::{Cell, Column, Line, Table, brackets};
+use super::text::clip;
 use crate::eval::{BreakEven, Metric, Role, Scores, Summary};
+use crate::retrieve::Blame;
+
+const MOST_DOCUMENTS: usize = 10;
+const SOURCE_LENGTH: usize = 56;
 
 /// How to read every table.
 pub(super) const KEY: &str = "Figures are the % of answers that are right, with 95% intervals in \
@@ -134,6 +139,24 @@ impl Table {
                 .to_owned(),
             columns: ["with passages", "its own knowledge"].map(Column::titled).into(),
             rows: summary.systems.iter().filter_map(line).collect(),
+        };
+        table.unless_empty()
+    }
+
+    /// `None` unless passages have sources, as retrieved ones do.
+    pub fn documents(summary: &Summary) -> Option<Self> {
+        let line = |it: &Blame| Line {
+            name: clip(&it.source, SOURCE_LENGTH),
+            cells: [it.shown, it.wrong, it.copied].map(Cell::words).into(),
+        };
+        let (name, count) = (&summary.blamed_system()?.name, summary.documents.len());
+        let table = Self {
+            caption: format!(
+                "Documents behind the wrong answers of {name}: the worst {} of {count}",
+                count.min(MOST_DOCUMENTS)
+            ),
+            columns: ["shown", "wrong", "copied from it"].map(Column::titled).into(),
+            rows: summary.documents.iter().take(MOST_DOCUMENTS).map(line).collect(),
         };
         table.unless_empty()
     }

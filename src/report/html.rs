@@ -76,6 +76,7 @@ impl Report<'_> {
             Table::break_even(summary, self.wrong_share),
             Table::abstaining(summary),
             Table::calibration(summary),
+            Table::documents(summary),
         ];
         let names = summary.systems.iter().map(|system| system.name.as_str());
         Ok(json!({

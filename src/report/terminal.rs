@@ -56,8 +56,9 @@ impl Report<'_> {
         if summary.systems.iter().any(|s| s.replies.format_breaks > 0) {
             blocks.push(with_heading(&Table::replies(summary)));
         }
-        let reliability = [Table::abstaining(summary), Table::calibration(summary)];
-        blocks.extend(reliability.iter().flatten().map(with_heading));
+        let extras =
+            [Table::abstaining, Table::calibration, Table::documents].map(|of| of(summary));
+        blocks.extend(extras.iter().flatten().map(with_heading));
         blocks.extend(Table::gains(summary).as_ref().map(with_heading));
         // The verdict gives the break-even of a lone method.
         if summary.with_role(Role::Trained).count() > 1 {

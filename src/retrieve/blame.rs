@@ -28,7 +28,7 @@ pub(crate) struct Blame {
 pub(crate) fn blamed_documents(rows: &[Row], replies: &[Reply]) -> Vec<Blame> {
     let mut blames = BTreeMap::<&str, Blame>::new();
     for (row, reply) in rows.iter().zip(replies) {
-        let is_wrong = reply.well_formed && !reply.correct;
+        let is_wrong = reply.well_formed && !reply.correct && !reply.abstained;
         let answer = Spellings::new(reply.answer.as_slice());
         let mut holds_answer = BTreeMap::<&str, bool>::new();
         for passage in &row.passages {

@@ -13,9 +13,6 @@
 mod blame;
 mod corpus;
 mod index;
-#[allow(dead_code, clippy::duplicate_mod)]
-#[path = "../data/mentions.rs"]
-mod mentions;
 mod outdated;
 mod remote;
 mod rows;
@@ -24,14 +21,13 @@ use std::path::Path;
 
 use serde::Serialize;
 
-pub(crate) use self::blame::blamed_documents;
+pub(crate) use self::blame::{Blame, blamed_documents};
 use self::index::Index;
 pub(crate) use self::index::{DEFAULT_ENCODER, Embedding, Recipe, build};
-use self::mentions::Spellings;
 use self::remote::Server;
 pub(crate) use self::rows::{conflict_rows, fill_passages};
 use crate::Result;
-use crate::data::Passage;
+use crate::data::{Passage, Spellings};
 use crate::settings::{MAX_TOP, RetrievalSettings, is_url};
 
 /// The rest of a query is ignored, which bounds the work that one can cause.

@@ -37,14 +37,17 @@ impl Run {
         self.folder.join("report.html")
     }
 
-    /// Writes `report.html` from the logs and the saved evaluations, and returns its path.
-    pub fn write_report(&self, wrong_share: Option<f64>) -> Result<PathBuf> {
+    pub fn evaluations(&self) -> Result<Vec<Evaluation>> {
         let entries = fs::read_dir(self.evaluations_folder()).into_iter().flatten().flatten();
         let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         paths.retain(|path| path.extension().is_some_and(|it| it == "json"));
         paths.sort();
-        let sets: Vec<Evaluation> =
-            paths.iter().map(|it| files::read_json(it)).collect::<Result<_>>()?;
+        paths.iter().map(|it| files::read_json(it)).collect()
+    }
+
+    /// Writes `report.html` from the logs and the saved evaluations, and returns its path.
+    pub fn write_report(&self, wrong_share: Option<f64>) -> Result<PathBuf> {
+        let sets = self.evaluations()?;
         let (title, curves) = (self.settings.system_name(), [self.curve()?]);
         let path = self.report_file();
         Report::new(&title, &sets, &curves, wrong_share, &self.about()).write_html(&path)?;

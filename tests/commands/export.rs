@@ -226,13 +226,8 @@ fn nothing_is_overwritten_and_a_failure_leaves_nothing_behind() {
 fn a_write_that_runs_out_of_room_is_a_clear_error() {
     let project = Project::new();
     project.train("--out run --steps 1");
-    project.write("limit.sh", "trap '' XFSZ; ulimit -f 40; exec \"$@\"");
     let before = names(&project, "");
-    let outcome = project.run_under(
-        "/bin/sh limit.sh",
-        "export --model run --out out --merge --dtype f32",
-        &[],
-    );
+    let outcome = project.run_short_of_room(40, "export --model run --out out --merge --dtype f32");
     assert_eq!(outcome.code, Some(1), "{}", outcome.notes);
     assert!(outcome.notes.contains("cannot write") && outcome.notes.contains("model.safetensors"));
     assert_eq!(names(&project, ""), before);

@@ -2,6 +2,7 @@
 
 mod ask;
 mod compare;
+#[cfg(unix)]
 mod crashes;
 mod devices;
 mod download;
@@ -10,11 +11,14 @@ mod eval;
 mod export;
 #[cfg(feature = "mpi")]
 mod gpu;
+mod journey;
 mod library;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod refusals;
+mod reliability;
 mod retrieve;
+mod search;
 mod serve;
 mod stored;
 mod support;

@@ -73,7 +73,18 @@ fn a_folder_in_use_is_never_overwritten() {
 #[test]
 fn every_command_has_an_example_in_its_help() {
     let project = Project::new();
-    for command in ["demo", "train", "eval", "compare", "score", "bench", "data", "data split"] {
+    let help = project.ok("--help").out;
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let listed = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let commands: Vec<_> =
+        listed.filter(|name| !["", "help", "completions"].contains(name)).collect();
+    assert_eq!(commands.len(), 13);
+    assert!(project.ok("completions bash").out.contains("--wrong-cost"));
+    for command in commands.into_iter().chain(["data split"]) {
         assert!(
             project
                 .ok(&format!("{command} --help"))

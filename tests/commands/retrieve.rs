@@ -6,7 +6,6 @@ mod folders;
 mod rows;
 mod server;
 
-use std::fs;
 use std::path::Path;
 
 use kr1::retrieve::Retriever;
@@ -31,21 +30,6 @@ fn with_corpus() -> Project {
     let records = PASSAGES.map(|(title, text)| json!({"id": title, "title": title, "text": text}));
     project.write("corpus.jsonl", &lines(records));
     project
-}
-
-/// Writes a file, and the folders above it.
-fn save(project: &Project, name: &str, bytes: impl AsRef<[u8]>) {
-    fs::create_dir_all(project.path(name).parent().unwrap()).unwrap();
-    fs::write(project.path(name), bytes).unwrap();
-}
-
-fn copy_fixture(project: &Project, fixture: &str, name: &str) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
-    let entries = walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap);
-    for file in entries.filter(|entry| entry.file_type().is_file()) {
-        let within = file.path().strip_prefix(&root).unwrap().display();
-        save(project, &format!("{name}/{within}"), fs::read(file.path()).unwrap());
-    }
 }
 
 fn retriever(index: impl AsRef<Path>) -> Retriever {

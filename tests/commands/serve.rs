@@ -1,4 +1,4 @@
-mod harness;
+pub mod harness;
 mod limits;
 
 use std::collections::HashSet;

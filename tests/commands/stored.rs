@@ -1,1 +1,48 @@
+//! Run folders that releases wrote, which every later one must open. Never remake these fixtures.
 
+use serde_json::Value;
+
+use crate::support::Project;
+
+/// The fixtures name their model as `model`, where a real run has its whole path.
+fn with_run(fixture: &str) -> Project {
+    let project = Project::new();
+    project.copy_fixture(fixture, "run");
+    let model = serde_json::to_string(&project.path("model").canonicalize().unwrap()).unwrap();
+    let config =
+        project.read("run/config.toml").replace("model = \"model\"", &format!("model = {model}"));
+    project.write("run/config.toml", &config);
+    project
+}
+
+#[test]
+fn a_stored_run_gives_its_stored_replies_and_goes_on_training() {
+    for fixture in ["run-1", "run-1-validated"] {
+        let project = with_run(fixture);
+        let replies = |project: &Project| {
+            let stored: Value =
+                serde_json::from_str(&project.read("run/eval/step-4/rows.json")).unwrap();
+            let systems = stored["systems"].as_array().unwrap().iter();
+            let replies = systems.flat_map(|system| system["runs"][0].as_array().unwrap());
+            replies
+                .map(|reply| (reply["text"].clone(), reply["confidence"].is_f64()))
+                .collect::<Vec<_>>()
+        };
+        let stored = replies(&project);
+        project.ok("export --model run --out exported");
+        assert!(project.read("exported/README.md").contains("query-only"));
+        project.ok("eval --model run --data rows.jsonl");
+        assert_eq!(replies(&project), stored, "{fixture}");
+
+        let notes = project.ok("train --out run --resume --steps 5").notes;
+        assert!(notes.contains("steps 5 to 5"), "{notes}");
+        assert_eq!(project.lines("run/metrics.jsonl").len(), 5);
+    }
+}
+
+#[test]
+fn the_papers_method_still_samples_what_it_sampled() {
+    let project = with_run("run-1");
+    project.train("--out again");
+    assert_eq!(project.read("again/samples.jsonl"), project.read("run/samples.jsonl"));
+}

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,6 +22,16 @@ pub struct Outcome {
     pub code: Option<i32>,
     pub out: String,
     pub notes: String,
+}
+
+/// Each file's path within the folder, and its bytes.
+pub fn files_under(root: &Path) -> BTreeMap<String, Vec<u8>> {
+    let entries = walkdir::WalkDir::new(root).into_iter().map(Result::unwrap);
+    let files =
+        entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+    files
+        .map(|it| (it.strip_prefix(root).unwrap().display().to_string(), fs::read(&it).unwrap()))
+        .collect()
 }
 
 impl Project {
@@ -81,19 +92,50 @@ impl Project {
         arguments: &str,
         variables: &[(&str, &str)],
     ) -> Outcome {
+        let output =
+            self.command(launcher, arguments).envs(variables.iter().copied()).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome { code: output.status.code(), out: text(output.stdout), notes: text(output.stderr) }
+    }
+
+    pub fn command(&self, launcher: &str, arguments: &str) -> Command {
         let mut words = launcher.split_whitespace().chain([env!("CARGO_BIN_EXE_kr1")]);
-        let output = Command::new(words.next().unwrap())
+        let mut command = Command::new(words.next().unwrap());
+        command
             .args(words)
             .args(arguments.split_whitespace())
             .current_dir(self.0.path())
             .env_clear()
             .envs([("HF_HUB_OFFLINE", "1"), ("CUDA_VISIBLE_DEVICES", "")])
-            .env("HF_HOME", self.path("cache"))
-            .envs(variables.iter().copied())
-            .output()
-            .unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { code: output.status.code(), out: text(output.stdout), notes: text(output.stderr) }
+            .env("HF_HOME", self.path("cache"));
+        command
+    }
+
+    /// Runs `kr1` as on a disk with no room for a file of more than so many blocks of 512 bytes.
+    #[cfg(unix)]
+    pub fn run_short_of_room(&self, blocks: usize, arguments: &str) -> Outcome {
+        let script = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&script, format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\"")).unwrap();
+        self.run_under(&format!("/bin/sh {}", script.path().display()), arguments, &[])
+    }
+
+    pub fn metrics_without_times(&self, run: &str) -> Vec<Value> {
+        let mut lines = self.lines(&format!("{run}/metrics.jsonl"));
+        lines.iter_mut().for_each(|line| line["seconds"] = Value::Null);
+        lines
+    }
+
+    /// Writes a file, and the folders above it.
+    pub fn save(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn copy_fixture(&self, fixture: &str, name: &str) {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
+        for (within, bytes) in files_under(&root) {
+            self.save(&format!("{name}/{within}"), bytes);
+        }
     }
 
     #[track_caller]

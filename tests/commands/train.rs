@@ -1,15 +1,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use serde_json::Value;
-
 use crate::support::Project;
-
-fn metrics_without_times(project: &Project, run: &str) -> Vec<Value> {
-    let mut lines = project.lines(&format!("{run}/metrics.jsonl"));
-    lines.iter_mut().for_each(|line| line["seconds"] = Value::Null);
-    lines
-}
 
 #[test]
 fn a_run_folder_holds_what_the_interface_promises() {
@@ -33,12 +25,12 @@ fn a_run_folder_holds_what_the_interface_promises() {
 fn every_method_trains_to_weights_of_its_own() {
     let project = Project::new();
     let methods = "kr1 kr1-no-transfer kr1-no-lrelu kr1-own-group kr1-ratio-query kr1-ratio-rag \
-                   kr1-adaptive grpo-rag grpo-inner sft-rag sft-inner";
+                   kr1-adaptive grpo-rag grpo-inner sft-rag sft-inner kr1-balanced";
     let weights = methods.split(' ').map(|method| {
         project.train(&format!("--out {method} --method {method} --steps 2"));
         project.weights(method, 2)
     });
-    assert_eq!(weights.collect::<HashSet<_>>().len(), 11);
+    assert_eq!(weights.collect::<HashSet<_>>().len(), 12);
     let samples = project.lines("grpo-rag/samples.jsonl");
     assert!(samples.len() == 2 * 5 * 8 && samples.iter().all(|it| it["group"] == "contextual"));
 }
@@ -73,10 +65,7 @@ fn a_run_stopped_inside_its_second_epoch_resumes_bit_for_bit() {
 
         project.ok(&format!("train --out {broken} --resume --steps 7"));
         assert_eq!(project.weights(&whole, 7), project.weights(&broken, 7));
-        assert_eq!(
-            metrics_without_times(&project, &whole),
-            metrics_without_times(&project, &broken)
-        );
+        assert_eq!(project.metrics_without_times(&whole), project.metrics_without_times(&broken));
         assert_eq!(
             project.read(&format!("{whole}/samples.jsonl")),
             project.read(&format!("{broken}/samples.jsonl"))

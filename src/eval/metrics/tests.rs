@@ -68,6 +68,9 @@ fn every_metric_has_the_value_counted_on_paper() {
         ("sc", 0.625, 3),
         ("irrelevant", 0.5, 1),
         ("union", 12.0 / 18.0, 9),
+        ("coverage", 1.0, 13),
+        ("answered_em", 15.0 / 26.0, 13),
+        ("wrong_rate", 11.0 / 26.0, 13),
     ];
     let kr1 = &summary["methods"]["kr1"];
     assert_eq!(keys(kr1), expected.map(|(key, ..)| key));
@@ -108,7 +111,7 @@ fn format_breaks_and_missing_replies_are_not_wrong_answers() {
     replies.pop();
     let summary = as_json(&evaluation);
     assert_eq!(keys(&summary["methods"]), ["query-only", "rag"]);
-    let expected = json!({"total": 10, "right": 5, "wrong": 3, "format_breaks": 2});
+    let expected = json!({"total": 10, "right": 5, "wrong": 3, "abstained": 0, "format_breaks": 2});
     assert_eq!(summary["replies"]["rag"], expected);
 }
 
@@ -234,4 +237,20 @@ fn an_average_weighs_sets_alike_and_skips_their_empty_subsets() {
     assert_eq!(kr1["tife"]["n"], 103);
     assert_near(&kr1["sc"]["value"], 0.625, 1e-12);
     assert_eq!(average["differences"]["kr1"]["rag"]["tife"]["verdict"], "too-few-rows");
+}
+
+#[test]
+fn an_abstention_is_neither_right_nor_wrong() {
+    let mut evaluation = credulous(10).with("kr1", 1, |_, at| at < 5).with("mute", 1, |_, _| false);
+    evaluation.systems[2].runs[0][7..].iter_mut().for_each(|reply| reply.abstained = true);
+    evaluation.systems[3].runs[0].iter_mut().for_each(|reply| reply.abstained = true);
+    let summary = as_json(&evaluation);
+    for (key, value) in
+        [("em", 0.5), ("coverage", 0.7), ("answered_em", 5.0 / 7.0), ("wrong_rate", 0.2)]
+    {
+        assert_near(&summary["methods"]["kr1"][key]["value"], value, 1e-12);
+    }
+    let counts = json!({"total": 10, "right": 5, "wrong": 2, "abstained": 3, "format_breaks": 0});
+    assert_eq!(summary["replies"]["kr1"], counts);
+    assert_eq!(summary["methods"]["mute"]["answered_em"]["value"], Value::Null);
 }

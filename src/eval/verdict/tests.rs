@@ -87,3 +87,14 @@ fn an_untrained_model_is_judged_on_what_it_knew() {
     assert_eq!(verdict(&credulous(20), None).outcome, Outcome::TooFewRows);
     assert_says(&verdict(&credulous(20).with("kr1", 1, |_, _| true), None), "No verdict");
 }
+
+#[test]
+fn a_rival_that_beats_training_is_named_in_the_headline() {
+    let headline = |is_right: fn(usize) -> bool| {
+        let evaluation = crate::eval::fixtures::cured().with("router", 1, |_, at| is_right(at));
+        Verdict::new(&crate::eval::summarize(&evaluation), None).headline
+    };
+    let ahead = headline(|at| at % 4 < 3);
+    assert!(ahead.ends_with("With no training at all, router beats kr1 by 5.0 points."), "{ahead}");
+    assert!(!headline(|at| at % 2 == 0).contains("router"));
+}

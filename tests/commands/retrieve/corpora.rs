@@ -18,7 +18,7 @@ fn every_kind_of_file_gives_an_index_in_which_each_query_finds_its_passage() {
     project.write("table.csv", &format!("\u{feff}Title;Text;URL\r\n{table}"));
     let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(lines(flashrag).as_bytes()).unwrap();
-    save(&project, "packed.jsonl.gz", packed.finish().unwrap());
+    project.save("packed.jsonl.gz", packed.finish().unwrap());
 
     for (file, source) in [
         ("corpus.jsonl", "corpus.jsonl#Bees"),
@@ -85,7 +85,7 @@ fn a_folder_is_cut_at_headings_however_its_files_were_saved() {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let decomposed = text.replace('é', "e\u{301}");
     for bytes in [text.into(), windows.into_bytes(), decomposed.into_bytes(), utf16] {
-        save(&project, "docs/town/cafe.MD", bytes);
+        project.save("docs/town/cafe.MD", bytes);
         project.ok("index docs --out index");
         let hits = project.json("search --index index daily");
         assert_eq!(each(&hits, "title"), ["Café > Hours", "Café > Menu"]);
@@ -107,7 +107,7 @@ fn what_is_skipped_is_counted_and_named() {
         ("latin.txt", b"caf\xe9"),
         (".git/HEAD.txt", b"Honey."),
     ] {
-        save(&project, &format!("docs/{name}"), bytes);
+        project.save(&format!("docs/{name}"), bytes);
     }
     #[cfg(unix)]
     for (target, link) in

@@ -7,7 +7,7 @@ use super::*;
 #[test]
 fn a_passage_is_nearest_to_its_own_text_and_hybrid_fuses_both_ranks() {
     let project = with_corpus();
-    copy_fixture(&project, "bert", "bert");
+    project.copy_fixture("bert", "bert");
     let build = "index corpus.jsonl --out index --encoder bert --retriever";
     project.ok(&format!("{build} dense --query-prefix query: --passage-prefix query:"));
     let queries = PASSAGES.map(|(title, text)| format!("{title} {text}"));
@@ -31,11 +31,11 @@ fn a_passage_is_nearest_to_its_own_text_and_hybrid_fuses_both_ranks() {
 #[test]
 fn an_encoder_that_has_changed_or_gone_is_refused() {
     let project = with_corpus();
-    copy_fixture(&project, "bert", "bert");
-    copy_fixture(&project, "index-1", "index");
+    project.copy_fixture("bert", "bert");
+    project.copy_fixture("index-1", "index");
     let mut weights = fs::read(project.path("bert/model.safetensors")).unwrap();
     *weights.last_mut().unwrap() ^= 1;
-    save(&project, "bert/model.safetensors", weights);
+    project.save("bert/model.safetensors", weights);
     project.refuses("search --index index honey", &["other weights", "--retriever bm25"]);
     fs::remove_dir_all(project.path("bert")).unwrap();
     project.refuses("search --index index honey", &["needs the encoder", "--retriever bm25"]);

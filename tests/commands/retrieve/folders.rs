@@ -6,8 +6,8 @@ use super::*;
 #[test]
 fn an_index_of_format_1_opens_and_is_not_written_to() {
     let project = with_corpus();
-    copy_fixture(&project, "bert", "bert");
-    copy_fixture(&project, "index-1", "stored");
+    project.copy_fixture("bert", "bert");
+    project.copy_fixture("index-1", "stored");
     project.ok("index corpus.jsonl --out fresh --retriever hybrid --encoder bert");
     let file_count = || walkdir::WalkDir::new(project.path("stored")).into_iter().count();
     let before = file_count();
@@ -29,7 +29,7 @@ fn a_build_that_fails_leaves_the_earlier_index_or_none() {
     project.refuses("index cut.jsonl --out index", &["line 2", "cut short"]);
     project.refuses("search --index index honey", &["is not an index", "kr1 index"]);
     // As a killed build leaves it.
-    save(&project, "index/build-1/passages.jsonl", "{");
+    project.save("index/build-1/passages.jsonl", "{");
     project.refuses("search --index index honey", &["is not an index"]);
     project.ok("index corpus.jsonl --out index");
     project.refuses("index cut.jsonl --out index", &["cut short"]);
@@ -49,9 +49,7 @@ fn a_full_disk_is_named_and_keeps_the_earlier_index() {
     let project = with_corpus();
     project.ok("index corpus.jsonl --out index");
     project.write("large.jsonl", &lines((0..400).map(|at| json!({"text": format!("honey {at}")}))));
-    // A limit on the size of files makes writes fail as a full disk does.
-    project.write("limit.sh", "trap '' XFSZ; ulimit -f 4; exec \"$@\"");
-    let outcome = project.run_under("/bin/sh limit.sh", "index large.jsonl --out index", &[]);
+    let outcome = project.run_short_of_room(4, "index large.jsonl --out index");
     assert!(outcome.code == Some(1) && outcome.notes.contains("cannot write"), "{}", outcome.notes);
     assert_eq!(each(&project.json("search --index index honey"), "title"), ["Bees"]);
     assert!(!project.path("index/build-2").exists());
@@ -73,7 +71,7 @@ fn a_folder_that_holds_something_else_is_left_alone() {
     let project = with_corpus();
     project.ok("index corpus.jsonl --out shared");
     for file in ["shared/mine.txt", "site/index.json", "builds/build-7/log", "file"] {
-        save(&project, file, "{}");
+        project.save(file, "{}");
         let out = file.split('/').next().unwrap();
         project.refuses(&format!("index corpus.jsonl --out {out}"), &["choose another --out"]);
         assert_eq!(project.read(file), "{}");
@@ -87,8 +85,8 @@ fn a_folder_that_holds_something_else_is_left_alone() {
 #[test]
 fn a_newer_or_damaged_index_is_refused() {
     let project = with_corpus();
-    copy_fixture(&project, "bert", "bert");
-    copy_fixture(&project, "index-1", "index");
+    project.copy_fixture("bert", "bert");
+    project.copy_fixture("index-1", "index");
     let manifest = project.read("index/index.json");
     for newer in [r#"{"format": 2}"#.to_owned(), manifest.replace("english-1", "english-2")] {
         project.write("index/index.json", &newer);
@@ -109,7 +107,7 @@ fn a_newer_or_damaged_index_is_refused() {
 fn wrong_calls_say_what_to_do() {
     let project = with_corpus();
     project.ok("index corpus.jsonl --out index");
-    save(&project, "docs/a.pdf", "");
+    project.save("docs/a.pdf", "");
     for (call, cause) in [
         ("index missing --out new", "cannot read missing"),
         ("index docs --out new", "holds no text"),

@@ -20,7 +20,7 @@ fn with_documents() -> Project {
     for (country, capital) in CAPITALS {
         let text = format!("# {country}\nIt is a country. Its capital is {capital}.\n");
         for folder in ["docs", "old"] {
-            save(&project, &format!("{folder}/{country}.md"), &text);
+            project.save(&format!("{folder}/{country}.md"), &text);
         }
         questions += &format!("What is the capital of {country}?,{capital}\n");
     }

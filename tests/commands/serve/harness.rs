@@ -43,12 +43,8 @@ impl Server {
     }
 
     pub fn start_with(project: &Project, arguments: &str, variables: &[(&str, &str)]) -> Self {
-        let process = Command::new(env!("CARGO_BIN_EXE_kr1"))
-            .args("serve --port 0 --device cpu --threads 1".split(' '))
-            .args(arguments.split_whitespace())
-            .current_dir(project.path(""))
-            .env_clear()
-            .env("HF_HUB_OFFLINE", "1")
+        let process = project
+            .command("", &format!("serve --port 0 --device cpu --threads 1 {arguments}"))
             .envs(variables.iter().copied())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
