@@ -71,9 +71,9 @@ def check_errors(client: openai.OpenAI) -> None:
 
 def check_crowd(client: openai.OpenAI, models: list[str]) -> None:
     def reply(number: int) -> str:
-        extra = {"passages": [f"The code is {number + 11}."]}
-        options = {"model": models[number % 2], "max_tokens": 4, "extra_body": extra}
-        return str(ask(client, "What is the code?", **options).choices[0].message.content)
+        # Sampled, so that any model's replies differ enough to show a mix-up.
+        options = {"model": models[number % 2], "temperature": 2, "seed": number, "max_tokens": 3}
+        return str(ask(client, f"Who won race {number}?", **options).choices[0].message.content)
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         together = list(pool.map(reply, range(CLIENTS)))
