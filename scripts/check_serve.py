@@ -41,10 +41,10 @@ def ask(client: openai.OpenAI, question: str, **options: Any) -> Any:
     return client.chat.completions.create(model=model, messages=messages, **options)
 
 
-def check_replies(client: openai.OpenAI) -> None:
+def check_replies(client: openai.OpenAI, expected: str) -> None:
     plain = ask(client, QUESTION)
     text = plain.choices[0].message.content
-    require("Lima" in text, f"the reply is {text!r}")
+    require(bool(text) and text == expected, f"the reply is {text!r}; kr1 ask says {expected!r}")
     require(plain.kr1["passages"][0]["title"] == "Peru", f"the index gave {plain.kr1}")
     chunks = list(ask(client, QUESTION, stream=True, stream_options={"include_usage": True}))
     streamed = "".join(it.delta.content or "" for chunk in chunks for it in chunk.choices)
@@ -149,9 +149,10 @@ def main() -> None:
         corpus, index = Path(folder, "corpus.jsonl"), Path(folder, "index")
         corpus.write_text("".join(json.dumps(document) + "\n" for document in DOCUMENTS))
         subprocess.run([arguments.kr1, "index", corpus, "--out", index], check=True)
-        flags = ["--model", arguments.run, "--index", index, "--top", "1", "--port", "0"]
+        flags = ["--model", arguments.run, "--index", index, "--top", "1"]
+        asked = subprocess.check_output([arguments.kr1, "ask", *flags, "--json", QUESTION])
         with subprocess.Popen(
-            [arguments.kr1, "serve", *flags],
+            [arguments.kr1, "serve", *flags, "--port", "0"],
             env={**os.environ, "KR1_API_KEY": key},
             stdout=subprocess.PIPE,
             text=True,
@@ -165,7 +166,7 @@ def main() -> None:
                 )
                 models = [model.id for model in client.models.list()]
                 require(len(models) == 2, f"a run should have two models, not {models}")
-                check_replies(client)
+                check_replies(client, json.loads(asked)["reply"])
                 check_errors(client)
                 check_crowd(client, models)
                 check_page(url, client, models, arguments.screenshot)

@@ -33,14 +33,15 @@ def request_tokens(address: str, max_tokens: int) -> int:
     return int(reply["usage"]["completion_tokens"])
 
 
-def tokens_per_second(address: str, clients: int, requests: int, max_tokens: int) -> float:
+def measure(address: str, clients: int, requests: int, max_tokens: int) -> dict[str, float]:
     def client(_: int) -> int:
         return sum(request_tokens(address, max_tokens) for _ in range(requests))
 
     start = time.perf_counter()
     with ThreadPoolExecutor(clients) as pool:
         tokens = sum(pool.map(client, range(clients)))
-    return tokens / (time.perf_counter() - start)
+    rate = tokens / (time.perf_counter() - start)
+    return {"clients": clients, "tokens": tokens, "tokens_per_second": rate}
 
 
 def main() -> None:
@@ -64,13 +65,13 @@ def main() -> None:
             address = url.removeprefix("http://")
             request_tokens(address, 4)
             work = (arguments.requests, arguments.max_tokens)
-            rounds = [
-                [tokens_per_second(address, clients, *work) for clients in CLIENTS]
-                for _ in range(arguments.rounds)
-            ]
+            rounds = [measure(address, clients, *work) for clients in CLIENTS * arguments.rounds]
         finally:
             server.terminate()
-    one, eight = map(statistics.median, zip(*rounds, strict=True))
+    one, eight = (
+        statistics.median(it["tokens_per_second"] for it in rounds if it["clients"] == clients)
+        for clients in CLIENTS
+    )
     result = {"one_client": one, "eight_clients": eight, "ratio": eight / one, "rounds": rounds}
     print(json.dumps(result))
 

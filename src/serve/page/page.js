@@ -51,8 +51,8 @@ function addPanel(model, title) {
 }
 
 function showReply({ reply }, text, placeholder) {
-  reply.textContent = text || placeholder;
-  reply.classList.toggle("waiting", !text);
+  reply.textContent = text.trim() || placeholder;
+  reply.classList.toggle("waiting", !text.trim());
   reply.classList.toggle("long", text.length > HEADLINE);
 }
 
@@ -143,6 +143,8 @@ function onSubmit(form, act) {
   });
 }
 
+const hint = byId("sources").textContent;
+byId("passage").addEventListener("input", () => (byId("sources").textContent = hint));
 onSubmit("unlock", start);
 onSubmit("asking", (event) => ask(event.submitter === byId("fetch")));
 attempt(start());
