@@ -19,6 +19,7 @@ const USUAL_CACHED_ROWS: usize = 8192;
 #[derive(Clone, Copy)]
 pub(crate) struct Machine {
     pub available: u64,
+    pub total: u64,
     pub is_gpu: bool,
     /// How many share the trainable numbers.
     pub ranks: usize,
@@ -26,7 +27,10 @@ pub(crate) struct Machine {
 
 /// Bytes for activations, and what a row costs under each way of keeping it.
 pub(crate) struct Budget {
-    bytes: usize,
+    pub bytes: usize,
+    /// What `bytes` would be on an idle machine. Micro-batches set the order of the gradient's
+    /// sums, so they are cut by this: nothing else that a budget decides changes a bit.
+    nominal_bytes: usize,
     cached_row: usize,
     checkpointed_row: usize,
     recorded_row: usize,
@@ -50,12 +54,20 @@ impl Budget {
             scratch_row += BF16 * (2 * config.intermediate + config.hidden);
             fixed += BF16 * LOGIT_ROWS * config.vocabulary + USUAL_CACHED_ROWS * cached_row;
         }
-        fixed += FORWARD_ROWS * scratch_row;
-        let usable = (machine.available as f64 * USABLE_SHARE) as usize;
+        fixed += (FORWARD_ROWS + LOGIT_ROWS) * scratch_row;
+        let usable_of = |bytes| (bytes as f64 * USABLE_SHARE) as usize;
+        let usable = usable_of(machine.available);
         let spare = usable.saturating_sub(fixed);
-        // A host has other work, and a power of two stays put as its free memory wavers.
-        let usual = if machine.is_gpu { spare } else { (spare / 4).next_power_of_two() };
-        let bytes = options.activation_bytes.unwrap_or(usual);
+        let (bytes, nominal_bytes) = match options.activation_bytes {
+            Some(bytes) => (bytes, bytes),
+            None if machine.is_gpu => (spare, spare),
+            None => {
+                // A host has other work, and its total differs a little from boot to boot.
+                let nominal =
+                    (usable_of(machine.total).saturating_sub(fixed) / 4).next_power_of_two();
+                (nominal.min(spare), nominal)
+            }
+        };
         if fixed.saturating_add(bytes) > usable {
             let cure = match options.tuning {
                 _ if fixed < usable => "lower the activation memory",
@@ -74,14 +86,11 @@ impl Budget {
         let checkpointed_row = 2 * cached_row + F32 * config.layers * config.hidden + scratch_row;
         Ok(Self {
             bytes,
+            nominal_bytes,
             cached_row,
             checkpointed_row,
             recorded_row: checkpointed_row + F32 * config.layers * record_width(config),
         })
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
     }
 
     /// Refuses a sequence that is too long to sample, or to learn from, even alone.
@@ -118,20 +127,28 @@ impl Budget {
         cut(sequences, limit, 0).into_iter().map(|(batch, rows)| (batch, room(rows))).collect()
     }
 
-    /// Layers are recomputed only when recording them would leave no room to share a prompt.
-    pub fn batches_to_learn(&self, sequences: &[Sequence]) -> Vec<(Range<usize>, Room)> {
-        let recordable = self.bytes / self.recorded_row;
+    /// Layers are recomputed only when recording them would leave no room to share a prompt, or
+    /// when other programs hold the memory.
+    pub fn batches_to_learn(&self, sequences: &[Sequence]) -> Result<Vec<(Range<usize>, Room)>> {
+        let recordable = self.nominal_bytes / self.recorded_row;
         let longest = sequences.iter().map(Sequence::rows).max().unwrap_or(0);
         let limit = match 2 * longest <= recordable {
             true => recordable,
-            false => self.bytes / self.checkpointed_row,
+            false => self.nominal_bytes / self.checkpointed_row,
         };
-        let room = |rows| Room {
-            cached: rows,
-            checkpointed: rows,
-            recorded: if rows <= recordable { rows } else { 0 },
+        let with_room = |(batch, rows): (_, usize)| match rows * self.checkpointed_row {
+            needed if needed <= self.bytes => {
+                let recorded = if rows <= self.bytes / self.recorded_row { rows } else { 0 };
+                Ok((batch, Room { cached: rows, checkpointed: rows, recorded }))
+            }
+            needed => Err(Error::Memory(format!(
+                "a micro-batch needs {:.2} GiB for activations and only {:.2} GiB was free; stop \
+                 other programs, or lower the activation memory",
+                needed as f64 / GIB,
+                self.bytes as f64 / GIB,
+            ))),
         };
-        cut(sequences, limit, 0).into_iter().map(|(batch, rows)| (batch, room(rows))).collect()
+        cut(sequences, limit, 0).into_iter().map(with_room).collect()
     }
 }
 
@@ -191,16 +208,34 @@ mod tests {
     fn qwen_7b_fits_one_80_gb_card_with_lora_and_four_in_full() {
         let config = Config::parse(QWEN_7B).unwrap();
         let plan = |tuning, ranks| {
-            let machine = Machine { available: 78 << 30, is_gpu: true, ranks };
+            let machine = Machine { available: 78 << 30, total: 78 << 30, is_gpu: true, ranks };
             let options = Options::new(tuning);
             let budget = Budget::plan(&config, &options, machine, true).ok()?;
             let weights = weight_bytes(&config, &options, machine, true);
             let gib = |bytes| (bytes as f64 / GIB).round() as usize;
             Some([gib(weights), gib(budget.bytes), budget.bytes / budget.checkpointed_row])
         };
-        assert_eq!(plan(Tuning::Lora { rank: 16, alpha: 32.0 }, 1), Some([15, 53, 41308]));
+        assert_eq!(plan(Tuning::Lora { rank: 16, alpha: 32.0 }, 1), Some([15, 53, 41174]));
         assert_eq!(plan(Tuning::Full, 2), None);
-        assert_eq!(plan(Tuning::Full, 4), Some([60, 9, 6738]));
-        assert_eq!(plan(Tuning::Full, 8), Some([46, 23, 17731]));
+        assert_eq!(plan(Tuning::Full, 4), Some([60, 9, 6604]));
+        assert_eq!(plan(Tuning::Full, 8), Some([46, 23, 17597]));
+    }
+
+    #[test]
+    fn a_busy_host_gets_less_memory_and_the_same_micro_batches() {
+        let config = Config::parse(QWEN_7B).unwrap();
+        let options = Options::new(Tuning::Lora { rank: 16, alpha: 32.0 });
+        let prompts: Vec<Vec<u32>> = (0..40).map(|first| (first..first + 100).collect()).collect();
+        let sequences: Vec<_> =
+            prompts.iter().map(|prompt| Sequence { prompt, answer: &[1] }).collect();
+        let batches = |free_gib: u64| {
+            let machine =
+                Machine { available: free_gib << 30, total: 64 << 30, is_gpu: false, ranks: 1 };
+            Budget::plan(&config, &options, machine, true)?.batches_to_learn(&sequences)
+        };
+        let (idle, busy) = (batches(63).unwrap(), batches(24).unwrap());
+        assert!(idle.len() > 1 && idle.iter().map(|it| &it.0).eq(busy.iter().map(|it| &it.0)));
+        assert!(idle[0].1.recorded > 0 && busy[0].1.recorded == 0);
+        assert!(batches(19).unwrap_err().to_string().contains("stop other programs"));
     }
 }

@@ -9,7 +9,7 @@ use crate::backend::cuda::{Cuda, check_heads};
 use crate::checks::trusted_gpu;
 use crate::decoder::Source;
 use crate::runtime::Runtime;
-use crate::tensor_files::TensorFiles;
+use crate::tensor_files::{TensorFiles, model_file};
 use crate::{
     AdamW, Completion, Config, Device, Error, KernelTime, Options, Ranks, Request, Result,
 };
@@ -68,10 +68,10 @@ fn place<B: Backend>(
 }
 
 impl Model {
-    /// Loads a folder with `config.json` and safetensors weights, sharded or not.
+    /// Loads a folder with `config.json` and safetensors weights, sharded or not (see [`model_file`]).
     /// A model that cannot fit in memory is refused before any weight is read.
     pub fn load(folder: &Path, options: &Options) -> Result<Self> {
-        let config = Config::read(&folder.join("config.json"))?;
+        let config = Config::read(&model_file(folder, "config.json")?)?;
         Self::new(config, &Source::Files(TensorFiles::of_model(folder)?), options)
     }
 
@@ -207,7 +207,7 @@ impl Model {
 
     /// The memory set aside for activations.
     pub fn activation_bytes(&self) -> usize {
-        on_device!(&self.placed, |runtime| runtime.budget.bytes())
+        on_device!(&self.placed, |runtime| runtime.budget.bytes)
     }
 
     /// Every trainable number, in a fixed order.

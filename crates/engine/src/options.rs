@@ -49,7 +49,9 @@ pub struct Options {
     pub tokens: Option<usize>,
     /// One per core when `None`.
     pub threads: Option<usize>,
-    /// Memory for activations, which sets the size of micro-batches. Chosen when `None`.
+    /// Memory for activations, which sets the size of micro-batches. When `None`, a GPU takes
+    /// what is free and a CPU a share of the machine's total, so that its results never depend on
+    /// what else runs.
     pub activation_bytes: Option<usize>,
 }
 

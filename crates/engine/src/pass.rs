@@ -28,7 +28,7 @@ impl<B: Backend> Workspace<B> {
     pub fn new(backend: Arc<B>, config: Config, rank: usize) -> Result<Self> {
         Ok(Self {
             scratch: Scratch::new(&*backend, &config, rank, 0)?,
-            head_scratch: HeadScratch::new(&*backend, &config)?,
+            head_scratch: HeadScratch::new(&*backend, &config, rank)?,
             backend,
             config,
             rank,
@@ -174,7 +174,7 @@ impl<B: Backend> Pass<B> {
         })
     }
 
-    /// The last layer's output for every row computed.
+    /// What the head starts from, for every row computed.
     pub fn outputs(&self) -> In<'_, B> {
         self.outputs.rows(&(0..self.computed))
     }

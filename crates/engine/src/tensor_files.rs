@@ -32,6 +32,25 @@ pub fn shard_names(index: &Path) -> Result<Vec<String>> {
     }
 }
 
+/// The path of a model's file, refused if it is a link out of the model's folder. A snapshot in
+/// Hugging Face's cache may link into the cache's `blobs`.
+pub fn model_file(folder: &Path, name: &str) -> Result<PathBuf> {
+    let path = folder.join(name);
+    let target = path.canonicalize().map_err(Error::reading(&path))?;
+    // Through ".", since an empty path means the working folder but has no canonical form.
+    let folder = folder.join(".").canonicalize().map_err(Error::reading(folder))?;
+    let snapshots = folder.ancestors().find(|it| it.ends_with("snapshots"));
+    // The blobs of the model, and those that the cache's models share.
+    let owners = snapshots.into_iter().flat_map(|it| it.ancestors().skip(1).take(2));
+    let mut allowed = owners.map(|owner| owner.join("blobs")).chain([folder.clone()]);
+    match allowed.any(|place| target.starts_with(place)) {
+        true => Ok(path),
+        false => Err(Error::reading(&path)(
+            "it leads outside the model's folder; put a copy of the file or a hard link there",
+        )),
+    }
+}
+
 struct Stored {
     file: PathBuf,
     start: u64,
@@ -51,7 +70,7 @@ impl TensorFiles {
         let names = if folder.join(WEIGHTS_FILE).exists() {
             vec![WEIGHTS_FILE.to_owned()]
         } else if index.exists() {
-            shard_names(&index)?
+            shard_names(&model_file(folder, WEIGHTS_INDEX_FILE)?)?
         } else {
             return Err(Error::Model(format!(
                 "{} holds neither {WEIGHTS_FILE} nor {WEIGHTS_INDEX_FILE}; save the model with \
@@ -59,14 +78,15 @@ impl TensorFiles {
                 folder.display()
             )));
         };
-        Self::open(folder, names.iter().map(|name| folder.join(name)))
+        let paths = names.iter().map(|name| model_file(folder, name));
+        Self::open(folder, paths.collect::<Result<_>>()?)
     }
 
     pub fn of_file(path: &Path) -> Result<Self> {
-        Self::open(path, [path.to_owned()].into_iter())
+        Self::open(path, vec![path.to_owned()])
     }
 
-    fn open(origin: &Path, paths: impl Iterator<Item = PathBuf>) -> Result<Self> {
+    fn open(origin: &Path, paths: Vec<PathBuf>) -> Result<Self> {
         let mut tensors = HashMap::new();
         for path in paths {
             let file = File::open(&path).map_err(Error::reading(&path))?;

@@ -88,6 +88,10 @@ pub(crate) trait Backend: Send + Sync + Sized {
     const IS_GPU: bool = false;
 
     fn available_bytes(&self) -> u64;
+    /// What would be available if nothing else ran.
+    fn total_bytes(&self) -> u64 {
+        self.available_bytes()
+    }
     /// Runs a series of kernel calls, so that the device can keep its threads awake between them.
     fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
 

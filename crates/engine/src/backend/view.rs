@@ -47,6 +47,11 @@ impl<T> View<&mut T> {
     pub fn reborrow(&mut self) -> View<&mut T> {
         View { buffer: self.buffer, ..*self }
     }
+
+    pub fn as_input(&self) -> View<&T> {
+        let Self { offset, rows, cols, stride, .. } = *self;
+        View { buffer: self.buffer, offset, rows, cols, stride }
+    }
 }
 
 /// A buffer with a row per token, kept from step to step so that steps do not allocate.

@@ -1,8 +1,10 @@
-//! From final hidden states to logits and back. Logits exist only for rows that predict an answer
-//! token, and only a chunk of rows at a time.
+//! From the last layer's attention to logits and back. No other row attends to what happens here,
+//! so it is done only for rows that predict an answer token, a chunk of them at a time.
 
 use std::ops::Range;
 
+use super::mlp::Mlp;
+use super::scratch::Scratch;
 use super::weight::{Matrix, Norm};
 use crate::backend::{Backend, Draw, In, Table, View, Write};
 use crate::sampler::Sampling;
@@ -14,6 +16,7 @@ use crate::{Config, Result};
 pub(crate) const LOGIT_ROWS: usize = 256;
 
 pub(crate) struct Head<B: Backend> {
+    pub(super) mlp: Mlp<B>,
     pub(super) norm: Norm<B>,
     pub(super) weight: Matrix<B>,
     /// Embedding rows past the tokenizer's last id are never sampled or counted.
@@ -21,22 +24,15 @@ pub(crate) struct Head<B: Backend> {
 }
 
 pub(crate) struct HeadScratch<B: Backend> {
-    hidden: Table<B>,
-    normed: Table<B>,
+    layer: Scratch<B>,
     logits: Table<B>,
-    d_normed: Table<B>,
-    d_hidden: Table<B>,
 }
 
 impl<B: Backend> HeadScratch<B> {
-    pub fn new(backend: &B, config: &Config) -> Result<Self> {
-        let table = |cols| Table::new(backend, LOGIT_ROWS, cols);
+    pub fn new(backend: &B, config: &Config, rank: usize) -> Result<Self> {
         Ok(Self {
-            hidden: table(config.hidden)?,
-            normed: table(config.hidden)?,
-            logits: table(config.vocabulary)?,
-            d_normed: table(config.hidden)?,
-            d_hidden: table(config.hidden)?,
+            layer: Scratch::new(backend, config, rank, LOGIT_ROWS)?,
+            logits: Table::new(backend, LOGIT_ROWS, config.vocabulary)?,
         })
     }
 }
@@ -110,15 +106,17 @@ impl<B: Backend> Head<B> {
         scratch: &'a mut HeadScratch<B>,
     ) -> Result<In<'a, B>> {
         let n = &(0..rows.len());
-        backend.gather(outputs, &backend.indices(rows)?, scratch.hidden.rows_mut(n));
-        self.norm.forward(backend, scratch.hidden.rows(n), scratch.normed.rows_mut(n));
-        Ok(scratch.normed.rows(n))
+        let Scratch { hidden, record, temporaries, .. } = &mut scratch.layer;
+        backend.gather(outputs, &backend.indices(rows)?, hidden.rows_mut(n));
+        self.mlp.forward(backend, hidden.rows_mut(n), (record, n), temporaries);
+        self.norm.forward(backend, hidden.rows(n), temporaries.normed.rows_mut(n));
+        Ok(temporaries.normed.rows(n))
     }
 
     fn project<'a>(&self, backend: &B, rows: usize, scratch: &'a mut HeadScratch<B>) -> In<'a, B> {
         let n = &(0..rows);
-        let logits = scratch.logits.rows_mut(n);
-        backend.linear(scratch.normed.rows(n), &self.weight.value, 1.0, Write::Set, logits);
+        let normed = scratch.layer.temporaries.normed.rows(n);
+        backend.linear(normed, &self.weight.value, 1.0, Write::Set, scratch.logits.rows_mut(n));
         scratch.logits.rows(n).columns(0..self.real_tokens)
     }
 
@@ -143,7 +141,7 @@ impl<B: Backend> Head<B> {
             *own += weights[at / outputs.cols] * (*own - other);
         }
         let mixed = backend.upload(&mixed)?;
-        let normed = scratch.normed.rows_mut(&(0..rows.len()));
+        let normed = scratch.layer.temporaries.normed.rows_mut(&(0..rows.len()));
         backend.copy(View::dense(&mixed, 0, rows.len(), outputs.cols), normed);
         Ok(self.project(backend, rows.len(), scratch))
     }
@@ -209,7 +207,8 @@ impl<B: Backend> Head<B> {
             let n = &(0..chunk.rows.len());
             let rows: Vec<u32> = chunk.rows.iter().map(|&row| output_rows[row as usize]).collect();
             self.logits(backend, outputs, &rows, scratch)?;
-            let HeadScratch { hidden, normed, logits, d_normed, d_hidden } = scratch;
+            let HeadScratch { layer, logits } = scratch;
+            let Scratch { hidden, record, temporaries, deltas: d, .. } = layer;
 
             let real = logits.rows_mut(n).columns(0..self.real_tokens);
             let own = &gradients[chunk.items.clone()];
@@ -218,13 +217,14 @@ impl<B: Backend> Head<B> {
             backend.fill_zero(logits.rows_mut(n).columns(spare));
 
             let (d_logits, weight) = (logits.rows(n), &self.weight.value);
-            backend.linear_backward(d_logits, weight, 1.0, Write::Set, d_normed.rows_mut(n));
-            self.weight.add_gradient(backend, d_logits, normed.rows(n), 1.0, gradient);
-            backend.fill_zero(d_hidden.rows_mut(n));
-            let dx = d_hidden.rows_mut(n);
-            self.norm.backward(backend, d_normed.rows(n), hidden.rows(n), dx, gradient);
+            backend.linear_backward(d_logits, weight, 1.0, Write::Set, d.normed.rows_mut(n));
+            self.weight.add_gradient(backend, d_logits, temporaries.normed.rows(n), 1.0, gradient);
+            backend.fill_zero(d.hidden.rows_mut(n));
+            let dx = d.hidden.rows_mut(n);
+            self.norm.backward(backend, d.normed.rows(n), hidden.rows(n), dx, gradient);
+            self.mlp.backward(backend, (record, n), temporaries, d, gradient);
             let all = d_outputs.rows_mut(&(0..output_rows.len()));
-            backend.scatter_add(d_hidden.rows(n), &backend.indices(&chunk.rows)?, all);
+            backend.scatter_add(d.hidden.rows(n), &backend.indices(&chunk.rows)?, all);
         }
         Ok(())
     }

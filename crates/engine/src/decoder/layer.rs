@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::linear::Linear;
+use super::mlp::Mlp;
 use super::scratch::{Deltas, Record, Temporaries};
 use super::weight::Norm;
 use crate::backend::{Backend, Heads, In, Out, Table, Write};
@@ -42,9 +43,8 @@ pub(crate) struct Layer<B: Backend> {
     /// Qwen3 normalises each query and key head.
     pub(super) head_norms: Option<[Norm<B>; 2]>,
     pub(super) output: Linear<B>,
-    pub(super) mlp_norm: Norm<B>,
-    pub(super) gate_up: Linear<B>,
-    pub(super) down: Linear<B>,
+    /// The last layer's is in the [`super::Head`].
+    pub(super) mlp: Option<Mlp<B>>,
 }
 
 impl<B: Backend> Layer<B> {
@@ -59,9 +59,7 @@ impl<B: Backend> Layer<B> {
             qkv: self.qkv.updated(master)?,
             head_norms,
             output: self.output.updated(master)?,
-            mlp_norm: self.mlp_norm.updated(master)?,
-            gate_up: self.gate_up.updated(master)?,
-            down: self.down.updated(master)?,
+            mlp: self.mlp.as_ref().map(|mlp| mlp.updated(master)).transpose()?,
         })
     }
 
@@ -76,7 +74,7 @@ impl<B: Backend> Layer<B> {
         (record, at): (&mut Record<B>, &Range<usize>),
         temporaries: &mut Temporaries<B>,
     ) {
-        let Temporaries { normed, queries, activated, low_rank } = temporaries;
+        let Temporaries { normed, queries, low_rank, .. } = temporaries;
         let n = &span.local;
 
         self.attention_norm.forward(backend, hidden.rows(n), normed.rows_mut(n));
@@ -87,13 +85,9 @@ impl<B: Backend> Layer<B> {
         backend.attention(&span.plan, queries.rows(n), earlier, record.attended.rows_mut(at));
         let attended = record.attended.rows(at);
         self.output.forward(backend, attended, Write::Add, hidden.rows_mut(n), low_rank);
-
-        backend.copy(hidden.rows(n), record.middle.rows_mut(at));
-        self.mlp_norm.forward(backend, hidden.rows(n), normed.rows_mut(n));
-        let gate_up = record.gate_up.rows_mut(at);
-        self.gate_up.forward(backend, normed.rows(n), Write::Set, gate_up, low_rank);
-        backend.swiglu(record.gate_up.rows(at), activated.rows_mut(n));
-        self.down.forward(backend, activated.rows(n), Write::Add, hidden.rows_mut(n), low_rank);
+        if let Some(mlp) = &self.mlp {
+            mlp.forward(backend, hidden.rows_mut(n), (record, at), temporaries);
+        }
     }
 
     /// Carries `d.hidden` from the layer's output to its input. The span is a whole tree.
@@ -106,19 +100,11 @@ impl<B: Backend> Layer<B> {
         d: &mut Deltas<B>,
         gradient: &mut Gradient<B>,
     ) {
-        let Temporaries { normed, queries, activated, low_rank } = temporaries;
         let n = &span.local;
-
-        backend.swiglu(record.gate_up.rows(n), activated.rows_mut(n));
-        let around = (d.hidden.rows(n), activated.rows(n));
-        self.down.backward(backend, around, d.activated.rows_mut(n), low_rank, gradient);
-        backend.swiglu_backward(d.activated.rows(n), record.gate_up.rows(n), d.gate_up.rows_mut(n));
-        let middle = record.middle.rows(n);
-        self.mlp_norm.forward(backend, middle, normed.rows_mut(n));
-        let around = (d.gate_up.rows(n), normed.rows(n));
-        self.gate_up.backward(backend, around, d.normed.rows_mut(n), low_rank, gradient);
-        self.mlp_norm.backward(backend, d.normed.rows(n), middle, d.hidden.rows_mut(n), gradient);
-
+        if let Some(mlp) = &self.mlp {
+            mlp.backward(backend, (record, n), temporaries, d, gradient);
+        }
+        let Temporaries { normed, queries, low_rank, .. } = temporaries;
         let around = (d.hidden.rows(n), record.attended.rows(n));
         self.output.backward(backend, around, d.attended.rows_mut(n), low_rank, gradient);
         let qkv = record.qkv.rows(n);

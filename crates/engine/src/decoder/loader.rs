@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::linear::{Adapter, Linear, Up};
+use super::mlp::Mlp;
 use super::weight::{Matrix, Norm, Vector};
 use super::{Decoder, Head, Layer};
 use crate::backend::{Backend, HostValues};
@@ -50,12 +51,14 @@ pub(crate) fn load<B: Backend>(
         layers.push(Arc::new(loader.layer(index)?));
         stages.push(loader.layout.slots[first..].to_vec());
     }
+    let first = loader.layout.slots.len();
     let head = Head {
+        mlp: loader.mlp(config.layers - 1)?,
         norm: loader.norm("model.norm".to_owned(), config.hidden)?,
         weight,
         real_tokens: options.tokens.unwrap_or(usize::MAX).min(config.vocabulary),
     };
-    stages.push(head.weight.slot.into_iter().chain(head.norm.weight.slot).collect());
+    stages.push([head.weight.slot.as_slice(), &loader.layout.slots[first..]].concat());
     loader.layout.stages = stages.into_iter().rev().collect();
     Ok((Decoder { embedding, layers, head: Arc::new(head) }, loader.layout, loader.master))
 }
@@ -75,8 +78,7 @@ struct Loader<'a, B> {
 
 impl<B: Backend> Loader<'_, B> {
     fn layer(&mut self, index: usize) -> Result<Layer<B>> {
-        let Config { hidden, intermediate, heads, .. } = *self.config;
-        let Config { qkv_bias, output_bias, mlp_bias, .. } = *self.config;
+        let Config { hidden, heads, layers, qkv_bias, output_bias, .. } = *self.config;
         let name = |module: &str| format!("model.layers.{index}.{module}");
         let qkv = [
             (name("self_attn.q_proj"), heads.query_width()),
@@ -84,7 +86,6 @@ impl<B: Backend> Loader<'_, B> {
             (name("self_attn.v_proj"), heads.key_width()),
         ];
         let output = [(name("self_attn.o_proj"), hidden)];
-        let gate_up = [(name("mlp.gate_proj"), intermediate), (name("mlp.up_proj"), intermediate)];
         let head_norms = match self.config.head_norms {
             true => Some([
                 self.norm(name("self_attn.q_norm"), heads.size)?,
@@ -98,7 +99,16 @@ impl<B: Backend> Loader<'_, B> {
             qkv: self.linear(&qkv, hidden, qkv_bias)?,
             head_norms,
             output: self.linear(&output, heads.query_width(), output_bias)?,
-            mlp_norm: self.norm(name("post_attention_layernorm"), hidden)?,
+            mlp: (index + 1 < layers).then(|| self.mlp(index)).transpose()?,
+        })
+    }
+
+    fn mlp(&mut self, index: usize) -> Result<Mlp<B>> {
+        let Config { hidden, intermediate, mlp_bias, .. } = *self.config;
+        let name = |module: &str| format!("model.layers.{index}.{module}");
+        let gate_up = [(name("mlp.gate_proj"), intermediate), (name("mlp.up_proj"), intermediate)];
+        Ok(Mlp {
+            norm: self.norm(name("post_attention_layernorm"), hidden)?,
             gate_up: self.linear(&gate_up, hidden, mlp_bias)?,
             down: self.linear(&[(name("mlp.down_proj"), hidden)], intermediate, mlp_bias)?,
         })

@@ -4,6 +4,7 @@ mod head;
 mod layer;
 mod linear;
 mod loader;
+mod mlp;
 mod scratch;
 mod weight;
 
@@ -46,6 +47,7 @@ impl<B: Backend> Decoder<B> {
             *layer = Arc::new(layer.updated(master)?);
         }
         self.head = Arc::new(Head {
+            mlp: self.head.mlp.updated(master)?,
             norm: self.head.norm.updated(master)?,
             weight: self.head.weight.updated(master)?,
             real_tokens: self.head.real_tokens,

@@ -45,8 +45,12 @@ impl<B: Backend> Runtime<B> {
         };
         // The ranks of one machine share its memory, but each has a GPU of its own.
         let sharers = if B::IS_GPU { 1 } else { options.ranks.local_place().1 };
-        let available = backend.available_bytes() / sharers as u64;
-        let machine = Machine { available, is_gpu: B::IS_GPU, ranks: options.ranks.count() };
+        let machine = Machine {
+            available: backend.available_bytes() / sharers as u64,
+            total: backend.total_bytes() / sharers as u64,
+            is_gpu: B::IS_GPU,
+            ranks: options.ranks.count(),
+        };
         let budget = Budget::plan(&config, options, machine, is_bf16)?;
         let (decoder, layout, master) = decoder::load(&*backend, &config, source, options)?;
         Ok(Self {
@@ -129,7 +133,7 @@ impl<B: Backend> Runtime<B> {
         let mut gradient = Gradient::new(&*backend, &self.layout, shard)?;
         let batches = match self.pass.can_record(sequences) {
             true => vec![(0..sequences.len(), None)],
-            false => (self.budget.batches_to_learn(sequences).into_iter())
+            false => (self.budget.batches_to_learn(sequences)?.into_iter())
                 .map(|(batch, room)| (batch, Some(room)))
                 .collect(),
         };

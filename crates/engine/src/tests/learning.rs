@@ -1,5 +1,8 @@
-use super::{Case, KINDS, LORA, assert_close, cases, load, sequences};
-use crate::{AdamW, Model, Options, Policy, Request, Sampling, Tuning};
+use std::sync::Arc;
+
+use super::{Case, KINDS, LORA, assert_close, cases, load, runtime, sequences};
+use crate::backend::cpu::{Cpu, Vectors};
+use crate::{AdamW, Model, Options, Policy, Request, Sampling, Sequence, Tuning};
 
 fn learn(model: &mut Model, cases: &[Case]) {
     model.learn(&sequences(cases), 0.9, &mut |index, _| cases[index].gradient.clone()).unwrap();
@@ -31,6 +34,30 @@ fn micro_batches_and_recomputation_change_only_rounding() {
 fn the_gradient_is_the_same_on_any_number_of_threads() {
     let on = |threads| Options { threads: Some(threads), ..Options::new(Tuning::Full) };
     assert_eq!(gradient_of("qwen3", &on(1), &cases()), gradient_of("qwen3", &on(5), &cases()));
+}
+
+#[test]
+fn the_gradient_is_the_same_however_much_memory_is_free() {
+    let backend = Arc::new(Cpu::new(Vectors::available()[0], None).unwrap());
+    let prompt = &cases()[0].prompt;
+    let run = |free| {
+        let mut model = runtime(&backend, "qwen3", &Options::new(Tuning::Full));
+        model.budget.bytes = free;
+        let requests = [0, 1, 2, 3].map(|seed| Request { prompt, seed });
+        let sampling = Sampling { will_learn: true, ..Sampling::new(0.9, 8) };
+        let answers = model.sample(&requests, &sampling).unwrap();
+        let sequences: Vec<_> =
+            answers.iter().map(|it| Sequence { prompt, answer: &it.tokens }).collect();
+        backend.take_profile();
+        model.learn(&sequences, 0.9, &mut |_, log_probs| log_probs.to_vec()).ok()?;
+        let flops: f64 = backend.take_profile().iter().map(|time| time.flops).sum();
+        Some((model.gradient().unwrap(), flops as u64))
+    };
+    let mut runs: Vec<_> = (4..40).filter_map(|share| run(share * 20_000)).collect();
+    assert!(runs.iter().all(|(gradient, _)| *gradient == runs[0].0));
+    // With the layers recomputed, with a second forward pass, and with the sampler's.
+    runs.dedup_by_key(|(_, flops)| *flops);
+    assert_eq!(runs.len(), 3);
 }
 
 #[test]

@@ -10,13 +10,16 @@ use rten_vecmath::Exp;
 
 use super::attention_plan::{Plan, Tile};
 use super::memory::{Shared, Sink, Source, with_scratch};
-use super::microkernel::{Left, Right, Size, multiply_into};
+use super::microkernel::{Left, Right, Size, multiply_into, prefetch_all};
+use super::threads::Items;
 use super::vectors::{MAX_LANES, Vectors, add_to, lanes, vectorized};
 use crate::backend::Heads;
 
 /// Tiles share keys, so their gradients are summed in this many parts: a fixed number, which
 /// keeps the sum's order the same on any number of threads.
 const GRADIENT_PARTS: usize = 4;
+/// How many keys ahead of their use to ask memory for them.
+const PREFETCH_KEYS: usize = 12;
 
 pub(super) fn forward(
     vectors: Vectors,
@@ -27,7 +30,7 @@ pub(super) fn forward(
 ) {
     let (stride, y) = (y.stride, y.share());
     let heads = plan.heads.key_value;
-    (0..plan.tiles.len() * heads).into_par_iter().for_each(|task| {
+    let attend = |task: usize| {
         let block = Block::new(vectors, plan.heads, &plan.tiles[task / heads], task % heads);
         let (per_key, per_query, scores) = block.lengths();
         with_scratch(2 * per_key + 2 * per_query + scores, |mut scratch| {
@@ -40,7 +43,8 @@ pub(super) fn forward(
             block.sum_over_keys(probs, values, 1.0, rows);
             block.write_queries(rows, &y, stride);
         });
-    });
+    };
+    Items::new(plan.tiles.len() * heads, 1).share(|tasks| tasks.for_each(&attend));
 }
 
 pub(super) fn backward(
@@ -121,10 +125,16 @@ impl<'a> Block<'a> {
     fn gather_keys(&self, keys_values: Source, keys: &mut [f32], values: &mut [f32]) {
         let size = self.heads.size;
         let targets = keys.chunks_mut(self.head_stride).zip(values.chunks_mut(self.head_stride));
-        for (key, (key_row, value_row)) in self.tile.keys().zip(targets) {
+        let key_and_value = |key| {
             let row = &keys_values.row(key)[self.head * size..];
-            key_row[..size].copy_from_slice(&row[..size]);
-            value_row[..size].copy_from_slice(&row[self.heads.key_width()..][..size]);
+            [&row[..size], &row[self.heads.key_width()..][..size]]
+        };
+        let mut ahead = self.tile.keys().skip(PREFETCH_KEYS);
+        for (key, (key_row, value_row)) in self.tile.keys().zip(targets) {
+            ahead.next().into_iter().flat_map(key_and_value).for_each(prefetch_all);
+            let [key, value] = key_and_value(key);
+            key_row[..size].copy_from_slice(key);
+            value_row[..size].copy_from_slice(value);
         }
     }
 

@@ -40,7 +40,10 @@ impl Plan {
             let new = tree.lineage(row).take_while(|&key| seen_by[key] == 0).count();
             let shared = tree.position(row) + 1 - new;
             let is_stranger = index > first && new > shared + NEW_KEY_ALLOWANCE;
-            if is_stranger || index - first == max_rows {
+            // A second vector of queries would score every key of the first, seen or not.
+            let is_half_full = index - first == (max_rows / 2).max(1);
+            let shares_little = is_half_full && 3 * shared < 2 * keys.len();
+            if is_stranger || shares_little || index - first == max_rows {
                 tiles.push(Tile::collect(first..index, &mut keys, &mut seen_by));
                 first = index;
             }

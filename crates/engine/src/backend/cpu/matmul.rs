@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::memory::{Shared, Sink, Source, with_scratch};
 use super::microkernel::{Destination, Left, Right, Size, TILE_ROWS, multiply};
 use super::packed::Packed;
+use super::threads::Items;
 use super::vectors::Vectors;
 use crate::backend::Write;
 
@@ -18,8 +17,8 @@ const BLOCK_DEPTH: usize = 1024;
 const TRANSPOSED_BLOCK_DEPTH: usize = 128;
 /// About 5 µs of work: less is not worth handing to another thread.
 const MIN_MULTIPLIES_PER_TASK: usize = 1 << 17;
-/// More than one, so that a thread that was held up does not hold up the rest.
-const TASKS_PER_THREAD: usize = 2;
+/// A strip that is copied before use needs this many tiles to repay the copy.
+const MIN_TILES_PER_COPY: usize = 12;
 
 /// `y = scale · x wᵀ`
 pub(super) fn linear(vectors: Vectors, x: Source, w: &Packed, scale: f32, write: Write, y: Sink) {
@@ -97,16 +96,19 @@ impl<'a> Product<'a> {
         }
     }
 
-    /// Gives each task an equal run of tiles, counted down one strip after another.
+    /// Shares out runs of tiles, counted down one strip after another.
     fn run(&self, scale: f32, write: Write) {
         let Size { rows, cols, depth } = self.size;
         let strip_tiles = rows.div_ceil(TILE_ROWS);
-        let tiles = strip_tiles * cols.div_ceil(STRIP);
-        let tasks = (rayon::current_num_threads() * TASKS_PER_THREAD)
-            .min((rows * cols * depth).div_ceil(MIN_MULTIPLIES_PER_TASK))
-            .min(tiles);
-        (0..tasks).into_par_iter().for_each(|task| {
-            let (mut tile, end) = (tiles * task / tasks, tiles * (task + 1) / tasks);
+        // Never zero, though an empty product has no tiles to use it on.
+        let per_tile = (rows.min(TILE_ROWS) * cols.min(STRIP) * depth).max(1);
+        let least = match self.right {
+            Columns::Outputs(_) => 1,
+            _ => MIN_TILES_PER_COPY.min(strip_tiles),
+        };
+        let grain = MIN_MULTIPLIES_PER_TASK.div_ceil(per_tile).max(least);
+        let tiles = Items { count: strip_tiles * cols.div_ceil(STRIP), grain, period: strip_tiles };
+        tiles.share(|Range { start: mut tile, end }| {
             while tile < end {
                 let (strip, first) = (tile / strip_tiles, tile % strip_tiles);
                 let count = (strip_tiles - first).min(end - tile);
@@ -138,7 +140,7 @@ impl<'a> Product<'a> {
             };
             let left = self.left.skip(rows.start, depth.start);
             let multiply_by = |right: Right, upcoming: &[u32]| {
-                // SAFETY: `pointer` checked the span, and `run` gives each tile to one task.
+                // SAFETY: `pointer` checked the span, and `run` gives each tile to one thread.
                 unsafe { multiply(self.vectors, size, left, right, to, upcoming) }
             };
             let stride = cols.len().next_multiple_of(self.vectors.lanes());

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 
 use memmap2::MmapMut;
-use rayon::prelude::*;
 
+use super::threads::Items;
 use crate::backend::View;
 use crate::{Error, Result};
 
@@ -18,6 +18,19 @@ const MIN_NUMBERS_PER_TASK: usize = 8192;
 /// From this size on a buffer has pages of its own. The allocator would zero recycled memory
 /// eagerly, and most buffers are sized for more rows than they ever hold.
 const MAPPED_BYTES: usize = 1 << 20;
+
+/// The machine's or the container's memory, in bytes.
+pub(super) fn free_and_total() -> (u64, u64) {
+    // Where the system does not say, allocation itself is the only check.
+    let Ok(mut system) = sysinfo::System::new() else {
+        return (u64::MAX, u64::MAX);
+    };
+    system.refresh_memory();
+    // A container's page cache can be given back, so only its `rss` counts as used.
+    let (limit, used) =
+        system.cgroup_limits().map_or((u64::MAX, 0), |it| (it.total_memory, it.rss));
+    (system.available_memory().min(limit.saturating_sub(used)), system.total_memory().min(limit))
+}
 
 /// Zeroed numbers that start on a cache line, so that no vector load straddles two.
 pub(crate) enum Aligned<T> {
@@ -81,15 +94,19 @@ impl<'a> Sink<'a> {
 
     /// Calls `work` with each row and its index, on all threads.
     pub(super) fn for_each_row(self, work: impl Fn(usize, &mut [f32]) + Sync) {
-        let (span, cols) = (self.span(), self.cols);
+        let Self { rows, cols, stride, .. } = self;
         if cols == 0 {
             return;
         }
-        self.buffer[span]
-            .par_chunks_mut(self.stride)
-            .with_min_len(MIN_NUMBERS_PER_TASK.div_ceil(cols))
-            .enumerate()
-            .for_each(|(index, row)| work(index, &mut row[..cols]));
+        assert!(cols <= stride);
+        let numbers = self.share();
+        Items::new(rows, MIN_NUMBERS_PER_TASK.div_ceil(cols)).share(|rows| {
+            for row in rows {
+                let start = numbers.pointer(row * stride..row * stride + cols);
+                // SAFETY: `pointer` checked the span, no rows overlap, and each is in one run.
+                work(row, unsafe { std::slice::from_raw_parts_mut(start, cols) });
+            }
+        });
     }
 
     pub(super) fn share(self) -> Shared<'a> {

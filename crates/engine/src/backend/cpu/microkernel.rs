@@ -300,6 +300,11 @@ unsafe fn write_one_by_one(rows: &[[f32; 4 * MAX_LANES]], cols: usize, to: Desti
     }
 }
 
+#[inline(always)]
+pub(super) fn prefetch_all(numbers: &[f32]) {
+    numbers.chunks(NUMBERS_PER_LINE).for_each(|line| prefetch(line.as_ptr()));
+}
+
 /// Asks for a line in the second-level cache. Elsewhere the hardware's own prefetcher serves.
 #[inline(always)]
 fn prefetch<T>(_address: *const T) {

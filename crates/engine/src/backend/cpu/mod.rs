@@ -8,6 +8,7 @@ mod microkernel;
 mod packed;
 mod peak;
 mod rowwise;
+mod threads;
 mod update;
 mod vectors;
 mod vocabulary;
@@ -77,15 +78,11 @@ impl Backend for Cpu {
     type AttentionPlan = attention_plan::Plan;
 
     fn available_bytes(&self) -> u64 {
-        // Where the system does not say, allocation itself is the only check.
-        let Ok(mut system) = sysinfo::System::new() else {
-            return u64::MAX;
-        };
-        system.refresh_memory();
-        // A container's limit, less what it cannot give back: its page cache does not count.
-        let container = system.cgroup_limits();
-        let allowed = container.map_or(u64::MAX, |it| it.total_memory.saturating_sub(it.rss));
-        system.available_memory().min(allowed)
+        memory::free_and_total().0
+    }
+
+    fn total_bytes(&self) -> u64 {
+        memory::free_and_total().1
     }
 
     fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {

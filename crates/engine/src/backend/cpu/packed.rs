@@ -12,6 +12,9 @@ use super::microkernel::{Right, panel_width};
 use super::vectors::{MAX_LANES, Vectors, lanes, vectorized};
 use crate::Result;
 
+/// Inputs packed at a time, so that the words being filled stay in the nearest cache.
+const FILL_INPUTS: usize = 64;
+
 /// `[panel][input][output within the panel]`. The outputs past the last are zero.
 pub(crate) struct Packed {
     words: Aligned<u32>,
@@ -31,7 +34,7 @@ impl Packed {
 
     pub fn from_bf16(vectors: Vectors, values: &[u16], inputs: usize) -> Result<Self> {
         let mut packed = Self::zeros(vectors, true, values.len() / inputs, inputs)?;
-        packed.fill(values, |bits, shift| (u32::from(bits) << 16) >> shift);
+        packed.fill(values, |low, high| u32::from(low) | u32::from(high) << 16);
         Ok(packed)
     }
 
@@ -53,15 +56,25 @@ impl Packed {
         })
     }
 
-    fn fill<T: Copy + Sync>(&mut self, values: &[T], bits: impl Fn(T, u32) -> u32 + Sync) {
+    /// `join` makes a word from an output's weight and that of the output paired with it.
+    fn fill<T: bytemuck::Pod + Sync>(&mut self, values: &[T], join: impl Fn(T, T) -> u32 + Sync) {
         let (inputs, row_words, panel_words) = (self.inputs, self.row_words(), self.panel_words());
-        let places: Vec<_> = (0..self.panel_outputs).map(|at| self.place(at)).collect();
+        let (lanes, pair_step) = (self.lanes, if self.paired { self.lanes } else { 0 });
+        let zeros = vec![T::zeroed(); inputs];
         let panels = self.words.par_chunks_mut(panel_words);
         let sources = values.par_chunks(self.panel_outputs * inputs);
         panels.zip(sources).for_each(|(panel, source)| {
-            for (input, words) in panel.chunks_mut(row_words).enumerate() {
-                for (row, place) in source.chunks(inputs).zip(&places) {
-                    words[place.word] |= bits(row[input], place.shift);
+            for (block, rows) in panel.chunks_mut(FILL_INPUTS * row_words).enumerate() {
+                let weights = |output: usize| {
+                    let all = source.get(output * inputs..(output + 1) * inputs);
+                    &all.unwrap_or(&zeros)[block * FILL_INPUTS..]
+                };
+                for word in 0..row_words {
+                    let output = word + word / lanes * pair_step;
+                    let pairs = weights(output).iter().zip(weights(output + pair_step));
+                    for (row, (&low, &high)) in rows.chunks_exact_mut(row_words).zip(pairs) {
+                        row[word] = join(low, high);
+                    }
                 }
             }
         });
