@@ -65,6 +65,7 @@ impl Adapter {
         if model.is_empty() || !path.is_file() {
             return Ok(None);
         }
+        super::source::check_links(folder)?;
         let options: Map<String, Value> = files::read_json(&path)?;
         if let Some((key, value)) = options.iter().find(|(key, value)| !is_plain(key, value)) {
             return Err(Error::Input(format!(

@@ -3,19 +3,35 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use kr1_engine::{Model, Options, Tuning};
+use kr1_engine::{Model, Options, Tuning, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file};
 use tempfile::TempDir;
 
-use super::Chat;
 use super::hub::{self, CONFIG_FILE};
-use super::peft::{ADAPTER_WEIGHTS_FILE, Adapter};
+use super::peft::{ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, Adapter};
 use super::tensors::{self, Precision, Tensors};
+use super::{Chat, PROMPT_FILE};
 use crate::{Error, Result};
 
 const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 const CHAT_FILES: [&str; 4] =
     ["tokenizer.json", TOKENIZER_CONFIG_FILE, TEMPLATE_FILE, "generation_config.json"];
+
+/// Refuses a folder in which a file that we would read, or copy into an export, leads outside it.
+pub(super) fn check_links(folder: &Path) -> Result<()> {
+    let others = [
+        CONFIG_FILE,
+        WEIGHTS_FILE,
+        WEIGHTS_INDEX_FILE,
+        ADAPTER_CONFIG_FILE,
+        ADAPTER_WEIGHTS_FILE,
+        PROMPT_FILE,
+    ];
+    for name in CHAT_FILES.into_iter().chain(others).filter(|name| folder.join(name).exists()) {
+        model_file(folder, name)?;
+    }
+    Ok(())
+}
 
 pub(crate) struct Source {
     /// The Hugging Face name or the folder of the whole model.
@@ -28,6 +44,7 @@ impl Source {
     pub fn locate(model: &str) -> Result<Self> {
         let Some(adapter) = Adapter::named(model)? else {
             let folder = hub::locate(model)?;
+            check_links(&folder)?;
             return Ok(Self { base_model: model.to_owned(), folder, adapter: None });
         };
         let base_model = adapter.base_model()?;
@@ -40,6 +57,7 @@ impl Source {
                 adapter.fault("base_model_name_or_path names an adapter, not a whole model")
             );
         }
+        check_links(&folder)?;
         Ok(Self { base_model, folder, adapter: Some(adapter) })
     }
 

@@ -1,15 +1,15 @@
 //! Safetensors files, read and written a tensor at a time so that no model is held in memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use half::{bf16, f16};
-use kr1_engine::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE, shard_names};
+use kr1_engine::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, safetensors_header, shard_names};
 use memmap2::Mmap;
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::TensorInfo;
 use safetensors::{Dtype, SafeTensors};
 
 use crate::{Error, Result};
@@ -99,8 +99,8 @@ impl Tensors {
         if whole.exists() || !index.exists() {
             return Self::of_file(&whole);
         }
-        let shards: Vec<_> = shard_names(&index)?.iter().map(|name| folder.join(name)).collect();
-        Self::open(folder, &shards)
+        let shards = shard_names(&index)?.into_iter().map(|name| model_file(folder, &name));
+        Self::open(folder, &shards.collect::<kr1_engine::Result<Vec<_>>>()?)
     }
 
     fn open(origin: &Path, paths: &[PathBuf]) -> Result<Self> {
@@ -167,7 +167,9 @@ pub(crate) fn write(
     mut values: impl FnMut(&str, &[usize]) -> Result<Vec<f32>>,
 ) -> Result<()> {
     let mut file = File::create(path).map_err(Error::writing(path))?;
-    header(entries, precision).and_then(|it| file.write_all(&it)).map_err(Error::writing(path))?;
+    safetensors_header(entries, precision.dtype())
+        .and_then(|it| file.write_all(&it))
+        .map_err(Error::writing(path))?;
     for (name, shape) in entries {
         let values = values(name, shape)?;
         if let Some(value) = values.iter().find(|&&it| !precision.holds(it)) {
@@ -179,21 +181,4 @@ pub(crate) fn write(
         file.write_all(&precision.encode(&values)).map_err(Error::writing(path))?;
     }
     Ok(())
-}
-
-fn header(entries: &[Entry], precision: Precision) -> std::io::Result<Vec<u8>> {
-    let mut end = 0;
-    let described = entries.iter().map(|(name, shape)| {
-        let start = end;
-        end += precision.bytes(shape);
-        let (dtype, shape) = (precision.dtype(), shape.clone());
-        (name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) })
-    });
-    let framework = HashMap::from([("format".to_owned(), "pt".to_owned())]);
-    let metadata =
-        Metadata::new(Some(framework), described.collect()).map_err(std::io::Error::other)?;
-    let mut text = serde_json::to_vec(&metadata)?;
-    // Keeps the tensors aligned.
-    text.resize(text.len().next_multiple_of(size_of::<u64>()), b' ');
-    Ok([&(text.len() as u64).to_le_bytes(), &text[..]].concat())
 }

@@ -16,6 +16,7 @@ pub(crate) fn exported_settings(model: &str) -> Result<Option<Settings>> {
     if model.is_empty() || !path.is_file() {
         return Ok(None);
     }
+    super::source::check_links(Path::new(model))?;
     let Settings { prompt, scoring, sampling, .. } = Settings::read(&path)?;
     let mut settings = Settings { model: model.to_owned(), prompt, scoring, ..Settings::default() };
     settings.sampling.max_tokens = sampling.max_tokens;

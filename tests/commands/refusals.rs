@@ -93,3 +93,23 @@ fn every_command_has_an_example_in_its_help() {
         );
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn no_file_of_a_model_folder_may_lead_outside_it() {
+    for name in [
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "config.json",
+        "model.safetensors",
+        "kr1.toml",
+        "adapter_config.json",
+    ] {
+        let project = Project::new();
+        project.write("outside", "a secret");
+        let link = project.path(&format!("model/{name}"));
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(project.path("outside"), link).unwrap();
+        project.refuses("eval --model model --data rows.jsonl", &[name, "leads outside"]);
+    }
+}

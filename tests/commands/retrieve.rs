@@ -6,6 +6,7 @@ mod folders;
 mod rows;
 mod server;
 
+use std::fs;
 use std::path::Path;
 
 use kr1::retrieve::Retriever;

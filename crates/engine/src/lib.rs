@@ -35,5 +35,7 @@ pub use optimizer::{AdamW, Update};
 pub use options::{Device, Options, Tuning};
 pub use ranks::{Group, Ranks};
 pub use sampler::{Completion, Request, Sampling};
-pub use tensor_files::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, shard_names};
+pub use tensor_files::{
+    WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, safetensors_header, shard_names,
+};
 pub use tree::Sequence;

@@ -138,12 +138,6 @@ impl Model {
         on_device!(&mut self.placed, |runtime| runtime.advance())
     }
 
-    /// Appends tokens to an open job, after its latest. They are attended to but not sampled, and
-    /// do not count towards `max_tokens`. After an error the job is as it was.
-    pub fn insert(&mut self, ticket: Ticket, tokens: &[u32]) -> Result<()> {
-        on_device!(&mut self.placed, |runtime| runtime.insert(ticket, tokens))
-    }
-
     /// Ends a job, unless it has ended already.
     pub fn cancel(&mut self, ticket: Ticket) {
         on_device!(&mut self.placed, |runtime| runtime.jobs.cancel(ticket));

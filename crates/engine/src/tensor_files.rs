@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use safetensors::tensor::TensorView;
+use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
 use crate::backend::HostValues;
@@ -151,17 +151,38 @@ impl Stored {
     }
 }
 
-/// Writes f32 tensors, each a name, a shape and its values.
+/// Writes f32 tensors, each a name, a shape and its values. The library's writer makes a file that
+/// only its owner can read, by way of another that a crash would leave behind.
 pub(crate) fn write<'a>(
     path: &Path,
     tensors: impl Iterator<Item = (String, Vec<usize>, &'a [f32])>,
 ) -> Result<()> {
-    let view = |(name, shape, values)| {
-        TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values)).map(|view| (name, view))
-    };
-    let views: std::result::Result<Vec<_>, _> = tensors.map(view).collect();
+    let (entries, values): (Vec<_>, Vec<&[f32]>) =
+        tensors.map(|(name, shape, values)| ((name, shape), values)).unzip();
+    let written = File::create(path).and_then(|mut file| {
+        file.write_all(&safetensors_header(&entries, Dtype::F32)?)?;
+        values.into_iter().try_for_each(|values| file.write_all(bytemuck::cast_slice(values)))
+    });
+    written.map_err(|cause| Error::Failed(format!("cannot write {}: {cause}", path.display())))
+}
+
+/// What stands before the data of tensors with these names and shapes, in this order.
+#[doc(hidden)]
+pub fn safetensors_header(
+    entries: &[(String, Vec<usize>)],
+    dtype: Dtype,
+) -> std::io::Result<Vec<u8>> {
+    let mut end = 0;
+    let described = entries.iter().map(|(name, shape)| {
+        let start = end;
+        end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
+        (name.clone(), TensorInfo { dtype, shape: shape.clone(), data_offsets: (start, end) })
+    });
     let framework = HashMap::from([("format".to_owned(), "pt".to_owned())]);
-    views
-        .and_then(|views| safetensors::serialize_to_file(views, Some(framework), path))
-        .map_err(|cause| Error::Failed(format!("cannot write {}: {cause}", path.display())))
+    let metadata =
+        Metadata::new(Some(framework), described.collect()).map_err(std::io::Error::other)?;
+    let mut text = serde_json::to_vec(&metadata)?;
+    // Keeps the tensors aligned.
+    text.resize(text.len().next_multiple_of(size_of::<u64>()), b' ');
+    Ok([&(text.len() as u64).to_le_bytes(), &text[..]].concat())
 }

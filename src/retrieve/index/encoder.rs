@@ -6,7 +6,7 @@ use std::path::Path;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::bert::{BertModel, Config};
-use kr1_engine::WEIGHTS_FILE;
+use kr1_engine::{WEIGHTS_FILE, model_file};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokenizers::{Tokenizer, TruncationParams};
@@ -49,9 +49,9 @@ pub(super) struct Encoder {
 impl Encoder {
     pub fn load(embedding: &Embedding) -> Result<Self> {
         let folder = embedding.locate(|config| read_config(config).map(drop))?;
-        let config = read_config(&folder.join("config.json"))?;
+        let config = read_config(&model_file(&folder, "config.json")?)?;
 
-        let path = folder.join("tokenizer.json");
+        let path = model_file(&folder, "tokenizer.json")?;
         let mut tokenizer = Tokenizer::from_file(&path).map_err(Error::reading(&path))?;
         let max_length = config.max_position_embeddings;
         let truncation = TruncationParams { max_length, ..TruncationParams::default() };
@@ -60,7 +60,7 @@ impl Encoder {
         // A text that spells [SEP] stays text.
         tokenizer.set_encode_special_tokens(true);
 
-        let path = folder.join(WEIGHTS_FILE);
+        let path = model_file(&folder, WEIGHTS_FILE)?;
         let weights = fs::read(&path).map_err(Error::reading(&path))?;
         let mut origin =
             Origin { embedding: embedding.clone(), weights_crc32c: crc32c::crc32c(&weights) };

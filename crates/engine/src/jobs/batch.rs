@@ -100,22 +100,6 @@ impl Batch {
         self.branches.retain(|branch| branch.ticket != ticket);
     }
 
-    /// `None` if the job is not here.
-    pub fn insert(&mut self, ticket: Ticket, tokens: &[u32], spare: usize) -> Option<Result<()>> {
-        let branch = self.branches.iter_mut().find(|branch| branch.ticket == ticket)?;
-        let rows = tokens.len() * branch.paths.len();
-        if rows > spare {
-            return Some(Err(Error::Memory(format!(
-                "{} inserted tokens do not fit beside the open jobs; insert fewer or raise the \
-                 activation memory",
-                tokens.len()
-            ))));
-        }
-        branch.rows += rows;
-        branch.append(tokens);
-        Some(Ok(()))
-    }
-
     /// Adds each answer's last token to the tree, and at most `allowance` rows of longer texts.
     pub fn read(&mut self, tree: &mut Tree, allowance: usize) {
         // Relatives stay neighbours, so that attention finds their keys together.

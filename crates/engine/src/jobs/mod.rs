@@ -51,7 +51,7 @@ impl Job {
 }
 
 /// Context-aware decoding: tokens are drawn from `(1 + weight) · logits(the job's prompt) -
-/// weight · logits(this prompt)`. Both prompts continue with the same tokens, inserted ones too.
+/// weight · logits(this prompt)`. Both prompts continue with the same tokens.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Contrast {

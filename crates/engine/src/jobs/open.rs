@@ -4,7 +4,7 @@ use super::{Batch, Job, Ticket, Token};
 use crate::backend::Backend;
 use crate::decoder::Decoder;
 use crate::pass::{Pass, Workspace};
-use crate::{Error, Policy, Result};
+use crate::{Policy, Result};
 
 /// Rows of prompts read in a step: enough for products at full speed, and no longer a wait for the
 /// answers under way than that needs.
@@ -51,7 +51,7 @@ impl<B: Backend> OpenJobs<B> {
         self.queues.iter().map(|queue| queue.batch.rows()).sum()
     }
 
-    /// Jobs share half of the memory. The rest takes inserted tokens, and makes pruning rare.
+    /// Jobs share half of the memory. The rest makes pruning rare.
     pub fn has_room_for(&self, job: &Job) -> bool {
         self.len() == 0 || self.promised() + job.rows() <= self.limit / 2
     }
@@ -61,12 +61,6 @@ impl<B: Backend> OpenJobs<B> {
         self.issued += 1;
         self.queues[job.policy as usize].batch.add(ticket, job);
         ticket
-    }
-
-    pub fn insert(&mut self, ticket: Ticket, tokens: &[u32]) -> Result<()> {
-        let spare = self.limit - self.promised();
-        let found = self.queues.iter_mut().find_map(|it| it.batch.insert(ticket, tokens, spare));
-        found.unwrap_or_else(|| Err(Error::Argument("the job has ended".to_owned())))
     }
 
     pub fn cancel(&mut self, ticket: Ticket) {

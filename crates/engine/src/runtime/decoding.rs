@@ -73,11 +73,6 @@ impl<B: Backend> Runtime<B> {
         self.jobs.advance(&mut self.workspace, [Some(&self.decoder), self.reference.as_ref()])
     }
 
-    pub fn insert(&mut self, ticket: Ticket, tokens: &[u32]) -> Result<()> {
-        super::check_tokens(tokens, self.workspace.config.vocabulary)?;
-        self.jobs.insert(ticket, tokens)
-    }
-
     pub fn complete(&mut self, jobs: Vec<Job>) -> Result<Vec<Completion>> {
         self.check_idle()?;
         jobs.iter().try_for_each(|job| self.check_job(job))?;

@@ -50,10 +50,9 @@ fn random_job(rng: &mut ChaCha8Rng) -> Job {
     }
 }
 
-/// A job, what was inserted after each number of its tokens, and the tokens.
+/// A job and its tokens.
 struct History {
     job: Job,
-    inserts: Vec<(usize, Vec<u32>)>,
     answer: Completion,
 }
 
@@ -74,22 +73,14 @@ fn random_traffic<B: Backend>(model: &mut Runtime<B>, seed: u64, steps: usize) -
         for _ in 0..rng.random_range(0..4) {
             let job = random_job(rng);
             if let Some(ticket) = model.begin(job.clone()).unwrap() {
-                open.insert(ticket, History { job, inserts: vec![], answer: <_>::default() });
+                open.insert(ticket, History { job, answer: <_>::default() });
             }
         }
         let mut tickets: Vec<Ticket> = open.keys().copied().collect();
         tickets.sort_unstable();
-        match (tickets.choose(rng), rng.random_range(0..6)) {
-            (Some(ticket), 0) => {
-                model.jobs.cancel(*ticket);
-                ended.extend(open.remove(ticket));
-            }
-            (Some(ticket), 1 | 2) => {
-                let (tokens, history) = (random_text(rng, 8), open.get_mut(ticket).unwrap());
-                model.insert(*ticket, &tokens).unwrap();
-                history.inserts.push((history.answer.tokens.len(), tokens));
-            }
-            _ => {}
+        if let Some(ticket) = tickets.choose(rng).filter(|_| rng.random_range(0..6) == 0) {
+            model.jobs.cancel(*ticket);
+            ended.extend(open.remove(ticket));
         }
         for token in model.advance().unwrap() {
             open.get_mut(&token.ticket).unwrap().answer.push(token);
@@ -104,10 +95,9 @@ fn random_traffic<B: Backend>(model: &mut Runtime<B>, seed: u64, steps: usize) -
 
 /// Each token's log-probability, from the logits of whole texts.
 fn expected_log_probs<B: Backend>(model: &mut Runtime<B>, history: &History) -> Vec<f32> {
-    let History { job, inserts, answer } = history;
+    let History { job, answer } = history;
     let (mut continuation, mut log_probs) = (Vec::new(), Vec::new());
-    for (at, &token) in answer.tokens.iter().enumerate() {
-        continuation.extend(inserts.iter().filter(|it| it.0 == at).flat_map(|it| it.1.clone()));
+    for &token in &answer.tokens {
         let mut after = |prompt| model.logits(&[prompt, &continuation[..]].concat()).unwrap().pop();
         let mut logits = after(&job.prompt).unwrap();
         if let Some(Contrast { prompt, weight }) = &job.contrast {
@@ -127,7 +117,7 @@ fn check_against_whole_texts<B: Backend>(backend: B, steps: usize, tolerance: f3
     let mut current = two_policies(&backend, 150_000);
     let mut start = runtime(&backend, "qwen3", &Options::new(LORA));
     let histories = random_traffic(&mut current, 0, steps);
-    assert!(histories.iter().any(|it| it.job.contrast.is_some() && !it.inserts.is_empty()));
+    assert!(histories.iter().any(|it| it.job.contrast.is_some() && !it.answer.tokens.is_empty()));
     for history in histories {
         let model = if history.job.policy == Policy::Current { &mut current } else { &mut start };
         let expected = expected_log_probs(model, &history);
@@ -140,7 +130,7 @@ fn cpu() -> Cpu {
 }
 
 #[test]
-fn inserts_contrasts_and_policies_give_the_logits_of_the_whole_text() {
+fn contrasts_and_policies_give_the_logits_of_the_whole_text() {
     check_against_whole_texts(cpu(), 100, 1e-3);
     check_against_whole_texts(Reference { rounds_to_bf16: false }, 30, 1e-3);
 }
@@ -153,19 +143,16 @@ fn gpu_jobs_give_the_logits_of_the_whole_text() {
 }
 
 #[test]
-fn random_joins_inserts_and_cancels_leave_each_job_its_own_tokens() {
+fn random_joins_and_cancels_leave_each_job_its_own_tokens() {
     let backend = Arc::new(cpu());
     let mut alone = two_policies(&backend, 1 << 24);
     for (seed, bytes) in [(1, 120_000), (2, 300_000), (3, 1 << 24)] {
         let histories = random_traffic(&mut two_policies(&backend, bytes), seed, 200);
         assert!(histories.len() > 50);
-        for History { job, inserts, answer } in histories {
-            let (ticket, mut expected) =
-                (alone.begin(job).unwrap().unwrap(), Completion::default());
-            for at in 0..answer.tokens.len() {
-                for (_, tokens) in inserts.iter().filter(|it| it.0 == at) {
-                    alone.insert(ticket, tokens).unwrap();
-                }
+        for History { job, answer } in histories {
+            alone.begin(job).unwrap().unwrap();
+            let mut expected = Completion::default();
+            for _ in &answer.tokens {
                 expected.push(alone.advance().unwrap()[0]);
             }
             alone.jobs.close_all();
@@ -264,12 +251,9 @@ fn a_job_waits_for_room_and_a_bad_one_is_refused() {
     let job = greedy(&text(20), 8);
     let ticket = model.begin(job.clone()).unwrap().unwrap();
     assert_eq!(model.begin(job.clone()).unwrap(), None);
-    assert!(matches!(model.insert(ticket, &text(500)), Err(Error::Memory(_))));
-    assert!(matches!(model.insert(ticket, &[9999]), Err(Error::Argument(_))));
     assert_eq!(model.advance().unwrap()[0].id, sampled(&mut model, &job).tokens[0]);
     model.cancel(ticket);
     model.cancel(ticket);
-    assert!(model.insert(ticket, &[1]).is_err());
     assert_eq!(model.advance().unwrap(), []);
     assert!(model.begin(job).unwrap().is_some_and(|next| next != ticket));
 }
