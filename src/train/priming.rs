@@ -11,7 +11,7 @@ use crate::method::Cue;
 use crate::model::ChatModel;
 use crate::objective::mean;
 use crate::prompt::Question;
-use crate::settings::When;
+use crate::settings::{WarmupSettings, When};
 use crate::style::ABSTENTION;
 use crate::{Result, Settings, reliability};
 
@@ -24,25 +24,27 @@ pub(super) fn is_needed(course: &Course, settings: &Settings) -> bool {
 }
 
 pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings) -> Result<()> {
+    let WarmupSettings { steps, rows, .. } = settings.warmup;
     // From the back, which training reaches last.
-    let mut questions = course.questions.iter().rev().map(|contexts| &contexts[0]).cycle();
-    let mut next_batch = || questions.by_ref().take(settings.warmup.rows).collect::<Vec<_>>();
+    let questions = course.questions.iter().rev().map(|contexts| contexts[0].clone());
+    let questions: Vec<Question> = questions.take(MAX_ROUNDS * steps * rows).collect();
+    let batch = |step: usize| (step * rows..(step + 1) * rows).map(|at| at % questions.len());
     let adamw = settings.adamw(settings.warmup_learning_rate());
+    // Asked first: once the model says the phrase, it would seem to know nothing.
+    let known =
+        settings.reward.wrong_cost.map(|_| known(model, &questions, settings)).transpose()?;
     if course.index.is_some() {
-        note(&format!(
-            "Warming up: {} supervised steps teach it to search.",
-            settings.warmup.steps
-        ));
-        for _ in 0..settings.warmup.steps {
-            let examples = searches(model, course, &next_batch(), settings)?;
+        note(&format!("Warming up: {steps} supervised steps teach it to search."));
+        for step in 0..steps {
+            let examples = searches(model, course, batch(step).map(|at| &questions[at]), settings)?;
             supervise::step(&mut model.engine, &examples, &adamw)?;
         }
     }
-    if settings.reward.wrong_cost.is_some() {
+    if let Some(known) = known {
         note(&format!("Warming up: supervised steps teach it to say {ABSTENTION:?}."));
-        for _ in 0..MAX_ROUNDS * settings.warmup.steps {
-            let (mut examples, abstentions) =
-                answers_and_abstentions(model, &next_batch(), settings)?;
+        for step in 0..MAX_ROUNDS * steps {
+            let batch = batch(step).map(|at| (&questions[at], known[at]));
+            let (mut examples, abstentions) = answers_and_abstentions(model, batch, settings)?;
             if chance_of(model, &abstentions)? >= ENOUGH_ABSTENTION {
                 break;
             }
@@ -53,10 +55,17 @@ pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings)
     Ok(model.engine.reset_optimizer()?)
 }
 
-fn searches(
+fn known(model: &mut ChatModel, questions: &[Question], settings: &Settings) -> Result<Vec<bool>> {
+    let replies = model.answer("Finding what it knows", questions, Cue::Parametric, settings)?;
+    let known: Vec<bool> = replies.iter().map(|reply| reply.correct).collect();
+    // Rounding may differ between machines, and all ranks must take the same steps.
+    Ok(model.engine.ranks().gather(known)?.swap_remove(0))
+}
+
+fn searches<'a>(
     model: &ChatModel,
     course: &Course,
-    batch: &[&Question],
+    batch: impl Iterator<Item = &'a Question<'a>>,
     settings: &Settings,
 ) -> Result<Vec<Example>> {
     let searcher = course.searcher(&model.chat, settings).expect("the course has an index");
@@ -72,19 +81,14 @@ fn searches(
 
 /// The phrase where the model does not know the answer and no sound passage tells it, and
 /// elsewhere the answer.
-fn answers_and_abstentions(
-    model: &mut ChatModel,
-    batch: &[&Question],
+fn answers_and_abstentions<'a>(
+    model: &ChatModel,
+    batch: impl Iterator<Item = (&'a Question<'a>, bool)>,
     settings: &Settings,
 ) -> Result<(Vec<Example>, Vec<Example>)> {
-    let batch: Vec<Question> = batch.iter().map(|&question| question.clone()).collect();
-    let replies = model.answer("Finding what it knows", &batch, Cue::Parametric, settings)?;
-    // Rounding may differ between machines, and all ranks must take the same steps.
-    let known: Vec<bool> = replies.iter().map(|reply| reply.correct).collect();
-    let known = model.engine.ranks().gather(known)?.swap_remove(0);
     let style = settings.prompt.style;
     let (mut answers, mut abstentions) = (Vec::new(), Vec::new());
-    for (Question { row, prompts }, knows) in batch.iter().zip(known) {
+    for (Question { row, prompts }, knows) in batch {
         let example = |cue, reply: &str| Example::new(&model.chat, prompts.of(cue), reply);
         let (answer, phrase) =
             (style.stating(&row.answers[0]), style.demonstration("", ABSTENTION));

@@ -128,7 +128,8 @@ fn the_papers_two_cues_change_nothing_and_others_add_their_samples() {
 #[test]
 fn both_contexts_of_a_question_share_its_parametric_answers() {
     let project = Project::new();
-    project.write("rows.jsonl", &project.read("rows.jsonl").replace("\"wrong\"}", "\"mixed\"}"));
+    let rows = project.read("rows.jsonl").replace("\"wrong\"}", "\"mixed\"}");
+    project.write("rows.jsonl", &rows.replace("\"question\":\"", "\"question\":\"Who is "));
     let notes = project
         .train("--out run --steps 1 --set train.questions=12 --set train.both_contexts=true")
         .notes;

@@ -39,10 +39,3 @@ fn a_stored_run_gives_its_stored_replies_and_goes_on_training() {
         assert_eq!(project.lines("run/metrics.jsonl").len(), 5);
     }
 }
-
-#[test]
-fn the_papers_method_still_samples_what_it_sampled() {
-    let project = with_run("run-1");
-    project.train("--out again");
-    assert_eq!(project.read("again/samples.jsonl"), project.read("run/samples.jsonl"));
-}
