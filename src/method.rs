@@ -36,7 +36,8 @@ pub enum Method {
     SftInner,
     /// GRPO over turns in which the model searches an index.
     SearchR1,
-    /// Both contexts for each question, and transfer of consistent answers only.
+    /// `Kr1Adaptive` on both contexts of each question, which transfers only consistent answers
+    /// and weighs most the right passages that the model needs.
     Kr1Balanced,
 }
 
@@ -102,8 +103,8 @@ impl Method {
             Self::Kr1NoLrelu => with(Transfer { shaping: Shaping::None, ..paper }),
             Self::Kr1OwnGroup => with(Transfer { baseline: Baseline::OwnGroup, ..paper }),
             Self::Kr1RatioQuery => with(Transfer { gain: Gain::RatioToSampled, ..paper }),
-            Self::Kr1RatioRag | Self::Kr1Balanced => with(Transfer { gain: Gain::Ratio, ..paper }),
-            Self::Kr1Adaptive => {
+            Self::Kr1RatioRag => with(Transfer { gain: Gain::Ratio, ..paper }),
+            Self::Kr1Adaptive | Self::Kr1Balanced => {
                 with(Transfer { shaping: Shaping::Adaptive, gain: Gain::ClippedRatio, ..paper })
             }
             Self::GrpoRag => without(Some(Cue::Contextual)),
@@ -113,11 +114,12 @@ impl Method {
         }
     }
 
-    pub(crate) fn defaults(self) -> Defaults {
+    pub(crate) fn defaults(self, may_abstain: bool) -> Defaults {
+        let even = CaseWeights::default();
+        // Uneven weights would change the cost that the user put on a wrong answer.
+        let cases = if may_abstain { even } else { CaseWeights { fite: 3.0, fife: 0.5, ..even } };
         match self {
-            Self::Kr1Balanced => {
-                Defaults { both_contexts: true, consistency: 0.5, cases: CaseWeights::default() }
-            }
+            Self::Kr1Balanced => Defaults { both_contexts: true, consistency: 0.5, cases },
             _ => Defaults::default(),
         }
     }

@@ -18,6 +18,7 @@ pub use sections::*;
 use serde::{Deserialize, Serialize};
 
 use crate::data::ReadOptions;
+use crate::method::Defaults;
 use crate::model::exported_settings;
 use crate::run::Run;
 use crate::score::Scorer;
@@ -149,9 +150,13 @@ impl Settings {
         self.name.clone().unwrap_or_else(|| self.method.name())
     }
 
+    fn method_defaults(&self) -> Defaults {
+        self.method.defaults(self.reward.wrong_cost.is_some())
+    }
+
     /// The objective's constants, with the method's own where none is given.
     pub(crate) fn objective(&self) -> ObjectiveSettings {
-        let (given, own) = (self.objective, self.method.defaults());
+        let (given, own) = (self.objective, self.method_defaults());
         ObjectiveSettings {
             consistency: given.consistency.or(Some(own.consistency)),
             cases: given.cases.or(Some(own.cases)),
@@ -160,7 +165,7 @@ impl Settings {
     }
 
     pub(crate) fn both_contexts(&self) -> bool {
-        self.train.both_contexts.unwrap_or(self.method.defaults().both_contexts)
+        self.train.both_contexts.unwrap_or(self.method_defaults().both_contexts)
     }
 
     /// These settings under another instruction.
