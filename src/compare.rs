@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use crate::console::note;
 use crate::data::Row;
 use crate::eval::{Baseline, Evaluation, Examiner, Extras, is_untrained_system};
+use crate::files;
 use crate::report::{Curve, Report};
-use crate::run::{Run, files};
+use crate::run::Run;
 use crate::settings::ValidationSettings;
 use crate::{Error, Method, Result, Settings, Trainer, search, train};
 

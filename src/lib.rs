@@ -28,6 +28,8 @@ mod endpoint;
 mod error;
 pub mod eval;
 mod export;
+mod files;
+mod http;
 mod method;
 mod model;
 mod objective;

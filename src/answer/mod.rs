@@ -22,7 +22,6 @@ pub(crate) use self::prompts::{Posed, Poser};
 use crate::data::Passage;
 use crate::model::ChatModel;
 use crate::run::Run;
-use crate::settings::PromptSettings;
 use crate::{Result, Settings};
 
 /// What a model made of one question. `kr1 ask --json` prints it.
@@ -69,8 +68,8 @@ impl Answerer {
         settings.check()?;
         let retriever = crate::retrieve::Retriever::open(&settings.retrieval)?;
         let run = Run::named(&settings.model)?;
-        let calibrated = run.as_ref().filter(|run| has_its_own_prompt(run, settings));
-        let calibration = calibrated.map(Run::calibration).transpose()?.flatten();
+        let calibration =
+            run.as_ref().map(|run| run.calibration_for(settings)).transpose()?.flatten();
         let model = match run {
             Some(run) => trained_model(&run, settings, keeps_start)?,
             None => ChatModel::load(settings, Tuning::Frozen, false)?,
@@ -96,21 +95,15 @@ impl Answerer {
         let posed = self.poser.pose(Vec::new(), question, passages.to_vec(), true)?;
         let prompts = [&posed.prompt].into_iter().chain(&posed.own_prompt);
         let jobs = prompts.map(|prompt| Job::new(prompt.clone(), self.poser.greedy())).collect();
-        let draft = |Completion { tokens, log_probs, stopped, .. }| {
-            let text = self.poser.chat.decode(&tokens[..tokens.len() - usize::from(stopped)])?;
-            let ending = if stopped { Ending::EndToken } else { Ending::Length };
-            Ok(Draft { text, log_probs, ending, is_trained_greedy: true })
+        let draft = |reply: Completion| {
+            let text = self.poser.chat.decode_reply(&reply)?;
+            let ending = if reply.stopped { Ending::EndToken } else { Ending::Length };
+            Ok(Draft { text, log_probs: reply.log_probs, ending, is_trained_greedy: true })
         };
         let drafts: Vec<Draft> =
             self.engine.complete(jobs)?.into_iter().map(draft).collect::<Result<_>>()?;
         Ok(self.judge.answer(&posed, &drafts[0], drafts.get(1)))
     }
-}
-
-/// A confidence holds only for the wording that it was calibrated with.
-fn has_its_own_prompt(run: &Run, settings: &Settings) -> bool {
-    let trained = &run.settings.prompt;
-    *trained == PromptSettings { max_tokens: trained.max_tokens, ..settings.resolved().prompt }
 }
 
 fn trained_model(run: &Run, settings: &Settings, keeps_start: bool) -> Result<ChatModel> {

@@ -26,7 +26,8 @@ impl AnswerArgs {
     pub fn settings(&self) -> Result<Settings> {
         let mut flags = vec![flag("prompt.style", &self.style)];
         flags.extend(self.retrieval.flags());
-        self.model.settings(&[], None, &flags)
+        let settings = self.model.settings(&[], None, &flags)?;
+        self.retrieval.check(&settings.retrieval).map(|()| settings)
     }
 
     pub fn load(&self, settings: &Settings, keeps_start: bool) -> Result<Answerer> {

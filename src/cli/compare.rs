@@ -1,8 +1,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::flags::{TaskArgs, TrainingArgs, read_rows};
+use super::flags::{TaskArgs, TrainingArgs};
 use super::reliability::{ReliabilityArgs, validation_rows};
+use super::rows::read_rows;
 use crate::compare::{self, Comparison, Set};
 use crate::console::{note, print};
 use crate::run::set_name;

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::endpoint::EndpointArgs;
-use super::flags::{TaskArgs, flag, read_rows};
+use super::flags::{TaskArgs, flag};
 use super::reliability::validation_rows;
+use super::rows::read_rows;
 use crate::console::{note, print};
 use crate::data::{self, Row};
 use crate::eval::{Baseline, Extras, evaluate_with, summarize};

@@ -1,15 +1,10 @@
 //! The flags that several commands share, each a change to the settings.
 
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::data::{ReadArgs, tally};
-use crate::console::note;
-use crate::data::conflict::Shares;
-use crate::data::{self, Row};
-use crate::retrieve::{conflict_rows, fill_passages};
+use super::data::ReadArgs;
 use crate::score::Matching;
 use crate::settings::{Device, Layers, Ranking, RetrievalSettings, nested};
 use crate::{Error, Result, Settings, Style};
@@ -44,10 +39,10 @@ pub(super) struct ModelArgs {
     /// Any setting, as in objective.kl_weight=0.04. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<toml::Table>,
-    /// [default: auto]
+    /// Where the model runs [default: auto]
     #[arg(long, help_heading = "Machine")]
     device: Option<Device>,
-    /// [default: one per core]
+    /// Threads on the CPU [default: one per core]
     #[arg(long, value_name = "N", help_heading = "Machine")]
     threads: Option<u32>,
     /// Memory for activations; less means smaller micro-batches [default: up to half of what is free; on a GPU, all]
@@ -197,20 +192,20 @@ impl TaskArgs {
         let mut settings = self.model.settings(&[], method, &flags)?;
         self.read.apply(&mut settings.data);
         self.retrieval.check(&settings.retrieval)?;
-        settings.retrieval.anchor();
+        settings.anchor_indexes();
         Ok(settings)
     }
 }
 
 #[derive(clap::Args, Debug)]
 pub(super) struct TrainingArgs {
-    /// [default: 60]
+    /// Steps to train for [default: 60]
     #[arg(long, value_name = "N", help_heading = "Training")]
     steps: Option<u32>,
-    /// [default: 0]
+    /// Decides the order of the rows and every sample [default: 0]
     #[arg(long, value_name = "S", help_heading = "Training")]
     seed: Option<u32>,
-    /// [default: 4e-4 for LoRA, 1e-5 for all weights]
+    /// The rate at the start [default: 4e-4 for LoRA, 1e-5 for all weights]
     #[arg(long, value_name = "RATE", help_heading = "Training")]
     learning_rate: Option<f64>,
     /// Train all weights instead of a LoRA adapter
@@ -231,35 +226,4 @@ impl TrainingArgs {
             flag("train.save_every", &self.save_every),
         ]
     }
-}
-
-/// Reads a file's first `limit` rows, retrieves their passages if there is an index, says what
-/// they are, and refuses rows that cannot be scored.
-pub(super) fn read_rows(
-    path: &Path,
-    limit: Option<NonZeroUsize>,
-    settings: &Settings,
-) -> Result<Vec<Row>> {
-    let mut data = data::read(path, &settings.data)?;
-    data.rows.truncate(limit.map_or(usize::MAX, NonZeroUsize::get));
-    if let Some(problem) = data::sentence_answers_problem(&data.rows)
-        && settings.scoring.f1_threshold.is_none()
-    {
-        return Err(Error::Input(format!("{}: {problem}", path.display())));
-    }
-    let (format, retrieval) = (data.format, &settings.retrieval);
-    fill_passages(&mut data, retrieval)?;
-    if retrieval.wrong_index.is_some() {
-        let half = Shares { wrong: 0.5, mixed: 0.0, irrelevant: 0.0 };
-        data = conflict_rows(path, &data, retrieval, half, settings.data.seed)?;
-    }
-    note(&format!("Read {} as {format}: {}", path.display(), tally(&data.rows)));
-    data.notes.iter().for_each(|text| note(text));
-    if retrieval.index.is_some() && data.rows.iter().all(|row| row.context.is_none()) {
-        note(
-            "retrieved passages have no label, so they stand outside the conflict metrics; \
-             `kr1 data conflict --index` makes labelled rows",
-        );
-    }
-    Ok(data.rows)
 }

@@ -12,6 +12,7 @@ mod export;
 mod flags;
 mod reliability;
 mod retrieve;
+mod rows;
 mod score;
 mod serve;
 mod train;

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::flags::{Flag, flag, read_rows};
+use super::flags::{Flag, flag};
+use super::rows::read_rows;
 use crate::data::Row;
 use crate::{Result, Settings};
 

@@ -30,7 +30,7 @@ pub(super) struct Index {
     /// What the encoder expects before a passage
     #[arg(long, value_name = "TEXT", default_value = "passage: ", help_heading = "Embedding")]
     passage_prefix: String,
-    /// [default: one per core]
+    /// Threads that embed [default: one per core]
     #[arg(long, value_name = "N", help_heading = "Embedding")]
     threads: Option<NonZeroUsize>,
 }
@@ -57,8 +57,7 @@ impl Index {
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Search {
-    /// Plain text, in which no character has a special meaning
-    #[arg(allow_hyphen_values = true)]
+    /// Plain text, in which no character has a special meaning. Put -- before one that starts with -
     query: String,
     /// Print the hits as one JSON array
     #[arg(long)]

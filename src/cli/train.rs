@@ -2,8 +2,9 @@ use std::path::PathBuf;
 
 use kr1_engine::Ranks;
 
-use super::flags::{TaskArgs, TrainingArgs, flag, read_rows};
+use super::flags::{TaskArgs, TrainingArgs, flag};
 use super::reliability::{ReliabilityArgs, validation_rows};
+use super::rows::read_rows;
 use crate::console::print;
 use crate::run::Run;
 use crate::{Error, Result, Trainer};

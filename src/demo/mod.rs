@@ -6,8 +6,8 @@ use std::path::Path;
 
 use crate::console::note;
 use crate::eval::evaluate;
+use crate::files;
 use crate::report::{Report, cured_examples};
-use crate::run::files;
 use crate::{Result, Settings, Trainer, data};
 
 pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";

@@ -3,6 +3,8 @@
 use crate::{Error, Result};
 
 const CHAT_ROUTE: &str = "/chat/completions";
+/// A shorter value in a query is a version or a switch, and hiding it would garble messages.
+const SHORTEST_KEY: usize = 4;
 
 /// It has no `Debug`, because its URLs may hold credentials.
 pub(super) struct Address {
@@ -35,6 +37,9 @@ impl Address {
         }
         let root = api_root(url.path());
         let mut secrets: Vec<String> = url.query_pairs().map(|it| it.1.into_owned()).collect();
+        let as_sent = url.query().into_iter().flat_map(|query| query.split('&'));
+        secrets.extend(as_sent.filter_map(|pair| Some(pair.split_once('=')?.1.to_owned())));
+        secrets.retain(|value| value.len() >= SHORTEST_KEY);
         secrets.push(url.password().unwrap_or(url.username()).to_owned());
         let shown = format!("{}{root}", url.origin().ascii_serialization());
         let [chat, models] = [CHAT_ROUTE, "/models"].map(|route| {
@@ -84,6 +89,8 @@ mod tests {
         let address = Address::parse("https://me:hush@localhost?key=hush").unwrap();
         assert_eq!(address.chat, "https://me:hush@localhost/v1/chat/completions?key=hush");
         assert_eq!(address.shown, "https://localhost/v1");
+        let secrets = Address::parse("localhost?v=1&key=a%2Fbcd").unwrap().secrets;
+        assert_eq!(secrets, ["a/bcd", "a%2Fbcd", ""]);
         for typed in ["ftp://me:hush@localhost", "http://me:1/hush@localhost", "me:hush@", ""] {
             assert!(!Address::parse(typed).err().unwrap().to_string().contains("hush"));
         }

@@ -1,7 +1,5 @@
 //! JSON over HTTP, with retries, and with failures worded so that they give no secret away.
 
-use std::error::Error as _;
-use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -10,7 +8,7 @@ use ureq::{ErrorKind, Response};
 
 use super::Connection;
 use super::address::Address;
-use crate::{Error, Result};
+use crate::{Error, Result, http};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -42,8 +40,7 @@ impl Client {
     pub fn new(connection: &Connection) -> Result<Self> {
         let mut address = Address::parse(&connection.url)?;
         let key = connection.key.as_deref().map(str::trim).filter(|key| !key.is_empty());
-        // Checked here, because the client would quote a header that it rejects.
-        if key.is_some_and(|key| !key.chars().all(|c| c.is_ascii_graphic())) {
+        if key.is_some_and(|key| !http::fits_a_header(key)) {
             return Err(Error::Input("the API key holds a space or an odd character".to_owned()));
         }
         address.secrets.extend(key.map(str::to_owned));
@@ -116,9 +113,8 @@ impl Client {
                 self.has_answered.store(true, Relaxed);
                 read(response)
             }
-            Err(ureq::Error::Transport(fault)) => {
-                // Its own text would begin with the whole URL.
-                let cause = fault.source().map_or(fault.kind().to_string(), ToString::to_string);
+            Err(fault) => {
+                let cause = http::cause(&fault);
                 let is_absent = fault.kind() != ErrorKind::Io && !self.has_answered.load(Relaxed);
                 Err(match is_absent {
                     true => Failure::Broken(format!("{cause}; is the server running there?")),
@@ -130,6 +126,8 @@ impl Client {
 
     /// A server's words as one short line, without any secret that it echoed.
     pub fn safe(&self, text: &str) -> String {
+        // A user and password travel encoded, where no search for them would find them.
+        let text = text.split_once("Basic ").map_or(text, |(before, _)| before);
         let mut secrets: Vec<_> = self.address.secrets.iter().filter(|it| !it.is_empty()).collect();
         // Hiding a short one first would break up a long one that holds it.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -141,12 +139,9 @@ impl Client {
 
 fn read(response: Response) -> std::result::Result<Value, Failure> {
     let (status, asked) = (response.status(), response.header("retry-after").and_then(retry_after));
-    let (limit, mut bytes) = (MAX_REPLY_MIB << 20, Vec::new());
-    (response.into_reader().take(limit + 1).read_to_end(&mut bytes))
-        .map_err(|cause| Failure::Passing(cause.to_string(), None))?;
-    if bytes.len() as u64 > limit {
-        return Err(Failure::Broken(format!("the reply is larger than {MAX_REPLY_MIB} MiB")));
-    }
+    let bytes = http::body_within(response, MAX_REPLY_MIB)
+        .map_err(|cause| Failure::Passing(cause.to_string(), None))?
+        .ok_or_else(|| Failure::Broken(format!("the reply is larger than {MAX_REPLY_MIB} MiB")))?;
     let text = String::from_utf8_lossy(&bytes);
     let json = serde_json::from_str::<Value>(&text);
     let said = json.as_ref().map_or_else(|_| text.to_string(), complaint);

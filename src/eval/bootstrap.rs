@@ -88,13 +88,14 @@ impl Estimate {
         Self { n: self.n, per_seed: Vec::new(), ..Self::weighted(&[(1.0, self), (-1.0, other)]) }
     }
 
-    /// The ratio to a figure on the same rows. Empty where that is 0.
+    /// This figure among the share of its rows that `other` gives.
     pub fn over(&self, other: &Self) -> Self {
         let divided = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a / b).collect();
+        let rows = (other.value * self.n as f64).round() as usize;
         Self {
             value: self.value / other.value,
-            n: if other.value > 0.0 { self.n } else { 0 },
-            enough_rows: self.enough_rows,
+            n: rows,
+            enough_rows: self.enough_rows && rows >= LEAST_ROWS,
             per_seed: divided(&self.per_seed, &other.per_seed),
             resampled: divided(&self.resampled, &other.resampled),
         }

@@ -10,10 +10,11 @@ use serde::de::DeserializeOwned;
 use super::Reply;
 use crate::console::Progress;
 use crate::data::Row;
+use crate::files;
 use crate::method::Cue;
 use crate::model::{ChatModel, grade, greedy};
 use crate::prompt::{Prompts, Question};
-use crate::run::{Run, files};
+use crate::run::Run;
 use crate::search::{self, Manner, Searcher};
 use crate::{Result, Settings};
 

@@ -15,7 +15,7 @@ impl Serialize for Summary {
                 by_metric(|metric| {
                     let difference = system[metric].minus(&reference[metric]);
                     let mut figure = json!(difference.figure());
-                    figure["verdict"] = json!(difference.outcome());
+                    figure["verdict"] = json!(metric.outcome(&difference));
                     figure
                 })
             })

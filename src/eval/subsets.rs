@@ -1,6 +1,6 @@
 //! The metrics by name, and the rows that each one is taken on.
 
-use super::{Evaluation, Role};
+use super::{Estimate, Evaluation, Outcome, Role};
 use crate::data::Context;
 
 /// All that decides which subsets a row is in. It is the same for every system.
@@ -116,6 +116,15 @@ impl Metric {
             Self::Coverage => ("coverage", "gave an answer"),
             Self::Precision => ("answered_em", "right when it answered"),
             Self::WrongRate => ("wrong_rate", "gave a wrong answer"),
+        }
+    }
+
+    /// What a difference in it shows.
+    pub fn outcome(self, difference: &Estimate) -> Outcome {
+        match (self, difference.outcome()) {
+            (Self::WrongRate, Outcome::Better) => Outcome::Worse,
+            (Self::WrongRate, Outcome::Worse) => Outcome::Better,
+            (_, outcome) => outcome,
         }
     }
 

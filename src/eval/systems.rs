@@ -150,15 +150,13 @@ impl Examiner<'_> {
         let run = self.run.expect("only a run has a trained policy");
         let (name, weights) = (run.settings.system_name(), Weights::Trained(run.policy_step()));
         let exam = Exam { name: &name, rows, weights, settings: self.settings };
-        let mut answer = |cue| match run.settings.method {
-            Method::SearchR1 => self.searched(exam, Manner::Passages),
-            _ => self.replies(exam, cue),
-        };
         let cue = run.settings.method.deployed_cue();
-        let mut replies = answer(cue)?;
-        if let Some(calibration) = run.calibration()? {
-            let own =
-                if cue == Cue::Parametric { replies.clone() } else { answer(Cue::Parametric)? };
+        let mut replies = match run.settings.method {
+            Method::SearchR1 => self.searched(exam, Manner::Passages)?,
+            _ => self.replies(exam, cue)?,
+        };
+        if let (Some(calibration), Cue::Contextual) = (run.calibration_for(self.settings)?, cue) {
+            let own = self.replies(exam, Cue::Parametric)?;
             replies.iter_mut().zip(own).for_each(|(reply, own)| calibration.annotate(reply, own));
         }
         Ok(System::new(&name, Role::Trained, replies))

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use crate::files;
 use crate::model::Source;
 use crate::model::tensors::Precision;
-use crate::run::files;
 use crate::{Result, Settings};
 
 const TIED: &str = "tie_word_embeddings";

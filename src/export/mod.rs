@@ -13,9 +13,10 @@ use serde::Serialize;
 use staging::Staging;
 
 use crate::console::note;
+use crate::files;
 use crate::model::tensors::Precision;
 use crate::model::{PROMPT_FILE, Source, peft, prompt_file_text};
-use crate::run::{Run, files};
+use crate::run::Run;
 use crate::settings::MachineSettings;
 use crate::{Error, Result};
 

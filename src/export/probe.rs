@@ -6,9 +6,10 @@ use kr1_engine::Tuning;
 use serde_json::{Value, json};
 
 use super::LogitDifference;
+use crate::files;
 use crate::method::Cue;
 use crate::model::ChatModel;
-use crate::run::{Run, files};
+use crate::run::Run;
 use crate::settings::MachineSettings;
 use crate::{Method, Result, Settings, endpoint, search};
 

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::run::files;
+use crate::files;
 use crate::{Error, Result};
 
 /// A hidden folder beside the destination. Its name is fixed, so that the next export clears what

@@ -7,7 +7,7 @@ use super::peft::{ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE};
 use super::tensors::{self, Precision, Tensors};
 use super::*;
 use crate::Style;
-use crate::run::files::read_json;
+use crate::files::read_json;
 
 /// An adapter that PEFT wrote (see `tests/fixtures/adapters/make.py`), with a tokenizer of its own.
 fn adapter(kind: &str, changes: Value) -> TempDir {

@@ -9,7 +9,7 @@ use minijinja::{Environment, ErrorKind};
 use serde_json::{Map, json};
 use tokenizers::Tokenizer;
 
-use crate::run::files;
+use crate::files;
 use crate::{Error, Result, Style};
 
 /// A Unicode noncharacter, which text never holds. The rendered chat is encoded in pieces
@@ -120,6 +120,11 @@ impl Chat {
         let mut ids = self.encode(&self.defuse(text))?;
         ids.push(self.stop_tokens[0]);
         Ok(ids)
+    }
+
+    /// A reply's text, without the token that ended it.
+    pub fn decode_reply(&self, reply: &kr1_engine::Completion) -> Result<String> {
+        self.decode(&reply.tokens[..reply.tokens.len() - usize::from(reply.stopped)])
     }
 
     pub fn decode(&self, ids: &[u32]) -> Result<String> {

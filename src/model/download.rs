@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::hub::CONFIG_FILE;
 use crate::console::Progress;
-use crate::{Error, Result};
+use crate::{Error, Result, http};
 
 const ATTEMPTS: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -29,8 +29,7 @@ pub(super) struct Repository<'a> {
 impl<'a> Repository<'a> {
     pub fn open(model: &'a str, token: Option<&'a str>) -> Result<Self> {
         let token = token.map(str::trim).filter(|token| !token.is_empty());
-        // Checked here, because the client would quote a header that it rejects.
-        if token.is_some_and(|token| !token.chars().all(|c| c.is_ascii_graphic())) {
+        if token.is_some_and(|token| !http::fits_a_header(token)) {
             return Err(Error::Input(
                 "the Hugging Face token is malformed; check HF_TOKEN".to_owned(),
             ));
@@ -116,8 +115,9 @@ impl<'a> Repository<'a> {
                  check the name, and for a gated or private model accept its licence and set HF_TOKEN"
             )),
             _ => Error::Failed(format!(
-                "cannot download {name} of {model}: {cause}; check the network and the free disk space \
-                 and run again (the download resumes), or give a model folder"
+                "cannot download {name} of {model}: {}; check the network and the free disk space \
+                 and run again (the download resumes), or give a model folder",
+                http::cause(cause)
             )),
         }
     }

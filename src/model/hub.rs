@@ -7,9 +7,8 @@ use kr1_engine::{Config, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, shard_names};
 
 use super::download::Repository;
 use crate::console::note;
-use crate::retrieve::{DEFAULT_ENCODER, Embedding};
-use crate::run::files;
-use crate::{Error, Result};
+use crate::files;
+use crate::{Error, Result, http};
 
 pub(super) const CONFIG_FILE: &str = "config.json";
 
@@ -32,12 +31,16 @@ pub(super) fn locate(model: &str) -> Result<PathBuf> {
     find(model, &needs)
 }
 
-impl Embedding {
-    /// The encoder's folder. `check` sees the config before any weights are downloaded.
-    pub(crate) fn locate(&self, check: fn(&Path) -> Result<()>) -> Result<PathBuf> {
-        let required = &[CONFIG_FILE, "tokenizer.json"];
-        find(&self.model, &Needs { required, optional: &[], check, example: DEFAULT_ENCODER })
-    }
+/// An embedding model's folder. `check` sees the config before any weights are downloaded.
+pub(crate) fn locate_encoder(
+    model: &str,
+    example: &'static str,
+    check: fn(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    find(
+        model,
+        &Needs { required: &[CONFIG_FILE, "tokenizer.json"], optional: &[], check, example },
+    )
 }
 
 fn find(model: &str, needs: &Needs) -> Result<PathBuf> {
@@ -45,8 +48,10 @@ fn find(model: &str, needs: &Needs) -> Result<PathBuf> {
         return Ok(model.into());
     }
     if !is_hub_name(model) {
+        let quoted =
+            if http::may_hold_secret(model) { String::new() } else { format!(" {model:?}") };
         return Err(Error::Input(format!(
-            "the model {model:?} is neither a folder nor a Hugging Face name such as {}",
+            "the model{quoted} is neither a folder nor a Hugging Face name such as {}",
             needs.example
         )));
     }
@@ -68,7 +73,7 @@ fn find(model: &str, needs: &Needs) -> Result<PathBuf> {
     let offline = env::var("HF_HUB_OFFLINE").unwrap_or_default().to_lowercase();
     if ["1", "true", "yes", "on"].contains(&offline.as_str()) {
         return Err(Error::Input(format!(
-            "{model} is not in the cache and HF_HUB_OFFLINE is set; unset it, or give a model folder"
+            "there is no folder {model}, it is not in the cache, and HF_HUB_OFFLINE is set"
         )));
     }
     let token = env::var("HF_TOKEN").or_else(|_| fs::read_to_string(home.join("token"))).ok();

@@ -16,6 +16,7 @@ mod trained_prompt;
 use std::sync::Once;
 
 pub(crate) use chat::{Chat, Speaker, Spelling, Turn};
+pub(crate) use hub::locate_encoder;
 use kr1_engine::{Completion, Config, Model, Ranks, Request, Sampling, Tuning};
 pub(crate) use lora::Lora;
 pub(crate) use peft::adapter_tuning;
@@ -139,8 +140,8 @@ pub(crate) fn grade(
     row: &Row,
     settings: &Settings,
 ) -> Result<Reply> {
-    let Completion { tokens, log_probs, stopped, .. } = completion;
-    let text = chat.decode(&tokens[..tokens.len() - usize::from(*stopped)])?;
+    let (Completion { log_probs, stopped, .. }, text) =
+        (completion, chat.decode_reply(completion)?);
     let reply = settings.prompt.style.grade(text, *stopped, &row.answers, &settings.scoring);
     Ok(Reply { log_prob: Some(crate::reliability::total(log_probs)), ..reply })
 }

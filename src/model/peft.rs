@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::lora::{Lora, MODULES};
 use super::tensors::Tensors;
-use crate::run::files;
+use crate::files;
 use crate::settings::TuningSettings;
 use crate::{Error, Result};
 

@@ -61,7 +61,7 @@ pub(crate) fn write_events(dir: &Path, steps: &[Value]) -> Result<()> {
             summary: Some(Scalars { values }),
         }));
     }
-    crate::run::files::write_bytes(&dir.join(FILE), &bytes)
+    crate::files::write_bytes(&dir.join(FILE), &bytes)
 }
 
 /// A TFRecord: the length and the data, each followed by its masked checksum.

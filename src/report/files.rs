@@ -7,7 +7,7 @@ use super::table::{Cell, Column, Table};
 use super::text::{latex, markdown, spreadsheet};
 use super::{NOT_EVALUATED, Report, Section};
 use crate::eval::{BreakEven, Estimate, Metric, Role};
-use crate::run::files::write_bytes;
+use crate::files::write_bytes;
 use crate::{Error, Result};
 
 impl Report<'_> {
@@ -70,7 +70,13 @@ impl Report<'_> {
                     differences.extend(filled.clone().map(|metric| {
                         let gain = system[metric].minus(&reference[metric]);
                         let against = spreadsheet(&reference.name);
-                        (names.clone(), against, metric.key(), numbers(&gain), gain.outcome())
+                        (
+                            names.clone(),
+                            against,
+                            metric.key(),
+                            numbers(&gain),
+                            metric.outcome(&gain),
+                        )
                     }));
                 }
                 let found = summary.rag().and_then(|rag| BreakEven::between(system, rag));

@@ -13,7 +13,7 @@ use super::plot::{Palette, Plot};
 use super::table::{Cell, Table};
 use super::{Curve, NOT_EVALUATED, Report, Section, charts, curves};
 use crate::eval::{Evaluation, Metric, Scores, Summary, precedence};
-use crate::run::files::write_bytes;
+use crate::files::write_bytes;
 use crate::{Error, Result};
 
 impl Report<'_> {

@@ -1,6 +1,6 @@
 //! A client of Search-R1's retrieval server.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::Hit;
 use super::corpus::passage_in;
 use crate::settings::RetrievalSettings;
-use crate::{Error, Result};
+use crate::{Error, Result, http};
 
 const QUERIES_PER_REQUEST: usize = 64;
 /// Fewer queries go together when each asks for many hits.
@@ -100,16 +100,8 @@ impl Server {
                 return Err(source.map_or(format!("failed: {}", cause.kind()), |it| self.lost(it)));
             }
         };
-        let (mut body, limit) = (Vec::new(), MAX_REPLY_MIB << 20);
-        response
-            .into_reader()
-            .take(limit + 1)
-            .read_to_end(&mut body)
-            .map_err(|it| self.lost(&it))?;
-        match body.len() as u64 > limit {
-            true => Err(format!("sent a reply past the limit of {MAX_REPLY_MIB} MiB")),
-            false => Ok(body),
-        }
+        let body = http::body_within(response, MAX_REPLY_MIB).map_err(|it| self.lost(&it))?;
+        body.ok_or_else(|| format!("sent a reply past the limit of {MAX_REPLY_MIB} MiB"))
     }
 
     fn lost(&self, cause: &io::Error) -> String {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use kr1_engine::Model;
 use serde::{Deserialize, Serialize};
 
-use super::{METRICS_FILE, Run, SAMPLES_FILE, files, save};
+use super::{METRICS_FILE, Run, SAMPLES_FILE, logs, save};
+use crate::files;
 use crate::{Error, Result};
 
 const CHECKPOINTS: &str = "checkpoints";
@@ -88,7 +89,8 @@ impl Run {
 
     /// Whether nothing is left to do, not even the files that follow the last step.
     pub fn is_complete(&self) -> Result<bool> {
-        let is_calibrated = self.validation_file().is_none() || self.calibration()?.is_some();
+        let is_calibrated =
+            !self.is_to_be_calibrated() || self.calibration_for(&self.settings)?.is_some();
         Ok(self.is_finished() && is_calibrated && self.report_file().exists())
     }
 
@@ -124,7 +126,7 @@ impl Run {
                 .map_err(|cause| damaged(&folder, &cause))?;
         }
         for log in [METRICS_FILE, SAMPLES_FILE] {
-            self.write(log, |path| files::truncate_log(path, step))?;
+            self.write(log, |path| logs::truncate_log(path, step))?;
         }
         Ok(step)
     }

@@ -1,7 +1,7 @@
 //! A run folder. `docs/commands.md` describes its files.
 
 mod checkpoints;
-pub(crate) mod files;
+mod logs;
 mod results;
 
 use std::fs;
@@ -14,7 +14,8 @@ pub(crate) use self::checkpoints::Standing;
 pub(crate) use self::results::set_name;
 use crate::data::{self, Row};
 use crate::reliability::Calibration;
-use crate::{Result, Settings};
+use crate::settings::PromptSettings;
+use crate::{Method, Result, Settings, files};
 
 const CONFIG_FILE: &str = "config.toml";
 const ORIGIN_FILE: &str = "run.json";
@@ -105,13 +106,17 @@ impl Run {
         };
         save(start, Model::save_parameters, &run.start_file())?;
         run.save_settings()?;
+        run.save_origin(validation)?;
+        Ok(run)
+    }
+
+    pub fn save_origin(&self, validation: &[Row]) -> Result<()> {
         if !validation.is_empty() {
-            run.write(VALIDATION_FILE, |path| {
+            self.write(VALIDATION_FILE, |path| {
                 files::replace(path, |it| data::save_rows(it, validation))
             })?;
         }
-        run.write(ORIGIN_FILE, |path| files::write_json(path, &run.origin))?;
-        Ok(run)
+        self.write(ORIGIN_FILE, |path| files::write_json(path, &self.origin))
     }
 
     fn write(&self, name: &str, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
@@ -147,8 +152,19 @@ impl Run {
         self.origin.validation_fingerprint.as_ref().map(|_| self.folder.join(VALIDATION_FILE))
     }
 
-    /// `None` without validation rows, and until the present policy has been calibrated on them.
-    pub fn calibration(&self) -> Result<Option<Calibration>> {
+    /// `search-r1` is not, as `ask` and `serve` do not answer in its way.
+    pub fn is_to_be_calibrated(&self) -> bool {
+        self.validation_file().is_some() && self.settings.method != Method::SearchR1
+    }
+
+    /// The present policy's, if it has one. It holds only for the wording that it was made with.
+    pub fn calibration_for(&self, settings: &Settings) -> Result<Option<Calibration>> {
+        let trained = &self.settings.prompt;
+        if *trained
+            != (PromptSettings { max_tokens: trained.max_tokens, ..settings.resolved().prompt })
+        {
+            return Ok(None);
+        }
         let path = self.folder.join(CALIBRATION_FILE);
         let saved: Option<Calibration> =
             path.exists().then(|| files::read_json(&path)).transpose()?;
@@ -160,8 +176,8 @@ impl Run {
     }
 
     pub fn log_step(&self, metrics: &impl Serialize, samples: &[impl Serialize]) -> Result<()> {
-        self.write(SAMPLES_FILE, |path| files::append_lines(path, samples))?;
-        self.write(METRICS_FILE, |path| files::append_lines(path, &[metrics]))
+        self.write(SAMPLES_FILE, |path| logs::append_lines(path, samples))?;
+        self.write(METRICS_FILE, |path| logs::append_lines(path, &[metrics]))
     }
 }
 

@@ -3,17 +3,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{METRICS_FILE, Run, files};
-use crate::Result;
+use super::{METRICS_FILE, Run, logs};
 use crate::eval::Evaluation;
+use crate::files;
 use crate::report::{Curve, Report, write_events};
+use crate::{Error, Result};
 
+const REPORT_FILE: &str = "report.html";
 const EVALUATIONS: &str = "eval";
 
 impl Run {
     pub fn curve(&self) -> Result<Curve> {
         let mut steps = Vec::new();
-        files::read_log(&self.folder.join(METRICS_FILE), usize::MAX, |line| steps.push(line))?;
+        logs::read_log(&self.folder.join(METRICS_FILE), usize::MAX, |line| steps.push(line))?;
         let set = self.settings.train_file.as_deref().map_or("training rows".to_owned(), set_name);
         Ok(Curve { set, method: self.settings.system_name(), seed: self.settings.seed, steps })
     }
@@ -34,7 +36,15 @@ impl Run {
     }
 
     pub fn report_file(&self) -> PathBuf {
-        self.folder.join("report.html")
+        self.folder.join(REPORT_FILE)
+    }
+
+    /// Before more steps, so that a run that is stopped never passes for complete.
+    pub fn discard_report(&self) -> Result<()> {
+        self.write(REPORT_FILE, |path| match path.exists() {
+            true => fs::remove_file(path).map_err(Error::writing(path)),
+            false => Ok(()),
+        })
     }
 
     pub fn evaluations(&self) -> Result<Vec<Evaluation>> {

@@ -171,10 +171,7 @@ impl Searcher<'_> {
             let asked =
                 new.iter().zip(&prompts).map(|(it, prompt)| it.request(prompt, Part::Digest));
             let digests = voice(&asked.collect::<Vec<_>>(), Part::Digest)?.into_iter();
-            let text = |it: Completion| {
-                self.chat.decode(&it.tokens[..it.tokens.len() - usize::from(it.stopped)])
-            };
-            found = digests.map(text).collect::<Result<_>>()?;
+            found = digests.map(|it| self.chat.decode_reply(&it)).collect::<Result<_>>()?;
         }
         let mut found = found.into_iter();
         let result =

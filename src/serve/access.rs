@@ -16,7 +16,7 @@ impl ApiKey {
     /// An empty key is refused, because it is usually a variable that was meant to be set.
     pub fn new(key: &str) -> Result<Self> {
         let key = key.trim();
-        if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if key.is_empty() || !crate::http::fits_a_header(key) {
             let rule = "the API key must be printable ASCII with no spaces, and not empty";
             return Err(Error::Input(rule.to_owned()));
         }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use clap::ValueEnum;
 
-use super::Settings;
+use super::{Settings, Shown};
 use crate::eval::is_untrained_system;
 use crate::method::Learning;
 use crate::{Error, Method, Result};
@@ -23,6 +23,7 @@ impl Settings {
         self.check_templates()?;
         self.check_method()?;
         self.retrieval.check()?;
+        super::retrieval::check_address(&self.search.index)?;
         for name in self.name.iter().chain(self.variants.keys()) {
             let is_taken = is_untrained_system(name) || Method::from_str(name, true).is_ok();
             // It names a folder too.
@@ -119,13 +120,23 @@ impl Settings {
                 return Err(Error::Input("sampling.cues lists one prompt twice".to_owned()));
             }
         }
-        match (self.method.learning(), self.reward.wrong_cost) {
-            (Learning::Supervised(_), Some(_)) => Err(Error::Input(format!(
-                "{} has no rewards, so reward.wrong_cost cannot teach it to abstain",
-                self.method.name()
-            ))),
-            _ => Ok(()),
+        let samples_deployed =
+            cues.iter().any(|it| it.passages == Shown::All && it.instruction.is_none());
+        if !cues.is_empty() && !samples_deployed {
+            let rule = "sampling.cues must list the deployed prompt, { passages = \"all\" }";
+            return Err(Error::Input(rule.to_owned()));
         }
+        let lack = match self.method.learning() {
+            Learning::Supervised(_) => "has no rewards",
+            _ if self.method == Method::SearchR1 => "has a warm-up of its own",
+            _ => return Ok(()),
+        };
+        self.reward.wrong_cost.map_or(Ok(()), |_| {
+            let method = self.method.name();
+            Err(Error::Input(format!(
+                "{method} {lack}, so reward.wrong_cost cannot teach it to abstain"
+            )))
+        })
     }
 
     fn check_templates(&self) -> Result<()> {

@@ -121,7 +121,8 @@ impl Settings {
                 let known: Vec<String> = methods.chain(self.variants.keys().cloned()).collect();
                 Error::Input(layers::unknown("method", name, &known))
             })?;
-            return Ok(Self { method, name: None, ..self.clone() });
+            let settings = Self { method, name: None, ..self.clone() };
+            return settings.check().map(|()| settings);
         };
         let origin = format!("the variant {name}");
         if let Some(key) = variant.keys().find(|key| !VARIANT_KEYS.contains(&key.as_str())) {
@@ -132,7 +133,8 @@ impl Settings {
         Layers::default().with(&origin, variant.clone()).over(&named)
     }
 
-    /// What a run records: every default that depends on another setting is spelled out.
+    /// What a run records: every default that depends on another setting is spelled out. A method's
+    /// own stay unset, so that the config serves another method too.
     pub(crate) fn resolved(&self) -> Self {
         let mut all = self.clone();
         all.prompt.instruction = Some(self.prompt.instruction().to_owned());
@@ -140,8 +142,6 @@ impl Settings {
         all.sampling.max_tokens = Some(self.answer_tokens());
         all.train.learning_rate = Some(self.learning_rate());
         all.warmup.learning_rate = Some(self.warmup_learning_rate());
-        all.objective = self.objective();
-        all.train.both_contexts = Some(self.both_contexts());
         all.variants.clear();
         all
     }

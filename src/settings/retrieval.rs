@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::sections::section;
-use crate::{Error, Result};
+use crate::{Error, Result, Settings, http};
 
 /// The most passages for one query, far past what fits in a prompt.
 pub(crate) const MAX_TOP: usize = 1000;
@@ -43,20 +43,29 @@ pub(crate) fn is_url(index: &str) -> bool {
     matches!(scheme.as_deref(), Some("http" | "https"))
 }
 
-fn may_hold_secret(index: &str) -> bool {
-    is_url(index) && index.contains(['@', '?', '#'])
-}
-
-impl RetrievalSettings {
-    /// Spells folders in full, so that a run resumes from any working directory.
-    pub(crate) fn anchor(&mut self) {
-        for index in self.index.iter_mut().chain(&mut self.wrong_index) {
+impl Settings {
+    /// Spells the indexes' folders in full, so that a run opens from any working directory.
+    pub(crate) fn anchor_indexes(&mut self) {
+        let RetrievalSettings { index, wrong_index, .. } = &mut self.retrieval;
+        for index in [index, wrong_index, &mut self.search.index].into_iter().flatten() {
             if let Ok(folder) = std::fs::canonicalize(&index) {
                 *index = folder.to_string_lossy().into_owned();
             }
         }
     }
+}
 
+/// Settings are written into run folders, so an address may hold no credentials.
+pub(super) fn check_address(index: &Option<String>) -> Result<()> {
+    match index.as_deref().is_some_and(http::may_hold_secret) {
+        true => Err(Error::Input(
+            "an index is a folder, or a retrieval server's URL with no user name, password or query".to_owned(),
+        )),
+        false => Ok(()),
+    }
+}
+
+impl RetrievalSettings {
     pub(crate) fn check(&self) -> Result<()> {
         let Self { top, timeout_seconds: seconds, .. } = self;
         let problem = if !(1..=MAX_TOP).contains(top) {
@@ -65,11 +74,8 @@ impl RetrievalSettings {
             format!(
                 "retrieval.timeout_seconds is {seconds}; it must be from 0.001 to {MAX_TIMEOUT_SECONDS}"
             )
-        } else if self.index.iter().chain(&self.wrong_index).any(|it| may_hold_secret(it)) {
-            // Not quoted, and refused because settings are written into run folders.
-            "a retrieval server's URL may hold no user name, password or query".to_owned()
         } else {
-            return Ok(());
+            return [&self.index, &self.wrong_index].into_iter().try_for_each(check_address);
         };
         Err(Error::Input(problem))
     }

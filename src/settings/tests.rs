@@ -29,6 +29,9 @@ fn mistakes_are_named_with_the_nearest_right_word() {
         ("[objective]\nbeta = nan", "objective.beta is NaN"),
         ("wrong_share = 20", "from 0 to 1"),
         ("[prompt]\nuser = '{question}'", "must hold {context}"),
+        ("sampling.cues = [{ passages = 'each' }]", "must list the deployed prompt"),
+        ("method = 'search-r1'\nreward.wrong_cost = 1", "cannot teach it to abstain"),
+        ("search.index = 'me:hush@localhost'", "no user name, password"),
         ("format = 2", "newer kr1"),
         ("[variants.rag]", "cannot name a variant"),
         ("[variants.'../up']", "cannot name a variant"),
@@ -58,6 +61,13 @@ fn resolved_settings_survive_their_file() {
         parse("prompt.style = 'reasoning'\ndata.columns.answers = 'gold'").unwrap().resolved();
     assert_eq!((resolved.sampling.max_tokens, resolved.reward.format), (Some(512), Some(1.0)));
     assert_eq!(parse(&resolved.to_table().unwrap().to_string()).unwrap(), resolved);
+}
+
+#[test]
+fn a_runs_config_serves_another_method() {
+    let recorded = parse(&Settings::default().resolved().to_table().unwrap().to_string()).unwrap();
+    assert!(recorded.with_method("kr1-balanced").unwrap().both_contexts());
+    assert!(parse("reward.wrong_cost = 1").unwrap().with_method("sft-rag").is_err());
 }
 
 #[test]

@@ -52,7 +52,11 @@ impl<'a> Course<'a> {
         let mut all =
             model.questions(&rows.iter().flatten().collect::<Vec<_>>(), prompted, true)?;
         cues::add_others(model, &mut all, settings)?;
-        warn_of_hopeless_rows(&model.chat, &all, settings)?;
+        warn_of_hopeless_rows(
+            &model.chat,
+            &rows.iter().map(|it| &it[0]).collect::<Vec<_>>(),
+            settings,
+        )?;
         let longest = all.iter().map(|question| question.prompts.bare.len()).max().unwrap_or(0);
         let mut all = all.into_iter();
         let course = Self {
@@ -76,11 +80,10 @@ impl<'a> Course<'a> {
     }
 }
 
-fn warn_of_hopeless_rows(chat: &Chat, questions: &[Question], settings: &Settings) -> Result<()> {
+fn warn_of_hopeless_rows(chat: &Chat, rows: &[&Row], settings: &Settings) -> Result<()> {
     let mut too_long = 0;
-    for question in questions {
-        let replies =
-            question.row.answers.iter().map(|it| settings.prompt.style.demonstration("", it));
+    for row in rows {
+        let replies = row.answers.iter().map(|it| settings.prompt.style.demonstration("", it));
         let lengths = replies.map(|reply| Ok(chat.encode_reply(&reply)?.len()));
         let shortest = lengths.collect::<Result<Vec<_>>>()?.into_iter().min();
         too_long += usize::from(shortest > Some(settings.answer_tokens()));
@@ -92,8 +95,7 @@ fn warn_of_hopeless_rows(chat: &Chat, questions: &[Question], settings: &Setting
             settings.answer_tokens()
         ));
     }
-    let has_no_passages =
-        !questions.is_empty() && questions.iter().all(|it| it.row.passages.is_empty());
+    let has_no_passages = !rows.is_empty() && rows.iter().all(|it| it.passages.is_empty());
     if has_no_passages && settings.method != Method::SearchR1 {
         note("warning: no row has passages, so there is nothing for the model to weigh");
     }

@@ -26,8 +26,9 @@ pub(crate) use warmup::warm_up;
 use crate::console::note;
 use crate::data::Row;
 use crate::eval::Reply;
+use crate::files;
 use crate::model::{ChatModel, adapter_tuning};
-use crate::run::{Origin, Run, files};
+use crate::run::{Origin, Run, Standing};
 use crate::{Advantages, Error, Result, Rewards, Settings};
 
 type RewardFunction = dyn Fn(&Row, &Reply) -> f64 + Send + Sync;
@@ -117,6 +118,7 @@ impl Trainer {
             return Err(Error::Input(rule.to_owned()));
         }
         if is_complete == Some(true) {
+            earlier.inspect(tell_standing);
             return Ok(());
         }
         // Before the model loads, so that a second process is told at once.
@@ -134,6 +136,10 @@ impl Trainer {
         let run = match self.earlier_run(folder, &settings, &origin)? {
             Some(earlier) => {
                 model.engine.load_parameters(&earlier.reference_file())?;
+                // A finished run may have been given validation rows.
+                if earlier.is_finished() {
+                    earlier.save_origin(&validation)?;
+                }
                 earlier
             }
             None => {
@@ -151,10 +157,7 @@ impl Trainer {
 
     /// Does what is left of a run. The model holds the weights of its `reference_file`.
     fn complete(&self, mut run: Run, model: &mut ChatModel, course: &Course) -> Result<()> {
-        if !run.is_primed()
-            && run.settings.train.steps > 0
-            && priming::is_needed(course, &run.settings)
-        {
+        if !run.is_primed() && run.settings.train.steps > 0 && priming::is_needed(&run.settings) {
             priming::prime(model, course, &run.settings)?;
             run.save_primed(&model.engine)?;
         }
@@ -162,15 +165,8 @@ impl Trainer {
         self.take_steps(&mut run, model, course)?;
         // The other ranks read what the first has written.
         self.ranks.gather(())?;
-        if let Some(standing) = run.standing {
-            note(&format!(
-                "Keeping step {} of {}, which scored {:.3} on the validation rows.",
-                standing.best_step,
-                run.saved_step(),
-                standing.best_score
-            ));
-        }
-        if !course.validation.is_empty() {
+        tell_standing(&run);
+        if run.is_to_be_calibrated() {
             validation::calibrate(model, course, &run)?;
         }
         run.writes.then(|| run.write_report(run.settings.wrong_share)).transpose().map(drop)
@@ -212,4 +208,17 @@ impl Trainer {
         }
         warmup::prepare(model, rows, settings)
     }
+}
+
+fn tell_standing(run: &Run) {
+    let Some(Standing { best_step, best_score, .. }) = run.standing else { return };
+    if run.saved_step() < run.settings.train.steps {
+        note(&format!(
+            "Stopped early at step {}; a higher --patience would go on.",
+            run.saved_step()
+        ));
+    }
+    note(&format!(
+        "Keeping step {best_step}, which scored {best_score:.3} on the validation rows."
+    ));
 }

@@ -13,46 +13,83 @@ use crate::objective::mean;
 use crate::prompt::Question;
 use crate::settings::{WarmupSettings, When};
 use crate::style::ABSTENTION;
-use crate::{Result, Settings, reliability};
+use crate::{Method, Result, Settings, reliability};
 
 /// A group of samples then holds the phrase more often than not. More would teach giving up.
 const ENOUGH_ABSTENTION: f64 = 0.1;
 
-pub(super) fn is_needed(course: &Course, settings: &Settings) -> bool {
-    settings.warmup.when != When::Never
-        && (course.index.is_some() || settings.reward.wrong_cost.is_some())
+pub(super) fn is_needed(settings: &Settings) -> bool {
+    settings.method == Method::SearchR1 || settings.reward.wrong_cost.is_some()
+}
+
+/// How many of the course's first questions it may use, however few steps the run has.
+pub(super) fn questions_needed(settings: &Settings) -> usize {
+    usize::from(is_needed(settings)) * MAX_ROUNDS * settings.warmup.steps * settings.warmup.rows
 }
 
 pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings) -> Result<()> {
-    let WarmupSettings { steps, rows, .. } = settings.warmup;
-    // From the back, which training reaches last.
-    let questions = course.questions.iter().rev().map(|contexts| contexts[0].clone());
-    let questions: Vec<Question> = questions.take(MAX_ROUNDS * steps * rows).collect();
-    let batch = |step: usize| (step * rows..(step + 1) * rows).map(|at| at % questions.len());
-    let adamw = settings.adamw(settings.warmup_learning_rate());
-    // Asked first: once the model says the phrase, it would seem to know nothing.
-    let known =
-        settings.reward.wrong_cost.map(|_| known(model, &questions, settings)).transpose()?;
-    if course.index.is_some() {
-        note(&format!("Warming up: {steps} supervised steps teach it to search."));
-        for step in 0..steps {
-            let examples = searches(model, course, batch(step).map(|at| &questions[at]), settings)?;
-            supervise::step(&mut model.engine, &examples, &adamw)?;
-        }
-    }
-    if let Some(known) = known {
-        note(&format!("Warming up: supervised steps teach it to say {ABSTENTION:?}."));
-        for step in 0..MAX_ROUNDS * steps {
-            let batch = batch(step).map(|at| (&questions[at], known[at]));
-            let (mut examples, abstentions) = answers_and_abstentions(model, batch, settings)?;
-            if chance_of(model, &abstentions)? >= ENOUGH_ABSTENTION {
-                break;
-            }
-            examples.extend(abstentions);
-            supervise::step(&mut model.engine, &examples, &adamw)?;
-        }
+    let questions = course.questions.iter().map(|contexts| contexts[0].clone());
+    let questions: Vec<Question> = questions.take(questions_needed(settings)).collect();
+    match (settings.warmup.when, settings.reward.wrong_cost) {
+        (When::Never, Some(_)) => note(&format!(
+            "warning: with no warm-up the model may never say {ABSTENTION:?}; ask for it in prompt.instruction"
+        )),
+        (When::Never, None) => {}
+        (_, Some(_)) => teach_abstaining(model, &questions, settings)?,
+        (_, None) => teach_searching(model, course, &questions, settings)?,
     }
     Ok(model.engine.reset_optimizer()?)
+}
+
+fn teach_searching(
+    model: &mut ChatModel,
+    course: &Course,
+    questions: &[Question],
+    settings: &Settings,
+) -> Result<()> {
+    let WarmupSettings { steps, rows, .. } = settings.warmup;
+    note(&format!("Warming up: {steps} supervised steps teach it to search."));
+    let mut questions = questions.iter().cycle();
+    for _ in 0..steps {
+        let examples = searches(model, course, questions.by_ref().take(rows), settings)?;
+        supervise::step(
+            &mut model.engine,
+            &examples,
+            &settings.adamw(settings.warmup_learning_rate()),
+        )?;
+    }
+    Ok(())
+}
+
+fn teach_abstaining(
+    model: &mut ChatModel,
+    questions: &[Question],
+    settings: &Settings,
+) -> Result<()> {
+    // Asked first: once the model says the phrase, it would seem to know nothing.
+    let known = known(model, questions, settings)?;
+    if !known.contains(&false) {
+        note(
+            "warning: the model knows every answer that it was tried on, so nothing teaches it to abstain",
+        );
+        return Ok(());
+    }
+    note(&format!("Warming up: supervised steps teach it to say {ABSTENTION:?}."));
+    let mut questions = questions.iter().zip(known).cycle();
+    for _ in 0..MAX_ROUNDS * settings.warmup.steps {
+        let batch = questions.by_ref().take(settings.warmup.rows);
+        let (mut examples, abstentions) = answers_and_abstentions(model, batch, settings)?;
+        if chance_of(model, &abstentions)? >= ENOUGH_ABSTENTION {
+            break;
+        }
+        examples.extend(abstentions);
+        supervise::step(
+            &mut model.engine,
+            &examples,
+            &settings.adamw(settings.warmup_learning_rate()),
+        )?;
+    }
+    Ok(())
 }
 
 fn known(model: &mut ChatModel, questions: &[Question], settings: &Settings) -> Result<Vec<bool>> {

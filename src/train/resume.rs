@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::Trainer;
-use crate::run::{Origin, Run, files};
+use crate::files;
+use crate::run::{Origin, Run};
 use crate::settings::Schedule;
 use crate::{Error, Result, Settings};
 
@@ -27,14 +28,19 @@ impl Trainer {
                 "already holds a run; add --resume to go on with it, or choose another --out",
             );
         }
-        let run = Run::open(folder)?;
+        let mut run = Run::open(folder)?;
         let mut before = run.settings.resolved();
         // These change no step that was already taken.
         if before.train.schedule == Schedule::Constant {
             before.train.steps = settings.train.steps;
         }
         before.train.save_every = settings.train.save_every;
-        (before.wrong_share, before.machine) = (settings.wrong_share, settings.machine.clone());
+        (before.validation.patience, before.machine) =
+            (settings.validation.patience, settings.machine.clone());
+        // Once there is a score on the validation rows, the share is part of it.
+        if run.standing.is_none() {
+            before.wrong_share = settings.wrong_share;
+        }
         before.train_file.clone_from(&settings.train_file);
         before.validation.file.clone_from(&settings.validation.file);
         if let Some(change) = before.first_difference(settings)? {
@@ -42,6 +48,10 @@ impl Trainer {
         }
         if run.origin.rows_fingerprint != origin.rows_fingerprint {
             return refuse("holds a run on other rows: the data has changed since it began");
+        }
+        // Rows that come after the last step only calibrate it.
+        if run.origin.validation_fingerprint.is_none() && run.saved_step() == settings.train.steps {
+            run.origin.validation_fingerprint.clone_from(&origin.validation_fingerprint);
         }
         if run.origin.validation_fingerprint != origin.validation_fingerprint {
             return refuse("holds a run with other validation rows");

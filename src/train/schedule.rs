@@ -5,13 +5,16 @@ use std::f64::consts::PI;
 
 use rand::seq::SliceRandom;
 
+use super::priming;
 use crate::settings::Schedule;
 use crate::{Settings, random};
 
 /// Which of `count` rows the run will reach, in the order of its first epoch.
 pub(super) fn rows_in_use(count: usize, settings: &Settings) -> Vec<usize> {
     let mut rows = shuffled((0..count).collect(), "rows", &[settings.seed]);
-    rows.truncate(settings.train.steps * settings.train.questions);
+    rows.truncate(
+        (settings.train.steps * settings.train.questions).max(priming::questions_needed(settings)),
+    );
     rows
 }
 

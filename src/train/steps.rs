@@ -43,6 +43,7 @@ impl Trainer {
         if run.ends_at(done, standing) {
             return run.write_events();
         }
+        run.discard_report()?;
         let device = match self.ranks.count() {
             1 => model.engine.device(),
             count => format!("{} of each of {count} ranks", model.engine.device()),
@@ -149,10 +150,10 @@ fn announcement(settings: &Settings, done: usize, device: &str) -> String {
         train.steps,
         train.questions
     );
-    if let Learning::Reinforcement(_) = settings.method.learning() {
-        let replies = match sampling.cues.len() {
-            0 => format!("{} replies", sampling.parametric + sampling.contextual),
-            cues => format!("replies from {cues} cues"),
+    if let Learning::Reinforcement(terms) = settings.method.learning() {
+        let replies = match terms.only.is_some() || sampling.cues.is_empty() {
+            true => format!("{} replies", sampling.parametric + sampling.contextual),
+            false => "each cue's replies".to_owned(),
         };
         text += &format!(
             ", with {replies} of up to {} tokens at temperature {}, top-k {} and top-p {}",

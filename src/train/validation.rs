@@ -29,7 +29,7 @@ pub(crate) fn hold_out<'a>(
     if validation.share > 0.0 {
         let share = validation.share.min(validation.max_rows as f64 / rows.len() as f64);
         let (train, held_out) = split(rows.to_vec(), SplitBy::Subject, share, settings.data.seed)?;
-        return Ok((train.into(), held_out));
+        return Ok((train.into(), at_most(&held_out, settings)));
     }
     if validation.patience.is_some() {
         let how = "give --validation FILE or --validation-share";
@@ -53,9 +53,9 @@ pub(super) fn score(model: &mut ChatModel, course: &Course, settings: &Settings)
 /// Loads the run's policy into the model.
 pub(super) fn calibrate(model: &mut ChatModel, course: &Course, run: &Run) -> Result<()> {
     model.engine.load_parameters(&run.policy_file())?;
-    let deployed = replies(model, course, run.settings.method.deployed_cue(), &run.settings)?;
+    let with_passages = replies(model, course, Cue::Contextual, &run.settings)?;
     let alone = replies(model, course, Cue::Parametric, &run.settings)?;
-    run.save_calibration(&Calibration::fit(run.policy_step(), &deployed, &alone))
+    run.save_calibration(&Calibration::fit(run.policy_step(), &with_passages, &alone))
 }
 
 /// Each rank answers its share, and is told the rest.

@@ -69,5 +69,8 @@ fn a_failed_download_says_what_to_do_and_never_shows_the_token() {
             "{notes}"
         );
     }
+    let notes = eval(&project, &hub.replace("://", "://me:secret@"), "owner/down", "").notes;
+    assert!(notes.contains("check the network") && !notes.contains("secret"), "{notes}");
+    assert!(!eval(&project, &hub, "https://me:secret@localhost/tiny", "").notes.contains("secret"));
     assert!(!project.path("cache/hub/models--owner--tiny/snapshots/c0/model.safetensors").exists());
 }

@@ -143,3 +143,20 @@ fn a_rank_that_fails_or_dies_ends_the_job() {
     assert!(!matches!(killed.code, Some(0 | 124)), "{}", killed.notes);
     assert!(!project.read("c/metrics.jsonl").is_empty());
 }
+
+#[test]
+#[ignore = "needs Open MPI; .ci/gpu runs it"]
+fn two_ranks_validate_and_abstain_as_one_does() {
+    let project = Project::new();
+    project.train("--out start --steps 1 --full");
+    let train = format!(
+        "{TRAIN} --model start --set warmup.when=auto --method kr1-balanced --wrong-cost 1 --steps 3 \
+         --validation-share 0.25 --set validation.every=1 --set warmup.steps=1 --set warmup.learning_rate=0.001"
+    );
+    project.ok(&format!("{train} --out one"));
+    Job::new(&project).ranks(2).ok(&format!("{train} --out two"));
+    assert_eq!(project.read("two/samples.jsonl"), project.read("one/samples.jsonl"));
+    let standing = |run| project.read(&format!("{run}/checkpoints/step-3/validation.json"));
+    assert_eq!(standing("two"), standing("one"));
+    assert!(project.path("two/calibration.json").exists());
+}

@@ -52,9 +52,39 @@ fn the_best_checkpoint_answers_and_training_stops_when_none_beats_it() {
     let errors = &result["calibration_error"]["sft-rag"];
     assert!(errors["answer"].is_f64() && errors["own"].is_f64());
     assert!(project.read("run/report.html").contains("Calibration error"));
-    assert!(!project.ok(&format!("{train} --resume")).notes.contains("Training"));
+    let again = project.ok(&format!("{train} --resume")).notes;
+    assert!(again.contains("Stopped early") && !again.contains("Training"), "{again}");
+    assert!(project.ok("train --out run --resume --patience 13").notes.contains("Training"));
+    project.refuses("train --out run --resume --wrong-share 0.1", &["wrong_share was unset"]);
     project.write("rows.jsonl", &rows.replace("3?", "three?"));
     project.refuses(&format!("{train} --resume"), &["other validation rows"]);
+}
+
+#[test]
+fn a_finished_run_is_calibrated_in_place_for_its_own_prompt() {
+    let project = Project::new();
+    project.train("--out run");
+    let weights = project.weights("run", 4);
+    project.refuses(
+        "train --out run --resume --steps 5 --validation rows.jsonl",
+        &["other validation rows"],
+    );
+    project.ok("train --out run --resume --validation rows.jsonl");
+    let errors = |flags| {
+        project.json(&format!("eval --model run --data rows.jsonl {flags}"))["calibration_error"]
+            .take()
+    };
+    assert!(errors("")["kr1"]["answer"].is_f64() && project.weights("run", 4) == weights);
+    assert!(errors("--set prompt.instruction=Other")["kr1"].is_null());
+}
+
+#[test]
+fn an_extended_run_was_primed_as_an_unbroken_one() {
+    let project = Project::new();
+    project.train("--out whole --wrong-cost 1");
+    project.train("--out run --wrong-cost 1 --steps 1");
+    project.ok("train --out run --resume --steps 4");
+    assert!(project.weights("run", 4) == project.weights("whole", 4));
 }
 
 #[test]

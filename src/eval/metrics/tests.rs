@@ -252,5 +252,8 @@ fn an_abstention_is_neither_right_nor_wrong() {
     }
     let counts = json!({"total": 10, "right": 5, "wrong": 2, "abstained": 3, "format_breaks": 0});
     assert_eq!(summary["replies"]["kr1"], counts);
+    assert_eq!(summary["methods"]["kr1"]["answered_em"]["n"], 7);
+    let cured = as_json(&crate::eval::fixtures::cured());
+    assert_eq!(cured["differences"]["kr1"]["rag"]["wrong_rate"]["verdict"], "better");
     assert_eq!(summary["methods"]["mute"]["answered_em"]["value"], Value::Null);
 }

@@ -87,7 +87,10 @@ impl<'a> Outline<'a> {
 
 /// The title that a leading YAML block gives, and the text after the block.
 fn front_matter(text: &str) -> Option<(Option<&str>, &str)> {
-    let (block, rest) = text.strip_prefix("---\n")?.split_once("\n---\n")?;
+    let is_rule = |line: &str| line.trim_end() == "---";
+    let (_, body) = text.split_once('\n').filter(|(first, _)| is_rule(first))?;
+    let length = body.split_inclusive('\n').take_while(|line| !is_rule(line)).map(str::len).sum();
+    let (block, (_, rest)) = (&body[..length], body[length..].split_once('\n')?);
     // Prose between two rules is no such block.
     block.lines().next()?.split_once(':').filter(|(key, _)| !key.contains(' '))?;
     let title = block.lines().find_map(|line| line.strip_prefix("title:"));
@@ -163,6 +166,7 @@ mod tests {
         ];
         assert_eq!(outline(text), expected);
         assert_eq!(outline("---\ntitle: 'Fees'\ntags: x\n---\n## Card\n2%"), ["Fees > Card | 2%"]);
+        assert_eq!(outline("--- \ntitle: Fees \n---\t\n2%"), ["Fees | 2%"]);
     }
 
     #[test]

@@ -11,8 +11,8 @@ use super::manifest::{BUILD_PREFIX, FORMAT, MANIFEST_FILE, Manifest, build_folde
 use super::store::{Store, StoreWriter};
 use super::{analyzer, parallel, vectors};
 use crate::console::note;
+use crate::files;
 use crate::retrieve::corpus;
-use crate::run::files;
 use crate::settings::Ranking;
 use crate::{Error, Result};
 
@@ -99,10 +99,11 @@ fn current_build(folder: &Path) -> Result<Option<u32>> {
     let names = names_in(folder).unwrap_or_default();
     let has = |wanted| names.iter().any(|name| name == wanted);
     let is_ours = |name: &String| {
-        [".lock", MANIFEST_FILE, "index.json.partial", ".DS_Store"].contains(&name.as_str())
+        [files::LOCK_FILE, MANIFEST_FILE, "index.json.partial", ".DS_Store"]
+            .contains(&name.as_str())
             || build_number(name).is_some()
     };
-    if !names.iter().all(is_ours) || !(has(".lock") || has(MANIFEST_FILE)) {
+    if !names.iter().all(is_ours) || !(has(files::LOCK_FILE) || has(MANIFEST_FILE)) {
         let folder = folder.display();
         return Err(Error::Input(format!(
             "{folder} holds something other than an index; choose another --out"

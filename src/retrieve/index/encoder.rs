@@ -13,7 +13,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 
 use super::parallel;
 use crate::data::Passage;
-use crate::run::files;
+use crate::files;
 use crate::{Error, Result};
 
 pub(crate) const DEFAULT_ENCODER: &str = "intfloat/e5-small-v2";
@@ -48,7 +48,9 @@ pub(super) struct Encoder {
 
 impl Encoder {
     pub fn load(embedding: &Embedding) -> Result<Self> {
-        let folder = embedding.locate(|config| read_config(config).map(drop))?;
+        let folder = crate::model::locate_encoder(&embedding.model, DEFAULT_ENCODER, |config| {
+            read_config(config).map(drop)
+        })?;
         let config = read_config(&model_file(&folder, "config.json")?)?;
 
         let path = model_file(&folder, "tokenizer.json")?;

@@ -13,7 +13,7 @@ use tantivy::{Index, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Tanti
 use super::read_only::ReadOnly;
 use super::{Ranked, analyzer, damaged, keep_best};
 use crate::data::Passage;
-use crate::run::files;
+use crate::files;
 use crate::{Error, Result};
 
 const FOLDER: &str = "keywords";

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::encoder::Origin;
 use super::{analyzer, damaged};
-use crate::run::files;
+use crate::files;
 use crate::settings::Ranking;
 use crate::{Error, Result};
 

@@ -74,7 +74,8 @@ fn a_query_is_never_syntax() {
     let titles = found.into_iter().map(|hits| hits.into_iter().flat_map(|it| it.passage.title));
     assert_eq!(titles.map(String::from_iter).collect::<Vec<_>>(), expected);
     assert_eq!(retriever.search(&["lima"], 0).unwrap(), [[]]);
-    assert_eq!(each(&project.json("search --index index -moon"), "title"), ["Tides"]);
+    assert!(project.ok("search --index index -- -moon").out.contains("Tides"));
+    project.refuses("search --index index --jsno", &["--json"]);
 }
 
 #[test]

@@ -1,17 +1,15 @@
-//! Writes that a crash cannot leave half done, and the logs that grow by a line.
+//! Writes that a crash cannot leave half done, and the locks on folders.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{Error, Result};
 
-pub(super) const LOCK_FILE: &str = ".lock";
+pub(crate) const LOCK_FILE: &str = ".lock";
 
 /// Holds a folder for this process until the result is dropped.
 pub(crate) fn lock(folder: &Path) -> Result<File> {
@@ -74,35 +72,4 @@ pub(crate) fn fingerprint(value: &(impl Serialize + ?Sized)) -> String {
     let mut hash = Sha256::new();
     serde_json::to_writer(&mut hash, value).expect("rows and settings are valid JSON");
     format!("{:x}", hash.finalize())
-}
-
-pub(super) fn append_lines(path: &Path, lines: &[impl Serialize]) -> Result<()> {
-    let mut bytes = Vec::new();
-    crate::data::write_rows(&mut bytes, lines)
-        .and_then(|()| File::options().create(true).append(true).open(path)?.write_all(&bytes))
-        .map_err(Error::writing(path))
-}
-
-/// Visits a log's lines up to `last_step`, and returns their length in bytes.
-/// A line that a crash cut short ends the log.
-pub(super) fn read_log(path: &Path, last_step: usize, mut visit: impl FnMut(Value)) -> Result<u64> {
-    if !path.exists() {
-        return Ok(0);
-    }
-    let mut length = 0;
-    for line in BufReader::new(File::open(path).map_err(Error::reading(path))?).split(b'\n') {
-        let line = line.map_err(Error::reading(path))?;
-        let is_kept =
-            |value: &Value| value["step"].as_u64().is_some_and(|step| step <= last_step as u64);
-        let Some(value) = serde_json::from_slice(&line).ok().filter(is_kept) else { break };
-        length += line.len() as u64 + 1;
-        visit(value);
-    }
-    Ok(length)
-}
-
-pub(super) fn truncate_log(path: &Path, last_step: usize) -> Result<()> {
-    let length = read_log(path, last_step, drop)?;
-    let file = File::options().create(true).write(true).truncate(false).open(path);
-    file.and_then(|file| file.set_len(length)).map_err(Error::writing(path))
 }
