@@ -160,6 +160,8 @@ impl Settings {
         ObjectiveSettings {
             consistency: given.consistency.or(Some(own.consistency)),
             cases: given.cases.or(Some(own.cases)),
+            // The mean over an answer's tokens would weigh the phrase less than a shorter answer.
+            average: self.reward.wrong_cost.map_or(given.average, |_| Average::PerToken),
             ..given
         }
     }

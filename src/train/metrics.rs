@@ -69,12 +69,16 @@ impl StepMetrics {
 }
 
 /// Watches for training that is not going anywhere.
-#[derive(Default)]
 pub(super) struct Watch {
     flat_steps: usize,
+    may_abstain: bool,
 }
 
 impl Watch {
+    pub fn new(may_abstain: bool) -> Self {
+        Self { flat_steps: 0, may_abstain }
+    }
+
     pub fn warning(&mut self, metrics: &StepMetrics) -> Option<String> {
         self.flat_steps = if metrics.flat_questions == Some(1.0) { self.flat_steps + 1 } else { 0 };
         if metrics.skipped_updates > 0 {
@@ -85,6 +89,9 @@ impl Watch {
             ));
         }
         let cause = match metrics.reward {
+            Some(0.0) if self.may_abstain => {
+                "the model always abstains: lower --wrong-cost, or train it without one first"
+            }
             Some(..=0.0) => {
                 "no reply earns a reward: the model may not keep the format (set warmup.when = \
                  \"always\"), its replies may be cut off (sampling.max_tokens), or the gold answers \
@@ -98,5 +105,29 @@ impl Watch {
         (self.flat_steps == FLAT_STEPS).then(|| {
             format!("warning: {FLAT_STEPS} steps in a row taught nothing, because {cause}")
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fifth_step_without_an_advantage_names_the_likely_cause() {
+        for (reward, may_abstain, cause) in [
+            (0.35, false, "earn the same"),
+            (0.0, false, "keep the format"),
+            (0.0, true, "always abstains"),
+        ] {
+            let flat = StepMetrics {
+                reward: Some(reward),
+                flat_questions: Some(1.0),
+                ..StepMetrics::default()
+            };
+            let mut watch = Watch::new(may_abstain);
+            let warnings: Vec<_> =
+                (1..9).filter_map(|step| Some((step, watch.warning(&flat)?))).collect();
+            assert!(matches!(&warnings[..], [(5, text)] if text.contains(cause)), "{warnings:?}");
+        }
     }
 }

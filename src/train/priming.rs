@@ -5,7 +5,7 @@ use kr1_engine::{Policy, Sequence};
 
 use super::course::Course;
 use super::supervise::{self, Example};
-use super::warmup::{MAX_ROUNDS, has_sound_passages};
+use super::warmup::MAX_ROUNDS;
 use crate::console::note;
 use crate::method::Cue;
 use crate::model::ChatModel;
@@ -17,19 +17,25 @@ use crate::{Method, Result, Settings, reliability};
 
 /// A group of samples then holds the phrase more often than not. More would teach giving up.
 const ENOUGH_ABSTENTION: f64 = 0.1;
+/// The rounds' worth of questions that are used. Further rounds go through them again.
+const ROUNDS_OF_QUESTIONS: usize = 2;
+const CUES: [Cue; 2] = [Cue::Parametric, Cue::Contextual];
 
 pub(super) fn is_needed(settings: &Settings) -> bool {
     settings.method == Method::SearchR1 || settings.reward.wrong_cost.is_some()
 }
 
-/// How many of the course's first questions it may use, however few steps the run has.
+/// How many of the course's first questions it uses, however few steps the run has.
 pub(super) fn questions_needed(settings: &Settings) -> usize {
-    usize::from(is_needed(settings)) * MAX_ROUNDS * settings.warmup.steps * settings.warmup.rows
+    usize::from(is_needed(settings))
+        * ROUNDS_OF_QUESTIONS
+        * settings.warmup.steps
+        * settings.warmup.rows
 }
 
 pub(super) fn prime(model: &mut ChatModel, course: &Course, settings: &Settings) -> Result<()> {
-    let questions = course.questions.iter().map(|contexts| contexts[0].clone());
-    let questions: Vec<Question> = questions.take(questions_needed(settings)).collect();
+    let questions = course.questions.iter().take(questions_needed(settings));
+    let questions: Vec<Question> = questions.flatten().cloned().collect();
     match (settings.warmup.when, settings.reward.wrong_cost) {
         (When::Never, Some(_)) => note(&format!(
             "warning: with no warm-up the model may never say {ABSTENTION:?}; ask for it in prompt.instruction"
@@ -49,9 +55,17 @@ fn teach_searching(
 ) -> Result<()> {
     let WarmupSettings { steps, rows, .. } = settings.warmup;
     note(&format!("Warming up: {steps} supervised steps teach it to search."));
+    let searcher = course.searcher(&model.chat, settings).expect("the course has an index");
     let mut questions = questions.iter().cycle();
     for _ in 0..steps {
-        let examples = searches(model, course, questions.by_ref().take(rows), settings)?;
+        let mut examples = Vec::new();
+        for Question { row, prompts } in questions.by_ref().take(rows) {
+            let episode = searcher
+                .demonstration(&row.question, &settings.prompt.style.stating(&row.answers[0]))?;
+            let turns = episode.in_context(&prompts.bare);
+            examples
+                .extend(turns.map(|(prompt, said)| Example { prompt, reply: said.tokens.clone() }));
+        }
         supervise::step(
             &mut model.engine,
             &examples,
@@ -61,24 +75,35 @@ fn teach_searching(
     Ok(())
 }
 
+/// Teaches the phrase in place of the model's wrong replies, and its right ones as they are, so
+/// that it learns nothing else.
 fn teach_abstaining(
     model: &mut ChatModel,
     questions: &[Question],
     settings: &Settings,
 ) -> Result<()> {
-    // Asked first: once the model says the phrase, it would seem to know nothing.
-    let known = known(model, questions, settings)?;
-    if !known.contains(&false) {
+    let right_replies = right_replies(model, questions, settings)?;
+    if right_replies.iter().flatten().all(Option::is_some) {
         note(
-            "warning: the model knows every answer that it was tried on, so nothing teaches it to abstain",
+            "warning: the model gave no wrong answer in its trial, so nothing teaches it to abstain",
         );
         return Ok(());
     }
     note(&format!("Warming up: supervised steps teach it to say {ABSTENTION:?}."));
-    let mut questions = questions.iter().zip(known).cycle();
+    let phrase = settings.prompt.style.demonstration("", ABSTENTION);
+    let mut questions = questions.iter().zip(&right_replies).cycle();
     for _ in 0..MAX_ROUNDS * settings.warmup.steps {
-        let batch = questions.by_ref().take(settings.warmup.rows);
-        let (mut examples, abstentions) = answers_and_abstentions(model, batch, settings)?;
+        let (mut examples, mut abstentions) = (Vec::new(), Vec::new());
+        for (question, replies) in questions.by_ref().take(settings.warmup.rows) {
+            for (cue, reply) in CUES.into_iter().zip(replies) {
+                let example = Example::new(
+                    &model.chat,
+                    question.prompts.of(cue),
+                    reply.as_ref().unwrap_or(&phrase),
+                )?;
+                if reply.is_some() { &mut examples } else { &mut abstentions }.push(example);
+            }
+        }
         if chance_of(model, &abstentions)? >= ENOUGH_ABSTENTION {
             break;
         }
@@ -92,54 +117,19 @@ fn teach_abstaining(
     Ok(())
 }
 
-fn known(model: &mut ChatModel, questions: &[Question], settings: &Settings) -> Result<Vec<bool>> {
-    let replies = model.answer("Finding what it knows", questions, Cue::Parametric, settings)?;
-    let known: Vec<bool> = replies.iter().map(|reply| reply.correct).collect();
+/// For each question, the model's reply under each of `CUES`, if it is right.
+fn right_replies(
+    model: &mut ChatModel,
+    questions: &[Question],
+    settings: &Settings,
+) -> Result<Vec<[Option<String>; 2]>> {
+    let [alone, with_passages] =
+        CUES.map(|cue| model.answer("Finding where it errs", questions, cue, settings));
+    let pairs = alone?.into_iter().zip(with_passages?);
+    let right: Vec<_> =
+        pairs.map(|pair| <[_; 2]>::from(pair).map(|it| it.correct.then_some(it.text))).collect();
     // Rounding may differ between machines, and all ranks must take the same steps.
-    Ok(model.engine.ranks().gather(known)?.swap_remove(0))
-}
-
-fn searches<'a>(
-    model: &ChatModel,
-    course: &Course,
-    batch: impl Iterator<Item = &'a Question<'a>>,
-    settings: &Settings,
-) -> Result<Vec<Example>> {
-    let searcher = course.searcher(&model.chat, settings).expect("the course has an index");
-    let mut examples = Vec::new();
-    for Question { row, prompts } in batch {
-        let episode = searcher
-            .demonstration(&row.question, &settings.prompt.style.stating(&row.answers[0]))?;
-        let turns = episode.in_context(&prompts.bare);
-        examples.extend(turns.map(|(prompt, said)| Example { prompt, reply: said.tokens.clone() }));
-    }
-    Ok(examples)
-}
-
-/// The phrase where the model does not know the answer and no sound passage tells it, and
-/// elsewhere the answer.
-fn answers_and_abstentions<'a>(
-    model: &ChatModel,
-    batch: impl Iterator<Item = (&'a Question<'a>, bool)>,
-    settings: &Settings,
-) -> Result<(Vec<Example>, Vec<Example>)> {
-    let style = settings.prompt.style;
-    let (mut answers, mut abstentions) = (Vec::new(), Vec::new());
-    for (Question { row, prompts }, knows) in batch {
-        let example = |cue, reply: &str| Example::new(&model.chat, prompts.of(cue), reply);
-        let (answer, phrase) =
-            (style.stating(&row.answers[0]), style.demonstration("", ABSTENTION));
-        match knows {
-            true => answers.push(example(Cue::Parametric, &answer)?),
-            false => abstentions.push(example(Cue::Parametric, &phrase)?),
-        }
-        if has_sound_passages(row) {
-            answers.push(example(Cue::Contextual, &answer)?);
-        } else if !knows {
-            abstentions.push(example(Cue::Contextual, &phrase)?);
-        }
-    }
-    Ok((answers, abstentions))
+    Ok(model.engine.ranks().gather(right)?.swap_remove(0))
 }
 
 /// The mean probability of the replies. Not a number when there are none.

@@ -52,7 +52,7 @@ impl Trainer {
         note(&announcement(&settings, done, &device));
         let mut order = schedule::order_from(done + 1, course.questions.len(), &settings);
         let mut progress = Progress::new("Training", train.steps - done);
-        let mut watch = Watch::default();
+        let mut watch = Watch::new(settings.reward.wrong_cost.is_some());
         for step in done + 1..=train.steps {
             let start = Instant::now();
             let slots = order.by_ref().take(train.questions).enumerate();

@@ -58,7 +58,7 @@ fn keeps_format(model: &mut ChatModel, trial: &[Question], settings: &Settings) 
 }
 
 /// The true answer beside a wrong passage would teach the very thing that training is to show.
-pub(super) fn has_sound_passages(row: &Row) -> bool {
+fn has_sound_passages(row: &Row) -> bool {
     matches!(row.context, None | Some(Context::Correct))
 }
 
