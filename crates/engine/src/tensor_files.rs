@@ -152,18 +152,22 @@ impl Stored {
 }
 
 /// Writes f32 tensors, each a name, a shape and its values. The library's writer makes a file that
-/// only its owner can read, by way of another that a crash would leave behind.
+/// only its owner can read, by way of one whose random name no later run would know.
 pub(crate) fn write<'a>(
     path: &Path,
     tensors: impl Iterator<Item = (String, Vec<usize>, &'a [f32])>,
 ) -> Result<()> {
     let (entries, values): (Vec<_>, Vec<&[f32]>) =
         tensors.map(|(name, shape, values)| ((name, shape), values)).unzip();
-    let written = File::create(path).and_then(|mut file| {
+    let partial = path.with_added_extension("partial");
+    let written = File::create(&partial).and_then(|mut file| {
         file.write_all(&safetensors_header(&entries, Dtype::F32)?)?;
         values.into_iter().try_for_each(|values| file.write_all(bytemuck::cast_slice(values)))
     });
-    written.map_err(|cause| Error::Failed(format!("cannot write {}: {cause}", path.display())))
+    written.and_then(|()| std::fs::rename(&partial, path)).map_err(|cause| {
+        let _ = std::fs::remove_file(&partial);
+        Error::Failed(format!("cannot write {}: {cause}", path.display()))
+    })
 }
 
 /// What stands before the data of tensors with these names and shapes, in this order.

@@ -114,7 +114,7 @@ fn wrong_calls_say_what_to_do() {
         ("index rows.jsonl --out new", "named `text` or `contents`; this one has: id, question"),
         ("index corpus.jsonl --out new --encoder bert", "--retriever dense"),
         ("index corpus.jsonl --out new --retriever dense --encoder model", "must be a BERT"),
-        ("index corpus.jsonl --out new --retriever dense", "e5-small-v2 is not in the cache"),
+        ("index corpus.jsonl --out new --retriever dense", "e5-small-v2, it is not in the cache"),
         ("search honey", "give --index"),
         ("search --index index --top 0 honey", "from 1 to 1000"),
         ("search --index index --retriever dense honey", "holds no embeddings"),
