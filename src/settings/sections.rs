@@ -179,6 +179,7 @@ pub enum Schedule {
 section! {
     /// `[validation]`: rows that choose the checkpoint, and calibrate its confidence.
     ValidationSettings {
+        /// Where the commands find them. The library takes them by `Trainer::validate_on`.
         file: Option<PathBuf> = None,
         /// Without a file, this share of the training rows is held out.
         share: f64 = 0.0,
