@@ -4,9 +4,12 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+# The dependencies' builds are reused. Ours are removed, or cargo would take them for these sources'.
 export CARGO_TARGET_DIR=$PWD/target
+forget() { cargo clean --quiet --release -p kr1 -p kr1-engine; }
+trap 'rm -rf "$work"; forget' EXIT
 
+forget
 cargo install --locked --root "$work/git" --git "file://$PWD" --rev "$(git rev-parse HEAD)" kr1
 
 cargo package --locked --workspace --no-verify
@@ -16,6 +19,7 @@ for crate in kr1 kr1-engine; do
 done
 # The packaged lock file expects the engine from a registry; here it lies beside it.
 sed -i.old '/^name = "kr1-engine"$/,/^dependencies/{/^source/d;/^checksum/d;}' "$work/kr1-$version/Cargo.lock"
+forget
 cargo install --locked --root "$work/crate" --path "$work/kr1-$version" \
   --config "patch.crates-io.kr1-engine.path='$work/kr1-engine-$version'"
 
