@@ -7,8 +7,40 @@ import json
 import random
 
 ROWS = 150
-SYLLABLES = "ba dor en fi gal hu is ka lo mer nu or pel ra sil tor um ve wen zo".split()
-COUNTRIES = "Brazil Canada Egypt France India Japan Kenya Mexico Norway Poland".split()
+SYLLABLES = [
+    "ba",
+    "dor",
+    "en",
+    "fi",
+    "gal",
+    "hu",
+    "is",
+    "ka",
+    "lo",
+    "mer",
+    "nu",
+    "or",
+    "pel",
+    "ra",
+    "sil",
+    "tor",
+    "um",
+    "ve",
+    "wen",
+    "zo",
+]
+COUNTRIES = [
+    "Brazil",
+    "Canada",
+    "Egypt",
+    "France",
+    "India",
+    "Japan",
+    "Kenya",
+    "Mexico",
+    "Norway",
+    "Poland",
+]
 ROOMS = [str(number) for number in range(100, 500)]
 # A question, its passage, and the answers to draw from; with none, the answer is an invented name.
 KINDS: list[tuple[str, str, list[str]]] = [
