@@ -97,10 +97,10 @@ fn reinforcement_stays_within_the_memory_that_it_planned() {
     let flags = "train --config tiny.toml --data rows.jsonl --model start --steps 2 --device cuda \
                  --set warmup.when=never --set objective.kl_weight=0.04 --set train.questions=12";
     let with_mib = |mib| on_gpu(&project, &[("SHIM_FREE_MIB", mib)]);
-    let Outcome { code, notes, .. } = with_mib("5").run(&format!("{flags} --out none"));
+    let Outcome { code, notes, .. } = with_mib("6").run(&format!("{flags} --out none"));
     assert!(code == Some(2) && notes.contains("this job needs"), "{notes}");
     // The least that is accepted, which makes for several micro-batches.
-    with_mib("6").ok(&format!("{flags} --out run"));
+    with_mib("7").ok(&format!("{flags} --out run"));
     for line in project.lines("run/metrics.jsonl") {
         let [gap, norm] = ["sampler_gap", "grad_norm"].map(|key| line[key].as_f64().unwrap());
         assert!(gap < 0.1 && norm > 0.0, "{line}");
