@@ -107,8 +107,7 @@ impl Answerer {
 }
 
 fn trained_model(run: &Run, settings: &Settings, keeps_start: bool) -> Result<ChatModel> {
-    let base = Settings { model: run.origin.base_model.clone(), ..settings.clone() };
-    let mut model = ChatModel::load(&base, run.settings.tuning.engine_tuning(), false)?;
+    let mut model = run.load_base(settings)?;
     if keeps_start {
         model.engine.load_parameters(&run.start_file())?;
         model.engine.set_reference();

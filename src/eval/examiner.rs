@@ -104,7 +104,8 @@ impl<'a> Examiner<'a> {
     pub(super) fn searched(&mut self, exam: Exam, manner: Manner) -> Result<Vec<Reply>> {
         let (library, settings) =
             (&search::open_index(exam.settings)?, &search::instructed(exam.settings));
-        let (model, questions) = self.prepared(Exam { settings, ..exam })?;
+        let exam = Exam { settings, ..exam };
+        let (model, questions) = self.prepared(exam, exam.prompts_key())?;
         let searcher = Searcher {
             chat: &model.chat,
             settings,
@@ -121,7 +122,8 @@ impl<'a> Examiner<'a> {
         way: &impl Serialize,
         answer: impl FnOnce(&mut ChatModel, &[Question]) -> Result<T>,
     ) -> Result<T> {
-        let asked = (exam.weights, way, exam.prompts_key(), exam.settings.scoring);
+        let prompts_key = exam.prompts_key();
+        let asked = (exam.weights, way, &prompts_key, exam.settings.scoring);
         let key = files::fingerprint(&(env!("CARGO_PKG_VERSION"), asked));
         let memory = self
             .run
@@ -129,17 +131,20 @@ impl<'a> Examiner<'a> {
         if let Some(Ok(replies)) = memory.as_deref().map(files::read_json) {
             return Ok(replies);
         }
-        let (model, questions) = self.prepared(exam)?;
+        let (model, questions) = self.prepared(exam, prompts_key)?;
         let replies = answer(model, &questions)?;
         // Forgetting costs only time.
         let _ = memory.map(|path| files::write_json(&path, &replies));
         Ok(replies)
     }
 
-    fn prepared<'b>(&mut self, exam: Exam<'b>) -> Result<(&mut ChatModel, Vec<Question<'b>>)> {
+    fn prepared<'b>(
+        &mut self,
+        exam: Exam<'b>,
+        key: String,
+    ) -> Result<(&mut ChatModel, Vec<Question<'b>>)> {
         let model = self.take_model(exam.weights)?;
         let model = &mut self.loaded.insert((exam.weights, model)).1;
-        let key = exam.prompts_key();
         if !self.prompts.contains_key(&key) {
             let questions =
                 model.questions(&exam.rows.iter().collect::<Vec<_>>(), exam.settings, false)?;
@@ -158,10 +163,9 @@ impl<'a> Examiner<'a> {
         let Some(run) = self.run else {
             return ChatModel::load(self.settings, Tuning::Frozen, false);
         };
-        let base = Settings { model: run.origin.base_model.clone(), ..self.settings.clone() };
         let mut model = match loaded {
             Some((_, model)) => model,
-            None => ChatModel::load(&base, run.settings.tuning.engine_tuning(), false)?,
+            None => run.load_base(self.settings)?,
         };
         match weights {
             Weights::Untouched => {}

@@ -21,8 +21,7 @@ impl Examiner<'_> {
     /// A sentence after the instruction.
     pub(super) fn warning(&mut self, exam: Exam, validation: &[Row]) -> Result<System> {
         let mut warned = |warning: &str, rows| {
-            let instruction = format!("{} {warning}", exam.settings.prompt.instruction());
-            let settings = &exam.settings.instructed(instruction.trim().to_owned());
+            let settings = &exam.settings.also_instructed(warning);
             self.replies(Exam { rows, settings, ..exam }, Cue::Contextual)
         };
         let tried: Vec<_> =

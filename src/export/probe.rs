@@ -39,9 +39,8 @@ pub(super) struct Probe {
 
 impl Probe {
     pub fn of_run(run: &Run, machine: &MachineSettings) -> Result<Self> {
-        let (model, machine) = (run.origin.base_model.clone(), machine.clone());
-        let settings = Settings { model, machine, ..run.settings.clone() };
-        let mut model = ChatModel::load(&settings, settings.tuning.engine_tuning(), false)?;
+        let settings = Settings { machine: machine.clone(), ..run.settings.clone() };
+        let mut model = run.load_base(&settings)?;
         let request = sample_request(&settings);
         let [system, user] = ["system", "user"].map(|role| {
             let mut messages = request["messages"].as_array().into_iter().flatten();

@@ -115,9 +115,14 @@ impl Chat {
         self.encode(&rendered)
     }
 
+    /// As plain text, in which nothing is a control token.
+    pub fn encode_text(&self, text: &str) -> Result<Vec<u32>> {
+        self.encode(&self.defuse(text))
+    }
+
     /// A whole reply, with its end token.
     pub fn encode_reply(&self, text: &str) -> Result<Vec<u32>> {
-        let mut ids = self.encode(&self.defuse(text))?;
+        let mut ids = self.encode_text(text)?;
         ids.push(self.stop_tokens[0]);
         Ok(ids)
     }

@@ -4,6 +4,7 @@ use super::terminal::paragraph;
 use super::text::clip;
 use crate::data::Row;
 use crate::eval::{Evaluation, Kind, Metric, Reply, Role, precedence};
+use crate::prompt::joined;
 
 /// Up to `count` questions that the model knew, on which a wrong passage fooled it before
 /// training and no longer does. They are spread over the set. Empty when there is none.
@@ -44,11 +45,7 @@ pub(super) fn short_answer(reply: &Reply) -> String {
 
 /// A row's passages, cut to about `limit` characters around the wrong answer, or the true one.
 pub(super) fn excerpt(row: &Row, limit: usize) -> String {
-    let passages = row.passages.iter().map(|passage| match &passage.title {
-        Some(title) => format!("{title}: {}", passage.text),
-        None => passage.text.clone(),
-    });
-    let text = passages.collect::<Vec<_>>().join("\n");
+    let text = joined(&row.passages);
     let mut answers = row.wrong_answers.iter().chain(&row.answers);
     let found = answers.find_map(|answer| text.find(answer)).unwrap_or(0);
     let spare = text.chars().count().saturating_sub(limit);

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::checkpoints::Standing;
 pub(crate) use self::results::set_name;
 use crate::data::{self, Row};
+use crate::model::ChatModel;
 use crate::reliability::Calibration;
 use crate::settings::PromptSettings;
 use crate::{Method, Result, Settings, files};
@@ -127,6 +128,12 @@ impl Run {
         self.write(CONFIG_FILE, |path| {
             files::write_text(path, &self.settings.to_table()?.to_string())
         })
+    }
+
+    /// The base model, ready to answer with any of the run's trainable weights.
+    pub fn load_base(&self, settings: &Settings) -> Result<ChatModel> {
+        let base = Settings { model: self.origin.base_model.clone(), ..settings.clone() };
+        ChatModel::load(&base, self.settings.tuning.engine_tuning(), false)
     }
 
     /// The trainable weights after any warm-up, which every method of a comparison shares.

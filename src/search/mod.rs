@@ -23,7 +23,7 @@ const NOTHING_FOUND: &str = "Nothing was found.";
 const REPEATED: &str = "You have searched for this already.";
 
 /// What comes back from a search.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Manner {
     /// The passages, as in Search-R1.
     Passages,
@@ -64,7 +64,7 @@ pub(crate) fn open_index(settings: &Settings) -> Result<Retriever> {
 
 /// The settings whose prompt tells the model how to search.
 pub(crate) fn instructed(settings: &Settings) -> Settings {
-    settings.instructed(format!("{} {HOW_TO_SEARCH}", settings.prompt.instruction()).trim().into())
+    settings.also_instructed(HOW_TO_SEARCH)
 }
 
 pub(crate) struct Searcher<'a> {
@@ -199,19 +199,12 @@ impl Searcher<'_> {
     }
 
     fn information(&self, text: &str) -> Result<Vec<u32>> {
-        self.encode(&[INFORMATION[0], text.trim(), INFORMATION[1]].concat())
+        self.chat.encode_text(&[INFORMATION[0], text.trim(), INFORMATION[1]].concat())
     }
 
     fn cut(&self, text: &str, tokens: usize) -> Result<String> {
-        let ids = self.encode(text)?;
+        let ids = self.chat.encode_text(text)?;
         self.chat.decode(&ids[..ids.len().min(tokens)])
-    }
-
-    /// As plain text, with no end token.
-    fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let mut ids = self.chat.encode_reply(text)?;
-        ids.pop();
-        Ok(ids)
     }
 
     /// An episode that searches for the question and then gives `reply`, for supervised steps.
@@ -222,7 +215,7 @@ impl Searcher<'_> {
             Turn { inserted, said }
         };
         let query = self.cut(question, self.settings.search.query_tokens.div_ceil(2))?;
-        let call = self.encode(&[SEARCH[0], &query, SEARCH[1]].concat())?;
+        let call = self.chat.encode_text(&[SEARCH[0], &query, SEARCH[1]].concat())?;
         let found = self.information(&self.look_up(&[&query])?.concat())?;
         Ok(Episode {
             turns: vec![turn(Vec::new(), call), turn(found, self.chat.encode_reply(reply)?)],

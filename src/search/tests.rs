@@ -30,7 +30,7 @@ struct Played {
 fn play(script: &[&str], manner: Manner, settings: &Settings, positions: usize) -> Played {
     let (chat, shelf) = (Chat::fixture("chatml"), Shelf::default());
     let searcher = Searcher { chat: &chat, settings, library: &shelf, manner, positions };
-    let (prompt, mut prompts) = (searcher.encode("Q").unwrap(), Vec::new());
+    let (prompt, mut prompts) = (chat.encode_text("Q").unwrap(), Vec::new());
     let mut voice = |requests: &[Request], _| {
         let say = |request: &Request| {
             let line = script[prompts.len().min(script.len() - 1)];

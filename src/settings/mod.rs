@@ -177,6 +177,11 @@ impl Settings {
         settings
     }
 
+    /// These settings with a sentence after their instruction.
+    pub(crate) fn also_instructed(&self, sentence: &str) -> Self {
+        self.instructed(format!("{} {sentence}", self.prompt.instruction()).trim().to_owned())
+    }
+
     fn reasons(&self) -> bool {
         self.prompt.style == Style::Reasoning
     }
