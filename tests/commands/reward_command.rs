@@ -78,6 +78,24 @@ fn only_the_flag_ever_starts_a_program() {
 }
 
 #[test]
+fn a_bare_name_is_looked_for_on_the_path_and_only_then_in_the_working_folder() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let project = Project::new();
+    for (name, reward) in [("bin/reward", 1), ("reward", 2)] {
+        project.save(name, format!("#!/bin/sh\nwhile read -r line; do echo {reward}; done"));
+        std::fs::set_permissions(project.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    for (steps, folder) in [(1, "bin"), (2, "model")] {
+        let train = format!("{TRAIN} --steps {steps} --reward-command reward");
+        project
+            .run_with(&train, &[("PATH", project.path(folder).to_str().unwrap())])
+            .assert(0, &[]);
+        assert_eq!(project.lines("run/metrics.jsonl")[steps - 1]["reward"], steps as f64);
+    }
+}
+
+#[test]
 fn a_method_without_rewards_refuses_it_or_in_a_comparison_is_named() {
     let project = Project::new();
     for flags in ["--method sft-rag", "--preset assistant"] {

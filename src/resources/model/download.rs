@@ -16,19 +16,20 @@ use crate::support::http;
 use crate::{Error, Result};
 
 const MIB: u64 = 1 << 20;
+const LONGEST_CONNECTING: Duration = Duration::from_secs(30);
 
 /// How long the hub is waited for.
 #[derive(Clone, Copy)]
 pub(super) struct Patience {
     retries: u32,
-    connecting: Duration,
+    /// For a connection, and for each piece of a reply.
+    timeout: Duration,
 }
 
 impl Patience {
-    pub const FULL: Self = Self { retries: 5, connecting: Duration::from_secs(30) };
+    pub const FULL: Self = Self { retries: 5, timeout: Duration::from_secs(120) };
     /// For files that the model may do without.
-    pub const LITTLE: Self = Self { retries: 0, connecting: Duration::from_secs(3) };
-    const READING: Duration = Duration::from_secs(120);
+    pub const LITTLE: Self = Self { retries: 0, timeout: Duration::from_secs(3) };
 }
 
 /// Why one attempt failed.
@@ -66,8 +67,8 @@ impl<'a> Repository<'a> {
         let agent = ureq::builder()
             .try_proxy_from_env(!http::bypasses_proxy(&cache::hub_address()))
             .redirect_auth_headers(ureq::RedirectAuthHeaders::SameHost)
-            .timeout_connect(patience.connecting)
-            .timeout_read(Patience::READING)
+            .timeout_connect(patience.timeout.min(LONGEST_CONNECTING))
+            .timeout_read(patience.timeout)
             .build();
         let this = Self { name, token, agent, retries: patience.retries, commit: String::new() };
         let response = match this.head(CONFIG_FILE)? {

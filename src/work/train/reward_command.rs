@@ -4,7 +4,7 @@
 //! see that it is given the same again.
 
 use std::cell::RefCell;
-use std::path::{self, Path};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -39,12 +39,18 @@ impl RewardCommand {
         let words = words.ok_or_else(|| refusal("has a quote that is not closed"))?;
         let (program, arguments) =
             words.split_first().ok_or_else(|| refusal("names no program"))?;
-        // A bare name would be looked for on the PATH alone.
-        let file = path::absolute(program).ok().filter(|_| is_file(program));
-        let mut command = Command::new(file.unwrap_or_else(|| program.into()));
-        // Python would hold its output back until it had a buffer's worth.
-        command.args(arguments).env("PYTHONUNBUFFERED", "1").env("PYTHONUTF8", "1");
-        LineProgram::start(&mut command).map_err(|cause| {
+        let start = |program: &Path| {
+            let mut command = Command::new(program);
+            // Python would hold its output back until it had a buffer's worth.
+            command.args(arguments).env("PYTHONUNBUFFERED", "1").env("PYTHONUTF8", "1");
+            LineProgram::start(&mut command)
+        };
+        // The PATH comes first, so that no file in the working folder can pose as `python3`.
+        let started = match start(Path::new(program)) {
+            Err(_) if is_file(program) => start(&Path::new(".").join(program)),
+            started => started,
+        };
+        started.map_err(|cause| {
             refusal(&format!(
                 "cannot be started: {cause}; a script may need its interpreter, as in \"python3 reward.py\""
             ))
