@@ -1,9 +1,12 @@
 """Checks that Transformers and PEFT load a run's exports and give kr1's logits.
 
-Usage: python scripts/check_export.py KR1_BINARY RUN_FOLDER...
+Usage: python scripts/check_export.py KR1_BINARY [RUN_FOLDER...]
+
+Without a run, it first trains a tiny model of each family, with LoRA and in full.
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +21,9 @@ from safetensors.torch import load_file
 # f32 sums taken in another order.
 TOLERANCE = 1e-3
 EXPORTS = [[], ["--merge", "--dtype", "f32"], ["--merge", "--dtype", "bf16"]]
+FAMILIES = Path("crates/engine/fixtures")
+TOKENIZER = Path("tests/fixtures/chatml")
+TINY_RUN = ["--steps=1", "--set=warmup.when=always", "--set=warmup.learning_rate=0.02"]
 
 
 def load(folder: Path, kind: str) -> Any:
@@ -65,13 +71,29 @@ def check(kr1: str, run: str, flags: list[str], scratch: Path) -> None:
     assert abs(found - rounding) < TOLERANCE
 
 
+def train_families(kr1: str, scratch: Path) -> list[str]:
+    rows = scratch / "rows.jsonl"
+    rows.write_text(json.dumps({"question": "?", "answers": ["x"], "passages": ["x"]}))
+    runs = []
+    for config in sorted(FAMILIES.glob("*/config.json")):
+        model = scratch / config.parent.name
+        for source in (config.parent, TOKENIZER):
+            shutil.copytree(source, model, dirs_exist_ok=True)
+        for run, flags in [(f"{model}-lora", []), (f"{model}-full", ["--full"])]:
+            command = [kr1, "train", f"--model={model}", f"--data={rows}", f"--out={run}"]
+            subprocess.run([*command, *TINY_RUN, *flags], check=True, capture_output=True)
+            runs.append(run)
+    return runs
+
+
 def main() -> None:
-    if len(sys.argv) < 3:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
-    for run in sys.argv[2:]:
-        for flags in EXPORTS:
-            with tempfile.TemporaryDirectory() as scratch:
-                check(sys.argv[1], run, flags, Path(scratch))
+    with tempfile.TemporaryDirectory() as runs:
+        for run in sys.argv[2:] or train_families(sys.argv[1], Path(runs)):
+            for flags in EXPORTS:
+                with tempfile.TemporaryDirectory() as scratch:
+                    check(sys.argv[1], run, flags, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ Run from the repository root: python scripts/make_model_fixtures.py
 
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +36,111 @@ LLAMA3_ROPE = {
     # Short enough that each of the scaling's three bands holds a frequency.
     "original_max_position_embeddings": 32,
 }
-# Between them: every file precision, shards, tied and untied embeddings, and every bias.
-MODELS: dict[str, tuple[torch.dtype, str, dict[str, Any]]] = {
-    "llama": (
-        torch.float32,
-        "60KB",
+SMALL: dict[str, Any] = {
+    "hidden_size": 16,
+    "intermediate_size": 20,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "tie_word_embeddings": True,
+    # Transformers gives the padding token's embedding no gradient, and kr1 pads nothing.
+    "pad_token_id": None,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+WINDOW = 7
+# Between the two prompts' lengths, so that texts are short, long, or cross from one to the other.
+LONGROPE_LIMIT = 12
+
+
+@dataclass
+class Fixture:
+    model_type: str
+    settings: dict[str, Any]
+    precision: torch.dtype = torch.bfloat16
+    shard_size: str = "1GB"
+
+
+# The first three have every file precision, shards, tied and untied embeddings, and every bias.
+# Stored runs in the tests were trained from them, so add new ones at the end, which keeps the
+# random numbers of the others.
+MODELS = {
+    "llama": Fixture(
+        "llama",
         {"head_dim": 8, "rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True},
+        precision=torch.float32,
+        shard_size="60KB",
     ),
-    "qwen2": (torch.bfloat16, "1GB", {"tie_word_embeddings": True}),
-    "qwen3": (torch.float16, "1GB", {"head_dim": 10}),
+    "qwen2": Fixture("qwen2", {"tie_word_embeddings": True}),
+    "qwen3": Fixture("qwen3", {"head_dim": 10}, precision=torch.float16),
+    "qwen2-yarn": Fixture(
+        "qwen2",
+        SMALL
+        | {
+            "head_dim": 16,
+            "use_sliding_window": True,
+            "sliding_window": WINDOW,
+            "max_window_layers": 1,
+            "rope_parameters": {
+                "rope_type": "yarn",
+                "rope_theta": 1000.0,
+                "factor": 2.0,
+                "original_max_position_embeddings": 512,
+            },
+        },
+    ),
+    "smollm3": Fixture("smollm3", SMALL | {"num_hidden_layers": 4}),
+    "mistral": Fixture("mistral", SMALL | {"sliding_window": WINDOW}),
+    "ministral": Fixture(
+        "ministral",
+        SMALL
+        | {
+            "head_dim": 6,
+            "sliding_window": WINDOW,
+            "layer_types": ["sliding_attention", "full_attention"],
+        },
+    ),
+    "granite": Fixture(
+        "granite",
+        SMALL
+        | {
+            "embedding_multiplier": 3.0,
+            "attention_multiplier": 0.2,
+            "residual_multiplier": 0.6,
+            "logits_scaling": 1.5,
+            "attention_bias": True,
+            "mlp_bias": True,
+        },
+    ),
+    "phi3": Fixture(
+        "phi3",
+        SMALL
+        | {
+            "sliding_window": 30,
+            "original_max_position_embeddings": LONGROPE_LIMIT,
+            "rope_parameters": {
+                "rope_type": "longrope",
+                "rope_theta": 100.0,
+                "partial_rotary_factor": 0.75,
+                "short_factor": [1.0, 1.2, 1.5],
+                "long_factor": [1.3, 4.0, 9.0],
+            },
+        },
+    ),
+    "gemma3_text": Fixture(
+        "gemma3_text",
+        SMALL
+        | {
+            "hidden_size": 8,
+            "head_dim": 256,
+            "query_pre_attn_scalar": 200,
+            "sliding_window": WINDOW,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "rope_parameters": {
+                "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
+                "full_attention": {"rope_type": "linear", "rope_theta": 1000.0, "factor": 8.0},
+            },
+        },
+    ),
 }
 
 
@@ -63,12 +160,24 @@ def make_sequences() -> list[dict[str, Any]]:
     ]
 
 
+def generation_logits(model: Any, ids: torch.Tensor, prompt_length: int) -> torch.Tensor:
+    """The logits as `generate` would find them. Under LongRoPE those of a text that is still short
+    differ from those that it has as the start of a long one."""
+    logits: torch.Tensor = model(ids).logits[0]
+    is_longrope = model.config.rope_parameters.get("rope_type") == "longrope"
+    if is_longrope and prompt_length <= LONGROPE_LIMIT:
+        short = model(ids[:, :LONGROPE_LIMIT]).logits[0]
+        return torch.cat([short, logits[LONGROPE_LIMIT:]])
+    return logits
+
+
 def backward(model: Any, sequences: list[dict[str, Any]]) -> list[list[float]]:
     """Runs each sequence alone, and returns its answer's log-probabilities."""
     all_log_probs = []
     for sequence in sequences:
         ids = torch.tensor([sequence["prompt"] + sequence["answer"]])
-        logits = model(ids).logits[0, len(sequence["prompt"]) - 1 : -1] / TEMPERATURE
+        length = len(sequence["prompt"])
+        logits = generation_logits(model, ids, length)[length - 1 : -1] / TEMPERATURE
         log_probs = logits.log_softmax(-1)[range(len(logits)), sequence["answer"]]
         (log_probs * torch.tensor(sequence["gradient"])).sum().backward()
         all_log_probs.append(log_probs.tolist())
@@ -105,13 +214,16 @@ def train(model: Any, sequences: list[dict[str, Any]], path: Path) -> None:
 
 
 def make_model(kind: str, sequences: list[dict[str, Any]]) -> None:
-    precision, shard_size, settings = MODELS[kind]
+    fixture = MODELS[kind]
     folder = FIXTURES / kind
     auto_model: Any = AutoModelForCausalLM
-    model = auto_model.from_config(AutoConfig.for_model(kind, **SHAPE, **settings))
+    config = AutoConfig.for_model(fixture.model_type, **(SHAPE | fixture.settings))
+    model = auto_model.from_config(config)
     for name, weight in model.named_parameters():
-        torch.nn.init.normal_(weight, mean=1.0 if "norm" in name else 0.0, std=0.25)
-    model.to(precision).save_pretrained(folder, max_shard_size=shard_size)
+        # Gemma's norms add 1 to their weight.
+        is_scale = "norm" in name and fixture.model_type != "gemma3_text"
+        torch.nn.init.normal_(weight, mean=1.0 if is_scale else 0.0, std=0.25)
+    model.to(fixture.precision).save_pretrained(folder, max_shard_size=fixture.shard_size)
     (folder / "generation_config.json").unlink()
 
     model = auto_model.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")

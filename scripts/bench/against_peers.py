@@ -1,6 +1,8 @@
 """Times kr1 and its peers one after the other, and prints the ratios. Keep the machine idle.
 
-python scripts/bench/against_peers.py --facts DIR [long] [facts] [sample] [eval]
+python scripts/bench/against_peers.py --facts DIR [WORKLOAD...]
+
+The workloads are long, facts, eval, sample, sample-one, sample-int8 and sample-one-int8.
 """
 
 import argparse
@@ -24,7 +26,7 @@ def measure(*command: object) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=["long", "facts", "sample", "eval"])
+    parser.add_argument("workloads", nargs="*", help="all by default")
     parser.add_argument("--kr1", default="target/release/kr1")
     parser.add_argument("--facts", type=Path, default=Path(), help="holds train.jsonl, test.jsonl")
     parser.add_argument("--trl-steps", type=int, default=2)
@@ -36,10 +38,15 @@ def main() -> None:
             ["bench", "facts", "--data", train, "--steps", 9],
             ["peer_prefix_tree.py", train, 9],
         ),
-        "sample": (["bench", "sample", "--steps", 7], ["peer_llama_cpp.py", 1]),
         "eval": (["eval", "--model", MODEL, "--data", test], ["peer_generate.py", test]),
     }
-    for workload in arguments.workloads:
+    for name, replies in [("sample", 16), ("sample-one", 1)]:
+        for suffix, precision, kind in [("", "exact", "BF16"), ("-int8", "int8", "Q8_0")]:
+            contests[name + suffix] = (
+                ["bench", name, "--steps", 7, "--precision", precision],
+                ["peer_llama_cpp.py", 7, replies, kind],
+            )
+    for workload in arguments.workloads or contests:
         command, (script, *options) = contests[workload]
         ours = measure(arguments.kr1, *command, "--json")
         theirs = measure(sys.executable, HERE / str(script), *options)

@@ -1,4 +1,6 @@
-"""The `sample` workload in llama.cpp's llama-batched-bench (from PATH), with bf16 weights.
+"""The `sample` workloads in llama.cpp's llama-batched-bench (from PATH).
+
+python scripts/bench/peer_llama_cpp.py STEPS REPLIES BF16|Q8_0
 
 The program decodes given tokens and samples none, so the model file needs no tokenizer.
 """
@@ -11,11 +13,10 @@ import tempfile
 from pathlib import Path
 
 import gguf
-import torch
 from common import load, report
 
 
-def write_gguf(path: Path) -> None:
+def write_gguf(path: Path, kind: gguf.GGMLQuantizationType) -> None:
     model, _ = load()
     config = model.config
     writer = gguf.GGUFWriter(path, "llama")
@@ -34,20 +35,21 @@ def write_gguf(path: Path) -> None:
         if weight.ndim == 1:
             writer.add_tensor(renamed, weight.detach().numpy())
         else:
-            raw = weight.detach().bfloat16().view(torch.uint8).numpy()
-            writer.add_tensor(renamed, raw, raw_dtype=gguf.GGMLQuantizationType.BF16)
+            raw = gguf.quantize(weight.detach().numpy(), kind)
+            writer.add_tensor(renamed, raw, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
 
 
-def main(steps: int) -> None:
+def main(steps: int, replies: str, kind: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.gguf")
-        write_gguf(path)
+        write_gguf(path, gguf.GGMLQuantizationType[kind])
         # The first of the 32 tokens comes from the prompt's own pass.
-        workload = ["-npp", "252", "-ntg", "31", "-npl", ",".join(["16"] * steps), "-pps", "-kvu"]
+        batches = ",".join([replies] * steps)
+        workload = ["-npp", "252", "-ntg", "31", "-npl", batches, "-pps", "-kvu"]
         machine = ["-t", str(len(os.sched_getaffinity(0))), "-c", "1024"]
         command = ["llama-batched-bench", "-m", str(path), "--output-format", "jsonl"]
         output = subprocess.check_output(command + workload + machine, text=True)
@@ -55,4 +57,4 @@ def main(steps: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2], sys.argv[3])

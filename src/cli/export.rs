@@ -1,11 +1,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use kr1_engine::Dtype;
 use serde_json::json;
 
 use crate::Result;
 use crate::output::export::Exporter;
-use crate::resources::model::tensors::Precision;
 use crate::rules::settings::{Device, MachineSettings};
 use crate::support::console::print;
 
@@ -22,7 +22,7 @@ pub(super) struct Export {
     merge: bool,
     /// [default: f32 for an adapter, and the base model's for a whole model]
     #[arg(long)]
-    dtype: Option<Precision>,
+    dtype: Option<DtypeFlag>,
     /// Also write the run's logits on a sample prompt, as JSON, to check another runtime against
     #[arg(long, value_name = "FILE")]
     logits: Option<PathBuf>,
@@ -37,12 +37,32 @@ pub(super) struct Export {
     threads: Option<NonZeroUsize>,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum DtypeFlag {
+    #[value(alias = "bfloat16")]
+    Bf16,
+    #[value(alias = "float16")]
+    F16,
+    #[value(alias = "float32")]
+    F32,
+}
+
+impl From<DtypeFlag> for Dtype {
+    fn from(flag: DtypeFlag) -> Self {
+        match flag {
+            DtypeFlag::Bf16 => Self::Bf16,
+            DtypeFlag::F16 => Self::F16,
+            DtypeFlag::F32 => Self::F32,
+        }
+    }
+}
+
 impl Export {
     pub fn run(self) -> Result<()> {
         let threads = self.threads.map(NonZeroUsize::get);
         let exporter = Exporter {
             merges: self.merge,
-            precision: self.dtype,
+            dtype: self.dtype.map(Dtype::from),
             machine: MachineSettings { device: self.device, threads, ..MachineSettings::default() },
             logits_file: self.logits,
         };
@@ -53,7 +73,7 @@ impl Export {
         let (step, out) = (exported.step, self.out.display());
         let mut lines = vec![format!("Wrote step {step} to {out}, as {}.", exported.what())];
         lines.extend(exported.logit_difference.map(|it| it.sentence()));
-        if exported.dtype != Precision::F32 {
+        if exported.dtype != Dtype::F32 {
             lines.push("--dtype f32 avoids the rounding, at twice the size.".to_owned());
         }
         print(&lines.join("\n"))

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::read_flags::ReadArgs;
 use crate::rules::grading::{Matching, Style};
 use crate::rules::settings::{
-    Device, Layers, Preset, Ranking, RetrievalSettings, Settings, nested,
+    Device, Layers, Precision, Preset, Ranking, RetrievalSettings, Settings, nested,
 };
 use crate::{Error, Result};
 
@@ -44,10 +44,14 @@ pub(super) struct ModelArgs {
     /// Where the model runs [default: auto]
     #[arg(long, help_heading = "Machine")]
     device: Option<Device>,
+    /// How frozen weights are held and multiplied [default: exact]
+    #[arg(long, help_heading = "Machine")]
+    precision: Option<Precision>,
     /// Threads on the CPU [default: one per core]
     #[arg(long, value_name = "N", help_heading = "Machine")]
     threads: Option<u32>,
-    /// Memory for activations; less means smaller micro-batches [default: up to half of what is free; on a GPU, all]
+    /// Memory for activations; less means smaller micro-batches [default: up to half of what is
+    /// free; on a GPU, all]
     #[arg(long, value_name = "GIB", help_heading = "Machine")]
     activation_gib: Option<f64>,
     /// Set where the model's name must not reach the hub in search of its own defaults.
@@ -76,6 +80,7 @@ impl ModelArgs {
         let own = [
             flag("model", &self.model),
             flag("machine.device", &self.device),
+            flag("machine.precision", &self.precision),
             flag("machine.threads", &self.threads),
             flag("machine.activation_gib", &self.activation_gib),
         ];

@@ -45,11 +45,14 @@ impl Episode {
 
     /// The model's own text, without what was inserted.
     pub fn decode(&self, chat: &Chat) -> Result<Generation> {
-        let (last, earlier) = self.turns.split_last().expect("an episode has a turn");
-        let searches = earlier.iter().map(|turn| chat.decode(&turn.said.tokens));
-        let searches = searches.collect::<Result<_>>()?;
+        let (first, later) = self.turns.split_first().expect("an episode has a turn");
+        let mut searches = vec![chat.decode_reply(&first.said)?];
+        for turn in later {
+            searches.push(chat.decode_turn(&turn.said)?);
+        }
+        let (text, last) = (searches.pop().unwrap_or_default(), later.last().unwrap_or(first));
         Ok(Generation {
-            text: chat.decode_reply(&last.said)?,
+            text,
             ended: last.said.stopped,
             log_prob: Some(
                 self.turns.iter().map(|it| calibration::total(&it.said.log_probs)).sum(),

@@ -71,7 +71,7 @@ fn a_gpu_that_cannot_be_trusted_is_refused_with_its_cause() {
         (("SHIM_CAPABILITY", "75"), "Ampere"),
         (("SHIM_CAPABILITY", "990"), "cannot compile for sm_990"),
         (("PATH", ""), "pip install 'nvidia-cublas==13.*' 'nvidia-cuda-nvrtc==13.*'"),
-        (("SHIM_SKIP", "attention_key_gradient"), "failed its self-test (attention"),
+        (("SHIM_SKIP", "attention_key_gradient_128"), "failed its self-test (attention"),
     ] {
         let (job, eval) =
             (on_gpu(&project, &[variable]), "eval --config tiny.toml --data rows.jsonl");

@@ -16,6 +16,7 @@ mod integrity;
 mod journey;
 mod kept;
 mod library;
+mod models;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod refusals;

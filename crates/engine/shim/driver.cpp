@@ -14,8 +14,20 @@
 #include "../src/backend/cuda/kernels/common.cu"
 #include "../src/backend/cuda/kernels/moving.cu"
 #include "../src/backend/cuda/kernels/rowwise.cu"
+#define SIZED_KERNEL(name, ...) KERNEL(name##_128, __VA_ARGS__)
+namespace heads_128 {
+constexpr int MAX_HEAD = 128;
 #include "../src/backend/cuda/kernels/tiles.cu"
 #include "../src/backend/cuda/kernels/attention.cu"
+}
+#undef SIZED_KERNEL
+#define SIZED_KERNEL(name, ...) KERNEL(name##_256, __VA_ARGS__)
+namespace heads_256 {
+constexpr int MAX_HEAD = 256;
+#include "../src/backend/cuda/kernels/tiles.cu"
+#include "../src/backend/cuda/kernels/attention.cu"
+}
+#undef SIZED_KERNEL
 #include "../src/backend/cuda/kernels/vocabulary.cu"
 #include "../src/backend/cuda/kernels/update.cu"
 

@@ -1,4 +1,5 @@
-//! A Llama, Qwen2 and Qwen3 decoder that samples, scores and learns over a prefix tree of tokens.
+//! A decoder for Llama and its relatives that samples, scores and learns over a prefix tree of
+//! tokens.
 //!
 //! The engine knows nothing of questions or rewards: [`Model::learn`] hands out the
 //! log-probabilities of answer tokens and takes back a gradient for each.
@@ -25,10 +26,13 @@ mod tests;
 
 pub use backend::KernelTime;
 pub use checks::{Check, Gpu, check_cpu};
-pub use files::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, safetensors_header, shard_names};
+pub use files::{
+    Dtype, Entry, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, safetensors_header,
+    shard_names, write_tensors,
+};
 pub use model::Model;
 pub use passes::TokenGradients;
 pub use types::{
-    AdamW, Completion, Config, Contrast, Device, End, Error, Group, Job, Options, Policy, Ranks,
-    Request, Result, Sampling, Sequence, Ticket, Token, Tuning, Update,
+    AdamW, Completion, Config, Contrast, Device, End, Error, Group, Job, Options, Policy,
+    Precision, Ranks, Request, Result, Sampling, Sequence, Ticket, Token, Tuning, Update,
 };

@@ -11,8 +11,8 @@ use crate::decoder::WeightSource;
 use crate::files::{TensorFiles, model_file};
 use crate::passes::Runtime;
 use crate::{
-    AdamW, Completion, Config, Device, Error, Job, KernelTime, Options, Policy, Ranks, Request,
-    Result, Sampling, Sequence, Ticket, Token, TokenGradients, Update,
+    AdamW, Completion, Config, Device, Error, Job, KernelTime, Options, Policy, Precision, Ranks,
+    Request, Result, Sampling, Sequence, Ticket, Token, TokenGradients, Update,
 };
 
 /// A decoder that samples, scores and learns. Every call computes each shared prefix once.
@@ -65,6 +65,9 @@ impl DeviceChoice {
     /// Every rank must call this. They must all use a GPU, or all the CPU.
     fn make(config: &Config, options: &Options) -> Result<Self> {
         let open_gpu = || {
+            if options.precision == Precision::Int8 {
+                return Err(Error::Argument("the precision int8 runs only on the CPU".to_owned()));
+            }
             let gpu = trusted_gpu(options.ranks.local_place().0)?;
             check_heads(config.heads)?;
             Result::Ok(gpu)

@@ -40,6 +40,8 @@ pub(crate) enum Workload {
     Facts,
     /// Only the sampling of `long`
     Sample,
+    /// `sample` with a single answer
+    SampleOne,
     /// `long` with a 4,096-token prompt
     LongPrompt,
     /// kr1 with random weights in the shapes of Qwen2.5-3B: 256 tokens, 8 + 8 answers of 16
@@ -58,7 +60,8 @@ pub(super) struct Bench {
     pub model: Model,
     settings: Settings,
     questions: Questions,
-    learns: bool,
+    /// How many answers a step samples, if it does not learn.
+    only_samples: Option<u64>,
 }
 
 enum Questions {
@@ -74,7 +77,7 @@ impl Workload {
         let tuning = settings.tuning.engine_tuning();
         let (method, prompt_tokens, answer_tokens) = match self {
             Self::Facts => return facts(settings),
-            Self::Long | Self::Sample => (Method::GrpoRag, 252, 32),
+            Self::Long | Self::Sample | Self::SampleOne => (Method::GrpoRag, 252, 32),
             Self::LongPrompt => (Method::GrpoRag, 4096, 32),
             Self::Qwen3b => (Method::Kr1, 256, 16),
             Self::Gpu | Self::Gpu7b => (Method::Kr1, 1024, 256),
@@ -82,19 +85,23 @@ impl Workload {
         settings.method = method;
         settings.objective.kl_weight = 0.04;
         (settings.sampling.temperature, settings.sampling.max_tokens) = (0.9, Some(answer_tokens));
-        let learns = self != Self::Sample;
+        let only_samples = match self {
+            Self::Sample => Some(16),
+            Self::SampleOne => Some(1),
+            _ => None,
+        };
         let random = |shape| Model::random(Config::parse(shape)?, &settings.engine_options(tuning));
         let mut model = match self {
             Self::Qwen3b | Self::Gpu => random(QWEN_3B).inspect(explain_device)?,
             Self::Gpu7b => random(QWEN_7B).inspect(explain_device)?,
-            _ => ChatModel::load(&settings, tuning, learns)?.engine,
+            _ => ChatModel::load(&settings, tuning, only_samples.is_none())?.engine,
         };
         model.set_reference();
         let mut rng = random::keyed("adapter", &[]);
         let mut parameters = model.parameters()?;
         parameters.iter_mut().for_each(|it| *it += rng.random_range(-ADAPTER_NOISE..ADAPTER_NOISE));
         model.set_parameters(&parameters)?;
-        Ok(Bench { model, settings, questions: Questions::Synthetic(prompt_tokens), learns })
+        Ok(Bench { model, settings, questions: Questions::Synthetic(prompt_tokens), only_samples })
     }
 
     pub fn questions(self) -> usize {
@@ -117,7 +124,7 @@ fn facts(mut settings: Settings) -> Result<Bench> {
     // From the back, where the warm-up has not been.
     questions.reverse();
     let questions = Questions::Real(Box::new(model.chat), questions);
-    Ok(Bench { model: model.engine, settings, questions, learns: true })
+    Ok(Bench { model: model.engine, settings, questions, only_samples: None })
 }
 
 fn with_one_sentence(row: Row) -> Row {
@@ -175,13 +182,14 @@ impl Bench {
                 let mut rng = random::keyed("benchmark", &[step as u64]);
                 let questions: Vec<_> =
                     (0..count).map(|_| synthetic_question(*length, &mut rng)).collect();
-                if self.learns {
+                if let Some(answers) = self.only_samples {
+                    let prompt = &questions[0].prompts.with_passages;
+                    let requests: Vec<_> =
+                        (0..answers).map(|seed| Request { prompt, seed }).collect();
+                    model.sample(&requests, &Sampling::new(0.9, settings.answer_tokens()))?;
+                } else {
                     let batch = batch(step, questions.iter(), settings);
                     reinforce.step(model, &batch, &mut RandomRewards(rng))?;
-                } else {
-                    let prompt = &questions[0].prompts.with_passages;
-                    let requests: Vec<_> = (0..16).map(|seed| Request { prompt, seed }).collect();
-                    model.sample(&requests, &Sampling::new(0.9, settings.answer_tokens()))?;
                 }
             }
         }

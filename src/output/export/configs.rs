@@ -2,15 +2,13 @@
 
 use std::path::Path;
 
+use kr1_engine::Dtype;
 use serde_json::{Map, Value, json};
 
 use crate::Result;
 use crate::resources::model::ModelFiles;
-use crate::resources::model::tensors::Precision;
 use crate::rules::settings::Settings;
 use crate::support::files;
-
-const TIED: &str = "tie_word_embeddings";
 
 pub(super) fn write(path: &Path, config: &Value) -> Result<()> {
     files::write_text(path, &format!("{config:#}\n"))
@@ -26,17 +24,9 @@ fn read(path: &Path) -> Result<Map<String, Value>> {
     Ok(config)
 }
 
-pub(super) fn ties_embeddings(source: &ModelFiles) -> Result<bool> {
-    Ok(read(&source.config_file())?.get(TIED) == Some(&json!(true)))
-}
-
-pub(super) fn write_model_config(
-    source: &ModelFiles,
-    dtype: Precision,
-    folder: &Path,
-) -> Result<()> {
+pub(super) fn write_model_config(source: &ModelFiles, dtype: Dtype, folder: &Path) -> Result<()> {
     let mut config = Value::Object(read(&source.config_file())?);
-    config[TIED] = json!(ties_embeddings(source)?);
+    config["tie_word_embeddings"] = json!(source.config()?.ties_embeddings());
     // Transformers 5 reads the first, and Transformers 4 the second.
     for key in ["dtype", "torch_dtype"] {
         config[key] = json!(dtype.torch_name());

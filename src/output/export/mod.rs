@@ -8,11 +8,11 @@ mod weights;
 
 use std::path::{Path, PathBuf};
 
+use kr1_engine::Dtype;
 use probe::Probe;
 use serde::Serialize;
 use staging::Staging;
 
-use crate::resources::model::tensors::Precision;
 use crate::resources::model::{PROMPT_FILE, peft, prompt_file_text};
 use crate::resources::run::Run;
 use crate::rules::settings::MachineSettings;
@@ -23,7 +23,7 @@ use crate::{Error, Result};
 pub(crate) struct Exporter {
     pub merges: bool,
     /// When `None`, f32 for an adapter and the base model's own for a whole model.
-    pub precision: Option<Precision>,
+    pub dtype: Option<Dtype>,
     /// Where the export is compared with the run.
     pub machine: MachineSettings,
     /// Where to write the run's logits on the sample prompt.
@@ -41,7 +41,7 @@ pub(crate) enum Kind {
 #[derive(Serialize)]
 pub(crate) struct Exported {
     pub kind: Kind,
-    pub dtype: Precision,
+    pub dtype: Dtype,
     pub step: usize,
     /// `None` when the models could not be run here.
     pub logit_difference: Option<LogitDifference>,
@@ -72,8 +72,8 @@ impl Exporter {
         let source = run.base_files()?;
         let policy = weights::Policy::open(&run, &source)?;
         let is_whole = self.merges || run.settings.tuning.full;
-        let usual = if is_whole { policy.base_precision()? } else { Precision::F32 };
-        let dtype = self.precision.unwrap_or(usual);
+        let usual = if is_whole { policy.base_dtype()? } else { Dtype::F32 };
+        let dtype = self.dtype.unwrap_or(usual);
 
         configs::write_chat_files(&source, &run.settings, &folder)?;
         files::write_text(&folder.join(PROMPT_FILE), &prompt_file_text(&run.settings)?)?;
@@ -81,7 +81,8 @@ impl Exporter {
             configs::write_model_config(&source, dtype, &folder)?;
             policy.write_whole(dtype, weights::SHARD_BYTES, &folder)?;
         } else {
-            let mut config = peft::adapter_config(&source.base_model, run.settings.tuning);
+            let mut config =
+                peft::adapter_config(&source.base_model, &source.config()?, run.settings.tuning);
             if let Some(commit) = &source.base_commit {
                 config["revision"] = commit.as_str().into();
             }

@@ -47,6 +47,10 @@ pub(super) fn read_reply(reply: &Value, style: Style) -> Result<Generation, Fail
         Some(thought) if !content.contains("<think>") => {
             format!("<think>{thought}</think>{content}")
         }
+        // The server's template has opened the thought.
+        None if content.contains("</think>") && !content.contains("<think>") => {
+            format!("<think>{content}")
+        }
         _ => content,
     };
     Ok(Generation::new(text, ended))

@@ -155,7 +155,7 @@ impl Searcher {
             let asked =
                 new.iter().zip(&prompts).map(|(it, prompt)| it.request(prompt, Part::Digest));
             let digests = generate(&asked.collect::<Vec<_>>(), Part::Digest)?.into_iter();
-            found = digests.map(|it| self.chat.decode_reply(&it)).collect::<Result<_>>()?;
+            found = digests.map(|it| self.chat.decode_turn(&it)).collect::<Result<_>>()?;
         }
         let mut found = found.into_iter();
         let mut results = Vec::new();
@@ -205,12 +205,10 @@ impl Searcher {
             Turn { inserted, said }
         };
         let query = self.cut(question, self.settings.search.query_tokens.div_ceil(2))?;
-        let call = self.chat.encode_text(&[SEARCH[0], &query, SEARCH[1]].concat())?;
+        let call = self.chat.encode_opening(&[SEARCH[0], &query, SEARCH[1]].concat())?;
         let found = self.information(&self.look_up(&[&query])?.concat())?;
-        Ok(Episode {
-            turns: vec![turn(Vec::new(), call), turn(found, self.chat.encode_reply(reply)?)],
-            could_search: true,
-        })
+        let reply = [self.chat.encode_text(reply)?, vec![self.chat.stop_tokens[0]]].concat();
+        Ok(Episode { turns: vec![turn(Vec::new(), call), turn(found, reply)], could_search: true })
     }
 }
 

@@ -1,10 +1,10 @@
 use std::fs;
 
+use kr1_engine::{Dtype, Entry, TensorFiles, write_tensors};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::peft::{ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE};
-use super::tensors::{self, Precision, Tensors};
 use super::*;
 use crate::rules::grading::Style;
 use crate::support::files::read_json;
@@ -91,15 +91,16 @@ fn a_config_that_would_give_other_logits_is_refused_by_name() {
 fn weights_that_would_go_unused_or_are_incomplete_are_refused() {
     let folder = adapter("qwen2", json!({}));
     let file = folder.path().join(ADAPTER_WEIGHTS_FILE);
-    let whole = Tensors::of_file(&file).unwrap().entries();
-    let head = [("base_model.model.lm_head.lora_A.weight".to_owned(), vec![3, 24])];
+    let whole = TensorFiles::of_file(&file).unwrap().entries();
+    let head =
+        [Entry { name: "base_model.model.lm_head.lora_A.weight".to_owned(), shape: vec![3, 24] }];
     for (entries, cause) in [
         (&[&whole[..], &head].concat()[..], "lm_head"),
         (&whole[1..], "lora_A.weight is missing"),
         (&[], "no tensors"),
     ] {
-        let zeros = |_: &str, shape: &[usize]| Ok(vec![0.0; shape.iter().product()]);
-        tensors::write(&file, entries, Precision::F32, zeros).unwrap();
+        let zeros = |entry: &Entry| Ok(vec![0.0; entry.shape.iter().product()]);
+        write_tensors(&file, entries, Dtype::F32, zeros).unwrap();
         assert_refused(&folder, cause);
     }
     fs::write(&file, "cut").unwrap();

@@ -3,32 +3,36 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Serde, Value};
-use minijinja::{Environment, ErrorKind};
-use serde_json::{Map, json};
+use jiff::civil::Date;
+use kr1_engine::Completion;
 use tokenizers::Tokenizer;
 
+use super::template::{Rendering, Template};
 use crate::rules::grading::Style;
-use crate::rules::prompt::Message;
+use crate::rules::prompt::{Message, Speaker};
 use crate::support::files;
 use crate::{Error, Result};
 
 /// A Unicode noncharacter, which text never holds. The rendered chat is encoded in pieces
 /// between these, so one inside a control token's spelling keeps that spelling plain text.
 const BREAK: char = '\u{FDD0}';
-const TEMPLATE: &str = "chat";
+const THINK: &str = "<think>";
+/// As thinking models write it.
+const END_OF_THOUGHT: &str = "\n</think>\n\n";
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Chat {
     tokenizer: Arc<Tokenizer>,
-    templates: Arc<Environment<'static>>,
-    /// `bos_token` and its kin, which templates use.
-    named_tokens: Map<String, serde_json::Value>,
+    template: Arc<Template>,
     control_tokens: Arc<[String]>,
     /// Each of these ends a reply. The first is the one to teach.
     pub stop_tokens: Vec<u32>,
+    /// What the template is told that the date is. `None` for today.
+    pub date: Option<Date>,
+    /// The `<think>` and white space that prompts end with, or nothing. It counts as the reply's
+    /// start.
+    opened_thought: String,
 }
 
 /// A reply that is turned into text while it grows.
@@ -37,6 +41,7 @@ pub(crate) struct Spelling {
     /// The tokens of the last piece of text, then those that are not spelt yet.
     ids: Vec<u32>,
     spelt: usize,
+    has_begun: bool,
 }
 
 impl Chat {
@@ -45,13 +50,9 @@ impl Chat {
         let mut tokenizer = Tokenizer::from_file(&path).map_err(Error::reading(&path))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(Error::reading(&path))?;
         let config = read_object(&folder.join("tokenizer_config.json"))?;
-        let named_tokens: Map<_, _> = (config.as_object().into_iter().flatten())
-            .filter(|(name, _)| name.ends_with("_token"))
-            .map(|(name, token)| (name.clone(), token.get("content").unwrap_or(token).clone()))
-            .filter(|(_, token)| token.is_string())
-            .collect();
+        let template = Template::load(folder, &config)?;
 
-        let end = named_tokens.get("eos_token").and_then(|it| tokenizer.token_to_id(it.as_str()?));
+        let end = template.named_token("eos_token").and_then(|it| tokenizer.token_to_id(it));
         let mut stop_tokens = Vec::from_iter(end);
         for file in ["generation_config.json", "config.json"].map(|name| folder.join(name)) {
             if file.exists() {
@@ -64,15 +65,40 @@ impl Chat {
             return Err(Error::reading(folder)("its tokenizer_config.json names no eos_token"));
         }
         let added = tokenizer.get_added_tokens_decoder().into_values();
-        Ok(Self {
+        let mut chat = Self {
             control_tokens: added.filter(|it| it.special).map(|it| it.content).collect(),
-            templates: Arc::new(
-                environment(template_source(folder, &config)?).map_err(Error::reading(folder))?,
-            ),
+            template: Arc::new(template),
             tokenizer: Arc::new(tokenizer),
-            named_tokens,
             stop_tokens,
-        })
+            date: None,
+            opened_thought: String::new(),
+        };
+        if let Some(end) = chat.end_of_turn() {
+            chat.stop_tokens.sort_by_key(|&token| token != end);
+        }
+        Ok(chat)
+    }
+
+    /// The stop token with which the template ends a reply. Gemma's and Phi's `eos_token` is
+    /// another.
+    fn end_of_turn(&self) -> Option<u32> {
+        let reply = "Reply";
+        let messages =
+            [Message::new(Speaker::User, "Question"), Message::new(Speaker::Assistant, reply)];
+        let whole = Rendering { add_generation_prompt: false, enable_thinking: false, date: None };
+        let text = self.template.render(&messages, whole).ok()?;
+        let after_reply = self.encode(text.rsplit_once(reply)?.1).ok()?;
+        after_reply.into_iter().find(|token| self.stop_tokens.contains(token))
+    }
+
+    /// This chat, knowing whether its prompts in that style end inside a thought.
+    pub fn for_style(self, style: Style) -> Self {
+        // A template that fails here says so when it is given a real prompt.
+        let prompt =
+            self.render(&[Message::new(Speaker::User, "Question")], style).unwrap_or_default();
+        let opened =
+            prompt.rfind(THINK).map(|at| &prompt[at..]).filter(|it| it.trim_end() == THINK);
+        Self { opened_thought: opened.unwrap_or_default().to_owned(), ..self }
     }
 
     /// One past the highest id.
@@ -82,15 +108,15 @@ impl Chat {
 
     /// A chat that is ready for the model's reply.
     pub fn encode_chat(&self, messages: &[Message], style: Style) -> Result<Vec<u32>> {
-        let defused = |it: &Message| json!(Message::new(it.role, self.defuse(&it.content)));
-        let mut variables = self.named_tokens.clone();
-        variables.insert("messages".into(), messages.iter().map(defused).collect());
-        variables.insert("add_generation_prompt".into(), true.into());
-        variables.insert("enable_thinking".into(), (style == Style::Reasoning).into());
-        let rendered = (self.templates.get_template(TEMPLATE))
-            .and_then(|template| template.render(Serde(&variables)))
-            .map_err(|cause| Error::Input(format!("the model's chat template failed: {cause}")))?;
-        self.encode(&rendered)
+        self.encode(&self.render(messages, style)?)
+    }
+
+    fn render(&self, messages: &[Message], style: Style) -> Result<String> {
+        let defused = |it: &Message| Message::new(it.role, self.defuse(&it.content));
+        let messages: Vec<_> = messages.iter().map(defused).collect();
+        let enable_thinking = style == Style::Reasoning;
+        let rendering = Rendering { add_generation_prompt: true, enable_thinking, date: self.date };
+        self.template.render(&messages, rendering)
     }
 
     /// As plain text, in which nothing is a control token.
@@ -98,16 +124,34 @@ impl Chat {
         self.encode(&self.defuse(text))
     }
 
+    /// The tokens that make a reply begin with this text. A thought that the template has opened is
+    /// not opened again, and is closed at once if the text has none.
+    pub fn encode_opening(&self, text: &str) -> Result<Vec<u32>> {
+        if self.opened_thought.is_empty() {
+            return self.encode_text(text);
+        }
+        match text.strip_prefix(&self.opened_thought).or(text.strip_prefix(THINK)) {
+            Some(rest) => self.encode_text(rest),
+            None => self.encode_text(&format!("{END_OF_THOUGHT}{text}")),
+        }
+    }
+
     /// A whole reply, with its end token.
     pub fn encode_reply(&self, text: &str) -> Result<Vec<u32>> {
-        let mut ids = self.encode_text(text)?;
+        let mut ids = self.encode_opening(text)?;
         ids.push(self.stop_tokens[0]);
         Ok(ids)
     }
 
-    /// A reply's text, without the token that ended it.
-    pub fn decode_reply(&self, reply: &kr1_engine::Completion) -> Result<String> {
-        self.decode(&reply.tokens[..reply.tokens.len() - usize::from(reply.stopped)])
+    /// A whole reply's text: with the tag of a thought that the template opened, and without the
+    /// token that ended it.
+    pub fn decode_reply(&self, reply: &Completion) -> Result<String> {
+        Ok(format!("{}{}", self.opened_thought, self.decode_turn(reply)?))
+    }
+
+    /// Only what the model itself wrote, without the token that ended it.
+    pub fn decode_turn(&self, turn: &Completion) -> Result<String> {
+        self.decode(&turn.tokens[..turn.tokens.len() - usize::from(turn.stopped)])
     }
 
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
@@ -117,6 +161,12 @@ impl Chat {
     /// The text that `next` adds to a reply: none while a character lacks some of its bytes.
     /// Without `next` the reply is over, and whatever was held back comes out.
     pub fn spell(&self, reply: &mut Spelling, next: Option<u32>) -> Result<String> {
+        let opening = if reply.has_begun { "" } else { &self.opened_thought };
+        reply.has_begun = true;
+        Ok(format!("{opening}{}", self.spell_token(reply, next)?))
+    }
+
+    fn spell_token(&self, reply: &mut Spelling, next: Option<u32>) -> Result<String> {
         reply.ids.extend(next);
         // The last piece is decoded again, because a token's leading space can depend on it.
         let (known, whole) = (self.decode(&reply.ids[..reply.spelt])?, self.decode(&reply.ids)?);
@@ -155,43 +205,6 @@ fn tokenizer_failure(cause: tokenizers::Error) -> Error {
 
 fn read_object(path: &Path) -> Result<serde_json::Value> {
     files::read_json(path).map(serde_json::Value::Object)
-}
-
-fn template_source(folder: &Path, config: &serde_json::Value) -> Result<String> {
-    let file = folder.join("chat_template.jinja");
-    if file.exists() {
-        return std::fs::read_to_string(&file).map_err(Error::reading(&file));
-    }
-    let template = &config["chat_template"];
-    let named = template.as_array().and_then(|all| all.iter().find(|it| it["name"] == "default"));
-    let source = named.map_or(template, |it| &it["template"]).as_str();
-    source.map(str::to_owned).ok_or_else(|| {
-        Error::reading(folder)("it has no chat template; choose an instruction-tuned model")
-    })
-}
-
-/// Jinja as Transformers sets it up.
-fn environment(source: String) -> std::result::Result<Environment<'static>, minijinja::Error> {
-    let invalid = |message: String| minijinja::Error::new(ErrorKind::InvalidOperation, message);
-    let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment
-        .add_function("raise_exception", move |message: String| Err::<Value, _>(invalid(message)));
-    environment.add_function("strftime_now", move |format: &str| {
-        jiff::fmt::strtime::format(format, jiff::Timestamp::now())
-            .map_err(|it| invalid(it.to_string()))
-    });
-    environment.add_filter("tojson", |value: &Value, indent, options| {
-        // Transformers' own filter does not escape for HTML.
-        let escapes = [("\\u003c", "<"), ("\\u003e", ">"), ("\\u0026", "&"), ("\\u0027", "'")];
-        let json = minijinja::filters::tojson(value, indent, options)?.to_string();
-        Ok::<_, minijinja::Error>(
-            escapes.iter().fold(json, |json, (from, to)| json.replace(from, to)),
-        )
-    });
-    environment.add_template_owned(TEMPLATE, source)?;
-    Ok(environment)
 }
 
 #[cfg(test)]

@@ -3,19 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use kr1_engine::{Config, Dtype, Entry, Result, TensorFiles, write_tensors};
 use rand::RngExt;
 
-use super::tensors::{self, Entry, Precision, Tensors};
+use crate::Error;
+use crate::rules::settings::TuningSettings;
 use crate::support::random;
-use crate::{Error, Result};
-
-/// The modules of a block that the engine adapts.
-pub(super) const MODULES: [&str; 7] =
-    ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"];
 
 /// Adds `alpha / rank · B A` to some of the weights.
 pub(crate) struct Lora {
-    pub tensors: Tensors,
+    pub tensors: TensorFiles,
     rank: usize,
     alpha: f64,
     /// Every weight of the base model that could have an adapter.
@@ -28,35 +25,42 @@ fn matrix_names(weight: &str) -> [String; 2] {
     ["A", "B"].map(|side| format!("base_model.model.{module}.lora_{side}.weight"))
 }
 
-fn is_projection((name, shape): &Entry) -> bool {
-    let module = name.strip_suffix(".weight").and_then(|it| it.rsplit('.').next());
-    shape.len() == 2 && module.is_some_and(|it| MODULES.contains(&it))
+fn is_projection(weight: &Entry, modules: &[&str]) -> bool {
+    let module = weight.name.strip_suffix(".weight").and_then(|it| it.rsplit('.').next());
+    weight.shape.len() == 2 && module.is_some_and(|it| modules.contains(&it))
 }
 
 impl Lora {
     /// Refuses a file with any tensor that would go unused.
-    pub fn open(file: &Path, rank: usize, alpha: f64, base: &Tensors) -> Result<Self> {
-        let tensors = Tensors::of_file(file)?;
-        let projections: Vec<_> = base.entries().into_iter().filter(is_projection).collect();
-        let known: HashSet<_> = projections.iter().flat_map(|it| matrix_names(&it.0)).collect();
+    pub fn open(
+        file: &Path,
+        tuning: TuningSettings,
+        base: &TensorFiles,
+        config: &Config,
+    ) -> crate::Result<Self> {
+        let (TuningSettings { rank, alpha, .. }, modules) = (tuning, config.lora_modules());
+        let tensors = TensorFiles::of_file(file)?;
+        let projections: Vec<_> =
+            base.entries().into_iter().filter(|it| is_projection(it, &modules)).collect();
+        let known: HashSet<_> = projections.iter().flat_map(|it| matrix_names(&it.name)).collect();
         let entries = tensors.entries();
         if entries.is_empty() {
             return Err(Error::reading(file)("it holds no tensors"));
         }
-        if let Some((name, _)) = entries.iter().find(|(name, _)| !known.contains(name)) {
-            let modules = MODULES.join(", ");
+        if let Some(unused) = entries.iter().find(|it| !known.contains(&it.name)) {
+            let modules = modules.join(", ");
             let rule = format!(
                 "is not the lora_A or lora_B of one of the base model's {modules}; if that is the \
                  right base model, merge the adapter into it with PEFT's merge_and_unload"
             );
-            return Err(tensors.fault(name, &rule));
+            return Err(tensors.fault(&unused.name, &rule).into());
         }
         Ok(Self { tensors, rank, alpha, projections })
     }
 
     /// The modules that it changes, such as `model.layers.0.mlp.up_proj`.
     pub(super) fn modules(&self) -> impl Iterator<Item = &str> {
-        let weights = self.projections.iter().map(|it| it.0.as_str());
+        let weights = self.projections.iter().map(|it| it.name.as_str());
         weights.filter(|it| self.adapts(it)).map(|it| it.trim_end_matches(".weight"))
     }
 
@@ -73,7 +77,7 @@ impl Lora {
     }
 
     /// One of the base model's tensors, with the adapter added in f32.
-    pub fn merged(&self, base: &Tensors, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+    pub fn merged(&self, base: &TensorFiles, Entry { name, shape }: &Entry) -> Result<Vec<f32>> {
         let mut weight = base.values(name, shape)?;
         let Some([a, b]) = self.matrices(name, shape)? else { return Ok(weight) };
         let (scale, inputs) = ((self.alpha / self.rank as f64) as f32, shape[1].max(1));
@@ -91,13 +95,14 @@ impl Lora {
     pub(super) fn write_widened(
         &self,
         path: &Path,
-        (rank, alpha): (usize, f32),
+        rank: usize,
+        alpha: f32,
         seed: u64,
     ) -> Result<()> {
         let rescale = (self.alpha as f32 / self.rank as f32) / (alpha / rank as f32);
         let mut rng = random::keyed("widened adapter", &[seed]);
         let (mut entries, mut values) = (Vec::new(), Vec::new());
-        for (weight, shape) in &self.projections {
+        for Entry { name: weight, shape } in &self.projections {
             let (outputs, inputs) = (shape[0], shape[1]);
             let bound = (inputs as f32).sqrt().recip();
             let (mut a, mut b) = (Vec::new(), vec![0.0; outputs * rank]);
@@ -109,11 +114,16 @@ impl Lora {
             }
             a.resize_with(rank * inputs, || rng.random_range(-bound..bound));
             let shapes = [vec![rank, inputs], vec![outputs, rank]];
-            entries.extend(matrix_names(weight).into_iter().zip(shapes));
+            entries.extend(
+                matrix_names(weight)
+                    .into_iter()
+                    .zip(shapes)
+                    .map(|(name, shape)| Entry { name, shape }),
+            );
             values.extend([a, b]);
         }
         let mut values = values.into_iter();
-        tensors::write(path, &entries, Precision::F32, |_, _| {
+        write_tensors(path, &entries, Dtype::F32, |_| {
             Ok(values.next().expect("each entry has its values"))
         })
     }

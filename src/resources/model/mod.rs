@@ -11,8 +11,11 @@ mod options;
 pub(crate) mod peft;
 mod pin;
 mod prompter;
+mod python_json;
 mod source;
-pub(crate) mod tensors;
+mod template;
+#[cfg(test)]
+mod template_tests;
 #[cfg(test)]
 mod tests;
 mod trained_prompt;
@@ -22,7 +25,7 @@ use std::sync::Once;
 
 pub(crate) use chat::{Chat, Spelling};
 pub(crate) use hub::locate_encoder;
-use kr1_engine::{Config, Model, Ranks, Sampling, Tuning};
+use kr1_engine::{Model, Ranks, Sampling, Tuning};
 pub(crate) use lora::Lora;
 pub(crate) use peft::adapter_tuning;
 pub(crate) use pin::Pin;
@@ -59,8 +62,8 @@ impl ChatModel {
         tuning: Tuning,
         learns: bool,
     ) -> Result<Self> {
-        let max_positions = Config::read(&source.config_file())?.max_positions();
-        let chat = source.chat()?;
+        let max_positions = source.config()?.max_positions();
+        let chat = source.chat()?.for_style(settings.prompt.style);
         let mut options = settings.engine_options(tuning);
         options.learns = learns;
         options.tokens = Some(chat.token_count());

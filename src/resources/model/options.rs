@@ -2,7 +2,7 @@
 
 use kr1_engine::{AdamW, Options, Sampling, Tuning};
 
-use crate::rules::settings::{Device, Settings, TuningSettings};
+use crate::rules::settings::{Device, Precision, Settings, TuningSettings};
 
 impl TuningSettings {
     pub(crate) fn engine_tuning(self) -> Tuning {
@@ -22,6 +22,10 @@ impl Settings {
             Device::Auto => kr1_engine::Device::Auto,
             Device::Cpu => kr1_engine::Device::Cpu,
             Device::Cuda => kr1_engine::Device::Cuda,
+        };
+        options.precision = match self.machine.precision {
+            Precision::Exact => kr1_engine::Precision::Exact,
+            Precision::Int8 => kr1_engine::Precision::Int8,
         };
         options.threads = self.machine.threads;
         options.activation_bytes =

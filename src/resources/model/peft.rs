@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use kr1_engine::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE};
+use kr1_engine::{Config, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::lora::{Lora, MODULES};
-use super::tensors::Tensors;
+use super::lora::Lora;
 use super::{Pin, hub};
 use crate::rules::settings::TuningSettings;
 use crate::support::files;
@@ -115,9 +114,9 @@ impl Adapter {
         TuningSettings { full: false, rank, alpha: lora_alpha * boost }
     }
 
-    pub fn lora(&self, base: &Tensors) -> Result<Lora> {
-        let TuningSettings { rank, alpha, .. } = self.tuning();
-        let lora = Lora::open(&self.folder.join(ADAPTER_WEIGHTS_FILE), rank, alpha, base)?;
+    pub fn lora(&self, base: &TensorFiles, config: &Config) -> Result<Lora> {
+        let lora =
+            Lora::open(&self.folder.join(ADAPTER_WEIGHTS_FILE), self.tuning(), base, config)?;
         if let Some(module) = lora.modules().find(|it| self.leaves_out(it)) {
             return Err(self.fault(&format!("it leaves out {module}, which has weights")));
         }
@@ -152,7 +151,7 @@ pub(crate) fn adapter_tuning(model: &str, pin: &Pin) -> Result<Option<TuningSett
 }
 
 /// The config of an adapter that we trained, with only the keys that old releases of PEFT know.
-pub(crate) fn adapter_config(base_model: &str, tuning: TuningSettings) -> Value {
+pub(crate) fn adapter_config(base_model: &str, config: &Config, tuning: TuningSettings) -> Value {
     let TuningSettings { rank, alpha, .. } = tuning;
     json!({
         "peft_type": "LORA",
@@ -161,7 +160,7 @@ pub(crate) fn adapter_config(base_model: &str, tuning: TuningSettings) -> Value 
         "r": rank,
         "lora_alpha": if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) },
         "lora_dropout": 0.0,
-        "target_modules": MODULES,
+        "target_modules": config.lora_modules(),
         "bias": "none",
         "inference_mode": true,
     })

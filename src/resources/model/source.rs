@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use kr1_engine::{Model, Options, Tuning, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file};
+use kr1_engine::{
+    Config, Dtype, Model, Options, TensorFiles, Tuning, WEIGHTS_FILE, WEIGHTS_INDEX_FILE,
+    model_file, write_tensors,
+};
 use tempfile::TempDir;
 
 use super::cache::HubName;
 use super::hub::{self, CONFIG_FILE};
 use super::peft::{ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, Adapter};
-use super::tensors::{self, Precision, Tensors};
+use super::template::TEMPLATE_FILE;
 use super::{Chat, PROMPT_FILE, Pin};
 use crate::support::digest::Digest;
 use crate::{Error, Result};
 
 const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
-const TEMPLATE_FILE: &str = "chat_template.jinja";
 const CHAT_FILES: [&str; 4] =
     ["tokenizer.json", TOKENIZER_CONFIG_FILE, TEMPLATE_FILE, "generation_config.json"];
 
@@ -105,9 +107,13 @@ impl ModelFiles {
         self.folder.join(CONFIG_FILE)
     }
 
+    pub fn config(&self) -> Result<Config> {
+        Ok(Config::read(&self.config_file())?)
+    }
+
     /// The whole model's, without the adapter.
-    pub fn base_weights(&self) -> Result<Tensors> {
-        Tensors::of_model(&self.folder)
+    pub fn base_weights(&self) -> Result<TensorFiles> {
+        Ok(TensorFiles::of_model(&self.folder)?)
     }
 
     /// Copies the tokenizer, the chat template and the generation config: the adapter's where it
@@ -142,7 +148,7 @@ impl ModelFiles {
     pub(super) fn engine(&self, mut options: Options) -> Result<Model> {
         let Some(adapter) = &self.adapter else { return Ok(Model::load(&self.folder, &options)?) };
         let (base, own) = (self.base_weights()?, adapter.tuning());
-        let lora = adapter.lora(&base)?;
+        let lora = adapter.lora(&base, &self.config()?)?;
         let has_room = match options.tuning {
             Tuning::Lora { rank, .. } => rank >= own.rank,
             other => other == Tuning::Full,
@@ -155,10 +161,10 @@ impl ModelFiles {
         let folder = scratch()?;
         let file = folder.path().join(ADAPTER_WEIGHTS_FILE);
         match options.tuning {
-            Tuning::Lora { rank, alpha } => lora.write_widened(&file, (rank, alpha), options.seed),
-            _ => tensors::write(&file, &base.entries(), Precision::F32, |name, shape| {
-                lora.merged(&base, name, shape)
-            }),
+            Tuning::Lora { rank, alpha } => lora.write_widened(&file, rank, alpha, options.seed),
+            _ => {
+                write_tensors(&file, &base.entries(), Dtype::F32, |entry| lora.merged(&base, entry))
+            }
         }?;
         model.load_parameters(&file)?;
         Ok(model)

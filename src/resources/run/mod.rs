@@ -12,6 +12,7 @@ mod writer;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::checkpoints::BestCheckpoint;
@@ -50,6 +51,10 @@ pub(crate) struct Origin {
     /// Never run from here: see `--reward-command`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reward_command: Option<String>,
+    /// The day that the run began, which a chat template is told whenever it goes on or is
+    /// evaluated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<Date>,
 }
 
 pub(crate) struct Run {

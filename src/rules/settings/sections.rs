@@ -31,7 +31,8 @@ section! {
         style: Style = Style::Direct,
         /// The style's own when `None`.
         instruction: Option<String> = None,
-        /// May hold `{instruction}`, `{context}` and `{question}`. Left out when it comes to nothing.
+        /// May hold `{instruction}`, `{context}` and `{question}`. Left out when it comes to
+        /// nothing.
         system: String = "{instruction}".into(),
         /// As `system`.
         user: String = "{context}{question}".into(),
@@ -79,7 +80,8 @@ section! {
         temperature: f64 = 1.0,
         top_k: Option<usize> = None,
         top_p: f64 = 1.0,
-        /// The longest reply, in evaluation too. When `None`, 16 direct, 64 natural and 512 reasoning.
+        /// The longest reply, in evaluation too. When `None`, 16 direct, 64 natural and 512
+        /// reasoning.
         max_tokens: Option<usize> = None,
         /// The prompts to sample from. When empty, the paper's two: no passages, and all of them.
         cues: Vec<CueSettings> = Vec::new(),
@@ -176,7 +178,8 @@ section! {
     /// `[distill]`: what `self-distill` teaches. Each is a share of a step's questions.
     #[derive(Copy)]
     DistillSettings {
-        /// Questions that the model can answer alone, and is taught to answer so beside a wrong passage.
+        /// Questions that the model can answer alone, and is taught to answer so beside a wrong
+        /// passage.
         known: f64 = 0.6,
         /// Of the known questions, those that also come as a trusted update.
         updates: f64 = 0.6,
@@ -272,11 +275,23 @@ section! {
     /// `[machine]`: where the work runs. It changes no result beyond rounding.
     MachineSettings {
         device: Device = Device::Auto,
+        precision: Precision = Precision::Exact,
         /// One per core when `None`.
         threads: Option<usize> = None,
         /// Memory for activations, which sets the size of micro-batches. Chosen when `None`.
         activation_gib: Option<f64> = None,
     }
+}
+
+/// How a model's frozen weights are held and multiplied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Precision {
+    /// As they are on disk
+    Exact,
+    /// In 8 bits, on the CPU: half the memory, faster, and slightly rounded
+    Int8,
 }
 
 /// Where a model runs.

@@ -128,7 +128,8 @@ impl<'a> Evaluator<'a> {
         };
         let Request { weights, prompts, settings, .. } = request;
         let wording = (settings.resolved().prompt, settings.answer_tokens());
-        let file = run.cache_file(&(weights, decoding, wording, prompts));
+        let file =
+            run.cache_file(&(weights, settings.machine.precision, decoding, wording, prompts));
         if let Ok(cached) = files::read_json(&file) {
             return Ok(cached);
         }

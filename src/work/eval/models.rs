@@ -100,6 +100,7 @@ impl LocalModel<'_> {
             (None, Some(run)) => run.load_base(settings)?,
             (None, None) => ChatModel::load(settings, Tuning::Frozen, false)?,
         };
+        model.chat.date = self.run.and_then(|run| run.origin.date);
         if let Some(file) = file {
             model.engine.load_parameters(&file)?;
         }

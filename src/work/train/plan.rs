@@ -9,7 +9,7 @@ use crate::data::{Row, check_answers};
 use crate::resources::model::{ChatModel, ModelFiles, Pin, adapter_tuning};
 use crate::resources::run::{Origin, Run};
 use crate::rules::method::Learning;
-use crate::rules::settings::{Schedule, Settings};
+use crate::rules::settings::{MachineSettings, Schedule, Settings};
 use crate::support::console::note;
 use crate::support::files;
 use crate::{Error, Result};
@@ -64,6 +64,7 @@ impl<'a> Plan<'a> {
                 .then(|| files::fingerprint(&validation)),
             warmed_up: false,
             reward_command: options.reward_command.as_ref().map(|it| it.line.clone()),
+            date: Some(options.ranks.gather(jiff::Zoned::now().date())?[0]),
         };
         Ok(Self { options, folder, settings, origin, parent, rows, validation, lock: None })
     }
@@ -109,7 +110,9 @@ impl<'a> Plan<'a> {
             return Err(Error::Input("every rank must see the same model files".to_owned()));
         }
         let tuning = self.settings.tuning.engine_tuning();
-        ChatModel::of_files(&files, ranks, &self.settings, tuning, true)
+        let mut model = ChatModel::of_files(&files, ranks, &self.settings, tuning, true)?;
+        model.chat.date = self.origin.date;
+        Ok(model)
     }
 
     /// Weights that are taken over from a run belong to that run's base model.
@@ -118,6 +121,10 @@ impl<'a> Plan<'a> {
             (None, Some(start)) => Some(Run::open(start)?),
             (earlier, _) => earlier,
         };
+        // A resumed run, and each method of a comparison, must see the same prompts as before.
+        if let Some(run) = &other {
+            self.origin.date = run.origin.date;
+        }
         let files = match other.as_ref().or(self.parent.as_ref()) {
             Some(run) => {
                 self.origin.pin = run.origin.pin.clone();
@@ -153,8 +160,9 @@ impl<'a> Plan<'a> {
             before.train.steps = settings.train.steps;
         }
         before.train.save_every = settings.train.save_every;
-        (before.validation.patience, before.machine) =
-            (settings.validation.patience, settings.machine.clone());
+        before.validation.patience = settings.validation.patience;
+        before.machine =
+            MachineSettings { precision: before.machine.precision, ..settings.machine };
         // Once there is a score on the validation rows, the share is part of it.
         if run.best.is_none() {
             before.wrong_share = settings.wrong_share;

@@ -24,7 +24,7 @@ impl Example {
         if reply.ended {
             return Self::new(chat, prompt, &reply.text);
         }
-        Ok(Self { prompt: prompt.to_vec(), reply: chat.encode_text(&reply.text)? })
+        Ok(Self { prompt: prompt.to_vec(), reply: chat.encode_opening(&reply.text)? })
     }
 
     pub fn sequence(&self) -> Sequence<'_> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::View;
-use crate::types::{AdamWStep, Heads, HostValues, Tree};
+use crate::types::{Activation, AdamWStep, Attention, HostValues, Tree};
 use crate::{Ranks, Result, Sampling};
 
 pub(crate) type In<'a, B> = View<&'a <B as Backend>::Buffer>;
@@ -74,11 +74,20 @@ pub(crate) trait Backend: Send + Sync + Sized {
     fn matrix(&self, values: HostValues, outputs: usize, inputs: usize) -> Result<Self::Matrix>;
     /// The working copy of a trainable weight, from its master values.
     fn matrix_from(&self, master: In<Self>) -> Result<Self::Matrix>;
-    /// Each of `nodes` attends to itself and its ancestors.
-    fn plan(&self, tree: &Tree, nodes: Range<usize>, heads: Heads) -> Result<Self::AttentionPlan>;
+    /// Each of `nodes` attends to itself and its ancestors, as far as the window reaches.
+    fn plan(
+        &self,
+        tree: &Tree,
+        nodes: Range<usize>,
+        attention: Attention,
+    ) -> Result<Self::AttentionPlan>;
 
     fn fill_zero(&self, y: Out<Self>);
     fn copy(&self, x: In<Self>, y: Out<Self>);
+    /// `y += x`
+    fn add(&self, x: In<Self>, y: Out<Self>);
+    /// `y *= factor`
+    fn scale(&self, factor: f32, y: Out<Self>);
     /// `y[i] = x[rows[i]]`
     fn gather(&self, x: In<Self>, rows: &Self::Indices, y: Out<Self>);
     /// `y[rows[i]] += x[i]`, in the order of `i`.
@@ -99,7 +108,6 @@ pub(crate) trait Backend: Send + Sync + Sized {
     );
     /// `dw += scale · dyᵀ x`
     fn linear_gradient(&self, dy: In<Self>, x: In<Self>, scale: f32, dw: Out<Self>);
-    fn add_bias(&self, bias: In<Self>, y: Out<Self>);
     /// Adds the sum of `dy`'s rows to `d_bias`.
     fn bias_gradient(&self, dy: In<Self>, d_bias: Out<Self>);
 
@@ -116,9 +124,9 @@ pub(crate) trait Backend: Send + Sync + Sized {
         d_weight: Option<Out<Self>>,
     );
 
-    /// Rotates each head of `x` by its row's `[cosines | sines]`. A `direction` of -1 rotates
-    /// back, which is also the backward pass.
-    fn rope(&self, rotations: In<Self>, direction: f32, x: Out<Self>);
+    /// Rotates the first `rotations.cols` numbers of each head of `x` by its row's
+    /// `[cosines | sines]`. A `direction` of -1 rotates back, which is the backward pass.
+    fn rope(&self, rotations: In<Self>, head_size: usize, direction: f32, x: Out<Self>);
 
     /// `queries` and `y` have a row for each of the plan's nodes; `keys_values` holds
     /// `[keys | values]` from the tree's first node on.
@@ -139,9 +147,15 @@ pub(crate) trait Backend: Send + Sync + Sized {
         d_keys_values: Out<Self>,
     );
 
-    /// `y = silu(gate) · up`, from rows of `[gate | up]`.
-    fn swiglu(&self, gate_up: In<Self>, y: Out<Self>);
-    fn swiglu_backward(&self, dy: In<Self>, gate_up: In<Self>, d_gate_up: Out<Self>);
+    /// `y = activation(gate) · up`, from rows of `[gate | up]`.
+    fn gate(&self, activation: Activation, gate_up: In<Self>, y: Out<Self>);
+    fn gate_backward(
+        &self,
+        activation: Activation,
+        dy: In<Self>,
+        gate_up: In<Self>,
+        d_gate_up: Out<Self>,
+    );
 
     /// A log-probability per label. Labels come sorted by row.
     fn log_probs(&self, logits: In<Self>, temperature: f32, labels: &[Label]) -> Result<Vec<f32>>;

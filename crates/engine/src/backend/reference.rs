@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Backend, Draw, In, Label, Moments, Out, Sampled, View, Write};
-use crate::types::{AdamWStep, Heads, HostValues, Tree};
+use crate::types::{Activation, AdamWStep, Attention, Heads, HostValues, Tree};
 use crate::{Result, Sampling};
 
 pub(crate) struct Reference {
@@ -23,6 +23,7 @@ impl Reference {
 
 pub(crate) struct Plan {
     heads: Heads,
+    scale: f64,
     /// The nodes that each query attends to.
     keys: Vec<Vec<usize>>,
 }
@@ -65,8 +66,20 @@ fn inverse_rms(x: In<Reference>, row: usize, col: usize, width: usize, epsilon: 
     (squares / width as f64 + f64::from(epsilon)).sqrt().recip()
 }
 
-fn sigmoid(x: f64) -> f64 {
-    (1.0 + (-x).exp()).recip()
+fn activate(activation: Activation, x: f64) -> f64 {
+    match activation {
+        Activation::Silu => x / (1.0 + (-x).exp()),
+        Activation::Gelu => {
+            let inner = std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3));
+            0.5 * x * (1.0 + inner.tanh())
+        }
+    }
+}
+
+/// By a central difference, which shares no mistake with the kernels' formulas.
+fn slope(activation: Activation, x: f64) -> f64 {
+    const STEP: f64 = 1e-5;
+    (activate(activation, x + STEP) - activate(activation, x - STEP)) / (2.0 * STEP)
 }
 
 impl Plan {
@@ -74,10 +87,6 @@ impl Plan {
     fn columns(&self, head: usize) -> (usize, usize, usize) {
         let key = head / self.heads.group() * self.heads.size;
         (head * self.heads.size, key, key + self.heads.key_width())
-    }
-
-    fn scale(&self) -> f64 {
-        (self.heads.size as f64).sqrt().recip()
     }
 
     fn probs(
@@ -89,7 +98,7 @@ impl Plan {
     ) -> Vec<f64> {
         let (q, k, _) = self.columns(head);
         let score = |key| sum(self.heads.size, |i| get(queries, row, q + i) * get(kv, key, k + i));
-        softmax(self.keys[row].iter().map(|&key| score(key) * self.scale()))
+        softmax(self.keys[row].iter().map(|&key| score(key) * self.scale))
     }
 }
 
@@ -131,9 +140,10 @@ impl Backend for Reference {
         self.matrix(HostValues::F32(self.download(master)?), master.rows, master.cols)
     }
 
-    fn plan(&self, tree: &Tree, nodes: Range<usize>, heads: Heads) -> Result<Plan> {
-        let keys = nodes.map(|node| tree.path_to_root(node).collect()).collect();
-        Ok(Plan { heads, keys })
+    fn plan(&self, tree: &Tree, nodes: Range<usize>, attention: Attention) -> Result<Plan> {
+        let Attention { heads, scale, window } = attention;
+        let keys = nodes.map(|node| tree.path_to_root(node).take(window).collect()).collect();
+        Ok(Plan { heads, scale: f64::from(scale), keys })
     }
 
     fn fill_zero(&self, y: Out<Self>) {
@@ -180,8 +190,15 @@ impl Backend for Reference {
         });
     }
 
-    fn add_bias(&self, bias: In<Self>, y: Out<Self>) {
-        write_each(y, Write::Add, |_, col| get(bias, 0, col));
+    fn add(&self, x: In<Self>, y: Out<Self>) {
+        write_each(y, Write::Add, |row, col| get(x, row, col));
+    }
+
+    fn scale(&self, factor: f32, y: Out<Self>) {
+        for row in 0..y.rows {
+            let span = y.row_span(row);
+            y.buffer[span].iter_mut().for_each(|value| *value *= factor);
+        }
     }
 
     fn bias_gradient(&self, dy: In<Self>, d_bias: Out<Self>) {
@@ -221,7 +238,7 @@ impl Backend for Reference {
         }
     }
 
-    fn rope(&self, rotations: In<Self>, direction: f32, x: Out<Self>) {
+    fn rope(&self, rotations: In<Self>, head_size: usize, direction: f32, x: Out<Self>) {
         let (before, half) = (x.buffer.clone(), rotations.cols / 2);
         let before = View {
             buffer: &before,
@@ -231,12 +248,14 @@ impl Backend for Reference {
             stride: x.stride,
         };
         write_each(x, Write::Set, |row, col| {
-            let partner = match col / half % 2 {
+            let at = col % head_size;
+            let partner = match at / half {
                 0 => -get(before, row, col + half),
-                _ => get(before, row, col - half),
+                1 => get(before, row, col - half),
+                _ => return get(before, row, col),
             };
             let (cos, sin) =
-                (get(rotations, row, col % half), get(rotations, row, half + col % half));
+                (get(rotations, row, at % half), get(rotations, row, half + at % half));
             get(before, row, col) * cos + partner * sin * f64::from(direction)
         });
     }
@@ -276,7 +295,7 @@ impl Backend for Reference {
                     |key| sum(plan.heads.size, |i| get(dy, row, q + i) * get(kv, key, v + i));
                 let mean = sum(keys.len(), |at| probs[at] * d_prob(keys[at]));
                 for (&key, prob) in keys.iter().zip(&probs) {
-                    let d_score = prob * (d_prob(key) - mean) * plan.scale();
+                    let d_score = prob * (d_prob(key) - mean) * plan.scale;
                     for i in 0..plan.heads.size {
                         add(&mut d_queries, row, q + i, d_score * get(kv, key, k + i));
                         add(&mut d_kv, key, k + i, d_score * get(queries, row, q + i));
@@ -287,19 +306,25 @@ impl Backend for Reference {
         }
     }
 
-    fn swiglu(&self, gate_up: In<Self>, y: Out<Self>) {
+    fn gate(&self, activation: Activation, gate_up: In<Self>, y: Out<Self>) {
         write_each(y, Write::Set, |row, col| {
             let gate = get(gate_up, row, col);
-            gate * sigmoid(gate) * get(gate_up, row, gate_up.cols / 2 + col)
+            activate(activation, gate) * get(gate_up, row, gate_up.cols / 2 + col)
         });
     }
 
-    fn swiglu_backward(&self, dy: In<Self>, gate_up: In<Self>, d_gate_up: Out<Self>) {
+    fn gate_backward(
+        &self,
+        activation: Activation,
+        dy: In<Self>,
+        gate_up: In<Self>,
+        d_gate_up: Out<Self>,
+    ) {
         write_each(d_gate_up, Write::Set, |row, col| {
             let i = col % dy.cols;
             let (gate, up) = (get(gate_up, row, i), get(gate_up, row, dy.cols + i));
-            let by_gate = up * sigmoid(gate) * (1.0 + gate * sigmoid(-gate));
-            get(dy, row, i) * if col < dy.cols { by_gate } else { gate * sigmoid(gate) }
+            let by_gate = up * slope(activation, gate);
+            get(dy, row, i) * if col < dy.cols { by_gate } else { activate(activation, gate) }
         });
     }
 

@@ -22,6 +22,11 @@ impl<R> View<R> {
         Self { offset: self.offset + range.start, cols: range.len(), ..self }
     }
 
+    /// Its first row, so many times over.
+    pub fn repeated(self, rows: usize) -> Self {
+        Self { rows, stride: 0, ..self }
+    }
+
     /// Where a row lies in the buffer.
     pub fn row_span(&self, row: usize) -> Range<usize> {
         let start = self.offset + row * self.stride;

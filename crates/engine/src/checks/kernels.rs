@@ -7,7 +7,7 @@ use super::outcome::{Check, worst_error};
 use crate::backend::reference::Reference;
 use crate::backend::{Backend, Draw, In, Label, Out, Table, View, Write};
 use crate::parameters::Optimizer;
-use crate::types::{Heads, HostValues, Tree};
+use crate::types::{Activation, Attention, Heads, HostValues, Parent, Tree};
 use crate::{AdamW, Ranks, Result, Sampling};
 
 type Outputs = Result<Vec<Vec<f32>>>;
@@ -31,8 +31,16 @@ const PRODUCTS: [(usize, usize, usize); 12] = [
 const ROWWISE: [(usize, usize, usize); 6] =
     [(70, 5, 128), (1, 1, 2), (3, 2, 6), (5, 3, 34), (200, 2, 64), (2100, 1, 4)];
 /// Query heads, key-value heads and their size.
-const HEADS: [(usize, usize, usize); 7] =
-    [(4, 2, 128), (1, 1, 2), (2, 2, 16), (9, 3, 64), (7, 1, 10), (35, 1, 4), (4, 2, 80)];
+const HEADS: [(usize, usize, usize); 8] = [
+    (4, 2, 128),
+    (1, 1, 2),
+    (2, 2, 16),
+    (9, 3, 64),
+    (7, 1, 10),
+    (35, 1, 4),
+    (4, 2, 80),
+    (2, 1, 256),
+];
 const VOCABULARIES: [usize; 4] = [300, 2, 37, 1100];
 /// Temperature, top-k and top-p.
 const SAMPLINGS: [(f32, Option<usize>, f32); 5] = [
@@ -49,7 +57,6 @@ pub(super) fn check<B: Backend>(backend: &B, device: &str, sizes: usize) -> Resu
     let reference = Reference { rounds_to_bf16: B::IS_GPU };
     // Tensor cores truncate as they add.
     let limit = if B::IS_GPU { 1e-4 } else { 1e-5 };
-    let rng = || ChaCha8Rng::seed_from_u64(1);
     // A macro, since each case is run on two types of back end.
     macro_rules! group {
         ($name:literal, $case:ident, $sizes:expr) => {{
@@ -68,6 +75,20 @@ pub(super) fn check<B: Backend>(backend: &B, device: &str, sizes: usize) -> Resu
         group!("log-probabilities, sampling", vocabulary, VOCABULARIES),
         group!("AdamW", update, UPDATES),
     ])
+}
+
+/// Tests the products of int8 weights. The reference does not round the other operand to 16 bits.
+pub(super) fn check_int8<B: Backend>(backend: &B, device: &str) -> Result<Check> {
+    let (reference, mut error) = (Reference { rounds_to_bf16: false }, 0.0);
+    for size in PRODUCTS {
+        let found = int8_products(backend, &mut rng(), size)?;
+        error = worst_error(&found, &int8_products(&reference, &mut rng(), size)?).max(error);
+    }
+    Ok(Check::new(device, "int8 matrix products", error, 1e-4))
+}
+
+fn rng() -> ChaCha8Rng {
+    ChaCha8Rng::seed_from_u64(1)
 }
 
 /// Random numbers with a margin on every side, which a kernel must neither use nor touch.
@@ -111,31 +132,59 @@ fn noise(rng: &mut ChaCha8Rng, len: usize) -> Vec<f32> {
     (0..len).map(|_| rng.random_range(-2.0..2.0)).collect()
 }
 
-fn products<B: Backend>(
-    backend: &B,
-    rng: &mut ChaCha8Rng,
-    (rows, inputs, outputs): (usize, usize, usize),
-) -> Outputs {
+fn products<B: Backend>(backend: &B, rng: &mut ChaCha8Rng, size: (usize, usize, usize)) -> Outputs {
+    let (rows, inputs, outputs) = size;
     let values = noise(rng, outputs * inputs);
     let bits = values.iter().map(|it| (it.to_bits() >> 16) as u16).collect();
+    let mut results = Vec::new();
+    for values in [HostValues::F32(values), HostValues::Bf16(bits)] {
+        results.extend(products_with(backend, rng, size, values)?);
+    }
+    let mut padded = |rows, cols| Padded::new(backend, rng, rows, cols);
+    let (x, dy, mut dw) = (padded(rows, inputs)?, padded(rows, outputs)?, padded(outputs, inputs)?);
+    backend.linear_gradient(dy.get(), x.get(), 2.0, dw.set());
+    results.push(dw.all(backend)?);
+    Ok(results)
+}
+
+fn int8_products<B: Backend>(
+    backend: &B,
+    rng: &mut ChaCha8Rng,
+    size: (usize, usize, usize),
+) -> Outputs {
+    let (_, inputs, outputs) = size;
+    let values = HostValues::F32(noise(rng, outputs * inputs)).into_int8(inputs);
+    let mut results = products_with(backend, rng, size, values)?;
+    // Every integer at its largest, which must not overflow a sum.
+    let w = backend.matrix(HostValues::F32(vec![1.0; inputs]).into_int8(inputs), 1, inputs)?;
+    let x = Table::from_host(backend, &vec![1.0; inputs], inputs)?;
+    let mut y = Padded::new(backend, rng, 1, 1)?;
+    backend.linear(x.rows(&(0..1)), &w, 1.0, Write::Set, y.set());
+    results.push(y.all(backend)?);
+    Ok(results)
+}
+
+/// Everything that reads a weight.
+fn products_with<B: Backend>(
+    backend: &B,
+    rng: &mut ChaCha8Rng,
+    size: (usize, usize, usize),
+    weight: HostValues,
+) -> Outputs {
+    let (rows, inputs, outputs) = size;
+    let w = backend.matrix(weight, outputs, inputs)?;
     let mut padded = |rows, cols| Padded::new(backend, rng, rows, cols);
     let (x, dy) = (padded(rows, inputs)?, padded(rows, outputs)?);
     let mut results = Vec::new();
-    for values in [HostValues::F32(values), HostValues::Bf16(bits)] {
-        let w = backend.matrix(values, outputs, inputs)?;
-        for write in [Write::Set, Write::Add] {
-            let (mut y, mut dx) = (padded(rows, outputs)?, padded(rows, inputs)?);
-            backend.linear(x.get(), &w, 0.5, write, y.set());
-            backend.linear_backward(dy.get(), &w, -1.5, write, dx.set());
-            results.extend([y, dx]);
-        }
-        let mut embedded = padded(2, inputs)?;
-        backend.embed(&w, &backend.indices(&[outputs as u32 - 1, 0])?, embedded.set());
-        results.push(embedded);
+    for write in [Write::Set, Write::Add] {
+        let (mut y, mut dx) = (padded(rows, outputs)?, padded(rows, inputs)?);
+        backend.linear(x.get(), &w, 0.5, write, y.set());
+        backend.linear_backward(dy.get(), &w, -1.5, write, dx.set());
+        results.extend([y, dx]);
     }
-    let mut dw = padded(outputs, inputs)?;
-    backend.linear_gradient(dy.get(), x.get(), 2.0, dw.set());
-    results.iter().chain([&dw]).map(|result| result.all(backend)).collect()
+    let mut embedded = padded(2, inputs)?;
+    backend.embed(&w, &backend.indices(&[outputs as u32 - 1, 0])?, embedded.set());
+    results.iter().chain([&embedded]).map(|result| result.all(backend)).collect()
 }
 
 fn rowwise<B: Backend>(
@@ -144,8 +193,8 @@ fn rowwise<B: Backend>(
     (rows, heads, size): (usize, usize, usize),
 ) -> Outputs {
     let cols = heads * size;
-    let [x, dy, mut y @ ..] = Padded::several::<11>(backend, rng, rows, cols)?;
-    let [gate_up, mut d_gate_up] = Padded::several(backend, rng, rows, 2 * cols)?;
+    let [x, dy, mut y @ ..] = Padded::several::<14>(backend, rng, rows, cols)?;
+    let [gate_up, mut d_silu, mut d_gelu] = Padded::several(backend, rng, rows, 2 * cols)?;
     let [weight, mut d_weight] = Padded::several(backend, rng, 1, size)?;
     let [bias, mut d_bias] = Padded::several(backend, rng, 1, cols)?;
     let rotations = Padded::new(backend, rng, rows, size)?;
@@ -161,17 +210,23 @@ fn rowwise<B: Backend>(
         y[1].set(),
         Some(d_weight.set()),
     );
-    backend.rope(rotations.get(), 1.0, y[2].set());
-    backend.rope(rotations.get(), -1.0, y[3].set());
-    backend.swiglu(gate_up.get(), y[4].set());
-    backend.swiglu_backward(dy.get(), gate_up.get(), d_gate_up.set());
-    backend.add_bias(bias.get(), y[5].set());
+    backend.rope(rotations.get(), size, 1.0, y[2].set());
+    backend.rope(rotations.get(), size, -1.0, y[3].set());
+    let partial = rotations.get().columns(0..(size / 2).next_multiple_of(2));
+    backend.rope(partial, size, 1.0, y[9].set());
+    backend.gate(Activation::Silu, gate_up.get(), y[4].set());
+    backend.gate_backward(Activation::Silu, dy.get(), gate_up.get(), d_silu.set());
+    backend.gate(Activation::Gelu, gate_up.get(), y[10].set());
+    backend.gate_backward(Activation::Gelu, dy.get(), gate_up.get(), d_gelu.set());
+    backend.add(bias.get().repeated(rows), y[5].set());
+    backend.add(x.get(), y[11].set());
+    backend.scale(-0.3, y[11].set());
     backend.bias_gradient(dy.get(), d_bias.set());
     backend.gather(x.get(), &repeating, y[6].set());
     backend.scatter_add(x.get(), &repeating, y[7].set());
     backend.copy(x.get().columns(0..1), y[8].set().columns(1..2));
     backend.fill_zero(y[8].set().columns(0..1));
-    y.iter().chain([&d_weight, &d_bias, &d_gate_up]).map(|it| it.all(backend)).collect()
+    y.iter().chain([&d_weight, &d_bias, &d_silu, &d_gelu]).map(|it| it.all(backend)).collect()
 }
 
 fn attention<B: Backend>(
@@ -180,19 +235,21 @@ fn attention<B: Backend>(
     (query, key_value, size): (usize, usize, usize),
 ) -> Outputs {
     let heads = Heads { query, key_value, size };
-    let mut tree = Tree::default();
+    let mut tree = Tree::new(None);
     for root in 0..2 {
-        tree.insert_path(root..40);
+        tree.insert_path(false, root..40);
     }
     for token in 100..160 {
-        tree.child(Some(rng.random_range(0..tree.len())), token);
+        tree.child(Parent::Node(rng.random_range(0..tree.len())), token);
     }
     let (rows, later) = (tree.len(), 71..tree.len() - 3);
     let [queries, dy, mut y, mut d_queries] = Padded::several(backend, rng, rows, query * size)?;
     let [kv, mut d_kv] = Padded::several(backend, rng, rows, 2 * heads.key_width())?;
     let [later_queries, mut later_y] = Padded::several(backend, rng, later.len(), query * size)?;
 
-    let plan = backend.plan(&tree, 0..rows, heads)?;
+    let window = if key_value == 1 { 7 } else { usize::MAX };
+    let attention = Attention { heads, scale: 0.8 / (size as f32).sqrt(), window };
+    let plan = backend.plan(&tree, 0..rows, attention)?;
     backend.attention(&plan, queries.get(), kv.get(), y.set());
     backend.attention_backward(
         &plan,
@@ -202,7 +259,7 @@ fn attention<B: Backend>(
         d_queries.set(),
         d_kv.set(),
     );
-    let plan = backend.plan(&tree, later, heads)?;
+    let plan = backend.plan(&tree, later, Attention { window: 13, ..attention })?;
     backend.attention(&plan, later_queries.get(), kv.get(), later_y.set());
     [y, d_queries, d_kv, later_y].iter().map(|it| it.all(backend)).collect()
 }

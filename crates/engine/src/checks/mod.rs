@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use outcome::Check;
 use outcome::worst_error;
 
-use crate::backend::cpu::{Cpu, InstructionSet};
+use crate::backend::cpu::{Cpu, InstructionSet, Int8Kernel};
 use crate::backend::cuda::Cuda;
 use crate::backend::{Backend, View};
 use crate::{Error, Ranks, Result};
@@ -22,6 +22,11 @@ pub fn check_cpu() -> Result<Vec<Check>> {
         // An odd number of threads divides no work evenly.
         let (cpu, device) = (Cpu::new(simd, Some(3))?, format!("CPU ({})", simd.name()));
         checks.extend(cpu.enter(|| kernels::check(&cpu, &device, usize::MAX))?);
+    }
+    for kernel in Int8Kernel::available() {
+        let (mut cpu, device) = (Cpu::fastest(Some(3))?, format!("CPU ({})", kernel.name()));
+        cpu.int8_kernel = kernel;
+        checks.push(cpu.enter(|| kernels::check_int8(&cpu, &device))?);
     }
     Ok(checks)
 }
@@ -74,7 +79,10 @@ mod tests {
     #[test]
     fn every_cpu_kernel_matches_its_reference() {
         let checks = check_cpu().unwrap();
-        assert_eq!(checks.len(), 5 * InstructionSet::available().len());
+        assert_eq!(
+            checks.len(),
+            5 * InstructionSet::available().len() + Int8Kernel::available().len()
+        );
         for check in checks {
             assert!(check.passed, "{check:?}");
         }

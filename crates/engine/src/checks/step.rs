@@ -13,7 +13,7 @@ use crate::{AdamW, Config, Options, Policy, Request, Result, Sampling, Sequence,
 /// bf16 keeps 8 bits, and a gradient has been through a dozen products.
 const LIMIT: f32 = 3e-2;
 const TEMPERATURE: f32 = 0.1;
-/// Has every part that any supported model has.
+/// Has head norms, biases and tied embeddings. The kernels of other families are tested one by one.
 const MODEL: &str = r#"{"model_type": "qwen3", "vocab_size": 200, "hidden_size": 48, "head_dim": 16,
     "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 4,
     "num_key_value_heads": 2, "attention_bias": true, "tie_word_embeddings": true}"#;

@@ -18,6 +18,8 @@ pub(crate) struct Head<B: Backend> {
     pub(super) mlp: Mlp<B>,
     pub(super) norm: Norm<B>,
     pub(super) weight: Matrix<B>,
+    /// Multiplies the logits.
+    pub(super) scale: f32,
     /// Embedding rows past the tokenizer's last id are never sampled or counted.
     pub real_tokens: usize,
 }
@@ -120,7 +122,13 @@ impl<B: Backend> Head<B> {
     fn project<'a>(&self, backend: &B, rows: usize, scratch: &'a mut HeadScratch<B>) -> In<'a, B> {
         let n = &(0..rows);
         let normed = scratch.layer.temporaries.normed.rows(n);
-        backend.linear(normed, &self.weight.value, 1.0, Write::Set, scratch.logits.rows_mut(n));
+        backend.linear(
+            normed,
+            &self.weight.value,
+            self.scale,
+            Write::Set,
+            scratch.logits.rows_mut(n),
+        );
         scratch.logits.rows(n).columns(0..self.real_tokens)
     }
 
@@ -220,8 +228,14 @@ impl<B: Backend> Head<B> {
             backend.fill_zero(logits.rows_mut(n).columns(spare));
 
             let (d_logits, weight) = (logits.rows(n), &self.weight.value);
-            backend.linear_backward(d_logits, weight, 1.0, Write::Set, d.normed.rows_mut(n));
-            self.weight.add_gradient(backend, d_logits, temporaries.normed.rows(n), 1.0, gradient);
+            backend.linear_backward(d_logits, weight, self.scale, Write::Set, d.normed.rows_mut(n));
+            self.weight.add_gradient(
+                backend,
+                d_logits,
+                temporaries.normed.rows(n),
+                self.scale,
+                gradient,
+            );
             backend.fill_zero(d.hidden.rows_mut(n));
             let dx = d.hidden.rows_mut(n);
             self.norm.backward(backend, d.normed.rows(n), hidden.rows(n), dx, gradient);

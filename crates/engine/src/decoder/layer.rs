@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::chunk::Chunk;
 use super::linear::Linear;
 use super::mlp::Mlp;
+use super::residual::{Residual, Saved};
 use super::scratch::{ActivationGradients, SaveTo, Scratch, Temporaries};
 use super::weight::Norm;
 use crate::Result;
@@ -14,11 +15,13 @@ use crate::types::Heads;
 
 pub(crate) struct Layer<B: Backend> {
     pub(super) heads: Heads,
+    /// Its index among the model's kinds of attention.
+    pub(super) kind: usize,
     pub(super) attention_norm: Norm<B>,
     pub(super) qkv: Linear<B>,
-    /// Qwen3 normalises each query and key head.
+    /// Of each query head, and of each key head.
     pub(super) head_norms: Option<[Norm<B>; 2]>,
-    pub(super) output: Linear<B>,
+    pub(super) output: Residual<B>,
     /// The last layer's is in the head.
     pub(super) mlp: Option<Mlp<B>>,
 }
@@ -31,6 +34,7 @@ impl<B: Backend> Layer<B> {
         };
         Ok(Self {
             heads: self.heads,
+            kind: self.kind,
             attention_norm: self.attention_norm.updated(master)?,
             qkv: self.qkv.updated(master)?,
             head_norms,
@@ -49,18 +53,30 @@ impl<B: Backend> Layer<B> {
         save_to: SaveTo<B>,
         temporaries: &mut Temporaries<B>,
     ) {
-        let Temporaries { normed, queries, low_rank, .. } = temporaries;
+        let Temporaries { normed, queries, branch, .. } = temporaries;
         let SaveTo { saved, rows: at } = save_to;
         let n = &chunk.rows;
 
         self.attention_norm.forward(backend, hidden.rows(n), normed.rows_mut(n));
-        self.qkv.forward(backend, normed.rows(n), Write::Set, saved.qkv.rows_mut(at), low_rank);
+        self.qkv.forward(
+            backend,
+            normed.rows(n),
+            Write::Set,
+            saved.qkv.rows_mut(at),
+            &mut branch.low_rank,
+        );
         let new_keys_values = keys_values.rows_mut(&chunk.nodes);
         self.split_heads(backend, chunk, saved.qkv.rows(at), queries.rows_mut(n), new_keys_values);
         let earlier = keys_values.rows(&(0..chunk.nodes.end));
-        backend.attention(&chunk.plan, queries.rows(n), earlier, saved.attended.rows_mut(at));
+        backend.attention(
+            &chunk.places[self.kind].plan,
+            queries.rows(n),
+            earlier,
+            saved.attended.rows_mut(at),
+        );
         let attended = saved.attended.rows(at);
-        self.output.forward(backend, attended, Write::Add, hidden.rows_mut(n), low_rank);
+        let projected = saved.attention_output.rows_mut(at);
+        self.output.forward(backend, attended, projected, hidden.rows_mut(n), branch);
         if let Some(mlp) = &self.mlp {
             mlp.forward(backend, hidden.rows_mut(n), SaveTo { saved, rows: at }, temporaries);
         }
@@ -80,13 +96,20 @@ impl<B: Backend> Layer<B> {
             mlp.backward(backend, n, scratch, gradient);
         }
         let Scratch { input, saved, temporaries, keys_values, d, .. } = scratch;
-        let Temporaries { normed, queries, low_rank, .. } = temporaries;
-        let (dy, x) = (d.hidden.rows(n), saved.attended.rows(n));
-        self.output.backward(backend, dy, x, d.attended.rows_mut(n), low_rank, gradient);
+        let Temporaries { normed, queries, branch, .. } = temporaries;
+        let own = Saved { x: saved.attended.rows(n), projected: saved.attention_output.rows(n) };
+        self.output.backward(
+            backend,
+            d.hidden.rows(n),
+            own,
+            d.attended.rows_mut(n),
+            branch,
+            gradient,
+        );
         let qkv = saved.qkv.rows(n);
         self.split_heads(backend, chunk, qkv, queries.rows_mut(n), keys_values.rows_mut(n));
         backend.attention_backward(
-            &chunk.plan,
+            &chunk.places[self.kind].plan,
             d.attended.rows(n),
             queries.rows(n),
             keys_values.rows(n),
@@ -97,9 +120,15 @@ impl<B: Backend> Layer<B> {
         let input = input.rows(n);
         self.attention_norm.forward(backend, input, normed.rows_mut(n));
         let (dy, x) = (d.qkv.rows(n), normed.rows(n));
-        self.qkv.backward(backend, dy, x, d.normed.rows_mut(n), low_rank, gradient);
+        self.qkv.backward(backend, dy, x, d.normed.rows_mut(n), &mut branch.low_rank, gradient);
         let d_input = d.hidden.rows_mut(n);
         self.attention_norm.backward(backend, d.normed.rows(n), input, d_input, gradient);
+    }
+
+    fn rotate(&self, backend: &B, chunk: &Chunk<B>, direction: f32, x: Out<B>) {
+        if let Some(rotations) = &chunk.places[self.kind].rotations {
+            backend.rope(rotations.rows(&chunk.rows), self.heads.size, direction, x);
+        }
     }
 
     /// The columns of the queries, keys and values in `[query | key | value]`.
@@ -125,7 +154,7 @@ impl<B: Backend> Layer<B> {
                 Some(norms) => norms[part].forward(backend, qkv.columns(columns), y.reborrow()),
                 None => backend.copy(qkv.columns(columns), y.reborrow()),
             }
-            backend.rope(chunk.rotations(), 1.0, y);
+            self.rotate(backend, chunk, 1.0, y);
         }
     }
 
@@ -144,7 +173,7 @@ impl<B: Backend> Layer<B> {
         let parts = [(query_columns, &mut d.queries), (key_columns, &mut d.keys_values)];
         for (part, (columns, rotated)) in parts.into_iter().enumerate() {
             let own = 0..columns.len();
-            backend.rope(chunk.rotations(), -1.0, rotated.rows_mut(n).columns(own.clone()));
+            self.rotate(backend, chunk, -1.0, rotated.rows_mut(n).columns(own.clone()));
             let dy = rotated.rows(n).columns(own);
             let mut dx = d.qkv.rows_mut(n).columns(columns.clone());
             match &self.head_norms {

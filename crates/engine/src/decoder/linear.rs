@@ -48,7 +48,7 @@ impl<B: Backend> Linear<B> {
     ) {
         backend.linear(x, &self.weight.value, 1.0, write, y.reborrow());
         if let Some(bias) = &self.bias {
-            backend.add_bias(bias.view(), y.reborrow());
+            backend.add(bias.view().repeated(x.rows), y.reborrow());
         }
         if let Some(adapter) = &self.adapter {
             adapter.project(backend, x, low);

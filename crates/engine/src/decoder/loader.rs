@@ -9,13 +9,14 @@ use super::head::Head;
 use super::layer::Layer;
 use super::linear::{Adapter, Linear, Up};
 use super::mlp::Mlp;
+use super::residual::{Join, Residual};
 use super::stack::Decoder;
 use super::weight::{Matrix, Norm, Vector};
 use crate::backend::Backend;
 use crate::files::TensorFiles;
 use crate::parameters::{Layout, Slot};
 use crate::types::HostValues;
-use crate::{Config, Options, Result, Tuning};
+use crate::{Config, Options, Precision, Result, Tuning};
 
 /// Where the weights come from.
 pub(crate) enum WeightSource {
@@ -42,6 +43,7 @@ pub(crate) fn load<B: Backend>(
         config,
         source,
         tuning: options.tuning,
+        precision: options.precision,
         rng: ChaCha8Rng::seed_from_u64(options.seed),
         layout: Layout { ranks: options.ranks.clone(), ..Layout::default() },
         master: Vec::new(),
@@ -52,9 +54,10 @@ pub(crate) fn load<B: Backend>(
     };
     let embedding = table("model.embed_tokens")?;
     let last_stage = embedding.slot.into_iter().collect();
-    let (embedding, weight) = match config.tied_embeddings {
-        true => (None, embedding),
-        false => (Some(Arc::new(embedding)), table("lm_head")?),
+    let (embedding, weight) = if config.tied_embeddings {
+        (None, embedding)
+    } else {
+        (Some(Arc::new(embedding)), table("lm_head")?)
     };
     let (mut layers, mut stages) = (Vec::new(), vec![last_stage]);
     for index in 0..config.layers {
@@ -67,11 +70,17 @@ pub(crate) fn load<B: Backend>(
         mlp: loader.mlp(config.layers - 1)?,
         norm: loader.norm("model.norm".to_owned(), config.hidden)?,
         weight,
+        scale: config.multipliers.logits,
         real_tokens: options.tokens.unwrap_or(usize::MAX).min(config.vocabulary),
     };
     stages.push([head.weight.slot.as_slice(), &loader.layout.slots[first..]].concat());
     loader.layout.stages = stages.into_iter().rev().collect();
-    let decoder = Decoder { embedding, layers, head: Arc::new(head) };
+    let decoder = Decoder {
+        embedding,
+        embedding_scale: config.multipliers.embedding,
+        layers,
+        head: Arc::new(head),
+    };
     Ok(Loaded { decoder, layout: loader.layout, master: loader.master })
 }
 
@@ -81,11 +90,26 @@ struct Part {
     outputs: usize,
 }
 
+impl Part {
+    /// A layer's modules with these names. A single one has all the outputs.
+    fn of_layer(layer: usize, names: &[&str], outputs: &[usize]) -> Vec<Self> {
+        let outputs = if names.len() == 1 { &[outputs.iter().sum()] } else { outputs };
+        let part = |(name, &outputs): (&&str, _)| Self { module: in_layer(layer, name), outputs };
+        names.iter().zip(outputs).map(part).collect()
+    }
+}
+
+fn in_layer(layer: usize, module: &str) -> String {
+    format!("model.layers.{layer}.{module}")
+}
+
+/// The order in which it reads trainable tensors is that of the optimizer's state in checkpoints.
 struct Loader<'a, B> {
     backend: &'a B,
     config: &'a Config,
     source: &'a WeightSource,
     tuning: Tuning,
+    precision: Precision,
     rng: ChaCha8Rng,
     layout: Layout,
     master: Vec<f32>,
@@ -94,51 +118,61 @@ struct Loader<'a, B> {
 impl<B: Backend> Loader<'_, B> {
     fn layer(&mut self, index: usize) -> Result<Layer<B>> {
         let Config { hidden, heads, layers, qkv_bias, output_bias, .. } = *self.config;
-        let name = |module: &str| format!("model.layers.{index}.{module}");
-        let qkv = [
-            Part { module: name("self_attn.q_proj"), outputs: heads.query_width() },
-            Part { module: name("self_attn.k_proj"), outputs: heads.key_width() },
-            Part { module: name("self_attn.v_proj"), outputs: heads.key_width() },
-        ];
-        let output = [Part { module: name("self_attn.o_proj"), outputs: hidden }];
-        let head_norms = match self.config.head_norms {
-            true => Some([
-                self.norm(name("self_attn.q_norm"), heads.size)?,
-                self.norm(name("self_attn.k_norm"), heads.size)?,
+        let names = &self.config.family.modules;
+        let widths = [heads.query_width(), heads.key_width(), heads.key_width()];
+        let head_norms = match names.head_norms {
+            Some([query, key]) => Some([
+                self.norm(in_layer(index, query), heads.size)?,
+                self.norm(in_layer(index, key), heads.size)?,
             ]),
-            false => None,
+            None => None,
         };
+        let output = Part::of_layer(index, &[names.attention_output], &[hidden]);
         Ok(Layer {
             heads,
-            attention_norm: self.norm(name("input_layernorm"), hidden)?,
-            qkv: self.linear(&qkv, hidden, qkv_bias)?,
+            kind: self.config.kind_of_layer[index],
+            attention_norm: self.norm(in_layer(index, names.attention_norm), hidden)?,
+            qkv: self.linear(&Part::of_layer(index, names.qkv, &widths), hidden, qkv_bias)?,
             head_norms,
-            output: self.linear(&output, heads.query_width(), output_bias)?,
+            output: Residual {
+                projection: self.linear(&output, heads.query_width(), output_bias)?,
+                join: self.join(index, names.attention_output_norm)?,
+            },
             mlp: if index + 1 < layers { Some(self.mlp(index)?) } else { None },
         })
     }
 
     fn mlp(&mut self, index: usize) -> Result<Mlp<B>> {
-        let Config { hidden, intermediate, mlp_bias, .. } = *self.config;
-        let name = |module: &str| format!("model.layers.{index}.{module}");
-        let gate_up = [
-            Part { module: name("mlp.gate_proj"), outputs: intermediate },
-            Part { module: name("mlp.up_proj"), outputs: intermediate },
-        ];
+        let Config { hidden, intermediate, activation, mlp_bias, .. } = *self.config;
+        let names = &self.config.family.modules;
+        let gate_up = Part::of_layer(index, names.gate_up, &[intermediate, intermediate]);
+        let down = Part::of_layer(index, &[names.mlp_output], &[hidden]);
         Ok(Mlp {
-            norm: self.norm(name("post_attention_layernorm"), hidden)?,
+            norm: self.norm(in_layer(index, names.mlp_norm), hidden)?,
             gate_up: self.linear(&gate_up, hidden, mlp_bias)?,
-            down: self.linear(
-                &[Part { module: name("mlp.down_proj"), outputs: hidden }],
-                intermediate,
-                mlp_bias,
-            )?,
+            activation,
+            down: Residual {
+                projection: self.linear(&down, intermediate, mlp_bias)?,
+                join: self.join(index, names.mlp_output_norm)?,
+            },
+        })
+    }
+
+    fn join(&mut self, index: usize, norm: Option<&str>) -> Result<Join<B>> {
+        Ok(match (norm, self.config.multipliers.residual) {
+            (Some(name), _) => Join::Normed(self.norm(in_layer(index, name), self.config.hidden)?),
+            (None, 1.0) => Join::Plain,
+            (None, factor) => Join::Scaled(factor),
         })
     }
 
     fn norm(&mut self, name: String, len: usize) -> Result<Norm<B>> {
         Ok(Norm {
-            weight: self.vector(&[Part { module: name, outputs: len }], "weight")?,
+            weight: self.vector(
+                &[Part { module: name, outputs: len }],
+                "weight",
+                self.config.family.norm_offset,
+            )?,
             epsilon: self.config.norm_epsilon,
         })
     }
@@ -146,7 +180,7 @@ impl<B: Backend> Loader<'_, B> {
     fn linear(&mut self, parts: &[Part], inputs: usize, has_bias: bool) -> Result<Linear<B>> {
         Ok(Linear {
             weight: self.matrix(parts, inputs)?,
-            bias: if has_bias { Some(self.vector(parts, "bias")?) } else { None },
+            bias: if has_bias { Some(self.vector(parts, "bias", 0.0)?) } else { None },
             adapter: match self.tuning {
                 Tuning::Lora { rank, alpha } => Some(self.adapter(parts, inputs, rank, alpha)?),
                 Tuning::Full | Tuning::Frozen => None,
@@ -170,13 +204,13 @@ impl<B: Backend> Loader<'_, B> {
         for Part { module, .. } in parts {
             self.layout.push(name(module, 'A'), vec![rank, inputs]);
         }
-        let down = self.trainable_matrix(values, inputs)?;
+        let down = self.adapter_matrix(values, inputs)?;
         let mut ups: Vec<Up<B>> = Vec::new();
         for (part, Part { module, outputs }) in parts.iter().enumerate() {
             let first = ups.last().map_or(0, |up| up.outputs.end);
             self.layout.push(name(module, 'B'), vec![*outputs, rank]);
             ups.push(Up {
-                weight: self.trainable_matrix(vec![0.0; outputs * rank], rank)?,
+                weight: self.adapter_matrix(vec![0.0; outputs * rank], rank)?,
                 ranks: part * rank..(part + 1) * rank,
                 outputs: first..first + outputs,
             });
@@ -186,25 +220,32 @@ impl<B: Backend> Loader<'_, B> {
     }
 
     fn matrix(&mut self, parts: &[Part], inputs: usize) -> Result<Matrix<B>> {
-        let values = self.stacked(parts, "weight", Some(inputs))?;
+        let (mut values, mut slot) = (self.stacked(parts, "weight", Some(inputs))?, None);
         if self.tuning == Tuning::Full {
-            return self.trainable_matrix(values.into_f32(), inputs);
+            let master = values.into_f32();
+            slot = Some(self.append(&master, inputs));
+            values = HostValues::F32(master);
+        }
+        if self.precision == Precision::Int8 {
+            values = values.into_int8(inputs);
         }
         let outputs = parts.iter().map(|part| part.outputs).sum();
         let value = Arc::new(self.backend.matrix(values, outputs, inputs)?);
-        Ok(Matrix { value, slot: None })
+        Ok(Matrix { value, precision: self.precision, slot })
     }
 
-    fn trainable_matrix(&mut self, values: Vec<f32>, inputs: usize) -> Result<Matrix<B>> {
+    fn adapter_matrix(&mut self, values: Vec<f32>, inputs: usize) -> Result<Matrix<B>> {
         let slot = self.append(&values, inputs);
         let value = Arc::new(self.backend.matrix(HostValues::F32(values), slot.rows, inputs)?);
-        Ok(Matrix { value, slot: Some(slot) })
+        Ok(Matrix { value, precision: Precision::Exact, slot: Some(slot) })
     }
 
-    fn vector(&mut self, parts: &[Part], suffix: &str) -> Result<Vector<B>> {
+    fn vector(&mut self, parts: &[Part], suffix: &str, offset: f32) -> Result<Vector<B>> {
         let values = self.stacked(parts, suffix, None)?.into_f32();
+        let working: Vec<f32> = values.iter().map(|value| value + offset).collect();
         Ok(Vector {
-            value: Arc::new(self.backend.upload(&values)?),
+            value: Arc::new(self.backend.upload(&working)?),
+            offset,
             len: values.len(),
             slot: (self.tuning == Tuning::Full).then(|| self.append(&values, values.len())),
         })

@@ -1,4 +1,4 @@
-//! Llama, Qwen2 and Qwen3 as one decoder, with each backward beside its forward.
+//! Every family of models as one decoder, with each backward beside its forward.
 
 mod chunk;
 mod head;
@@ -6,6 +6,7 @@ mod layer;
 mod linear;
 mod loader;
 mod mlp;
+mod residual;
 mod scratch;
 mod stack;
 mod weight;

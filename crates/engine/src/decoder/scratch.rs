@@ -14,6 +14,9 @@ pub(crate) struct Activations<B: Backend> {
     /// `[query | key | value]`, before head norms and RoPE.
     pub qkv: Table<B>,
     pub attended: Table<B>,
+    /// The results of attention and of the MLP. They have no columns unless a norm follows them.
+    pub attention_output: Table<B>,
+    pub mlp_output: Table<B>,
     /// The residual stream between attention and the MLP.
     pub middle: Table<B>,
     pub gate_up: Table<B>,
@@ -25,23 +28,60 @@ impl<B: Backend> Activations<B> {
         Ok(Self {
             qkv: table(config.qkv_width())?,
             attended: table(config.heads.query_width())?,
+            attention_output: table(attention_output_width(config))?,
+            mlp_output: table(mlp_output_width(config))?,
             middle: table(config.hidden)?,
             gate_up: table(2 * config.intermediate)?,
         })
     }
 
-    pub fn tables(&self) -> [&Table<B>; 4] {
-        [&self.qkv, &self.attended, &self.middle, &self.gate_up]
+    pub fn tables(&self) -> [&Table<B>; 6] {
+        [
+            &self.qkv,
+            &self.attended,
+            &self.attention_output,
+            &self.mlp_output,
+            &self.middle,
+            &self.gate_up,
+        ]
     }
 
-    pub fn tables_mut(&mut self) -> [&mut Table<B>; 4] {
-        [&mut self.qkv, &mut self.attended, &mut self.middle, &mut self.gate_up]
+    pub fn tables_mut(&mut self) -> [&mut Table<B>; 6] {
+        [
+            &mut self.qkv,
+            &mut self.attended,
+            &mut self.attention_output,
+            &mut self.mlp_output,
+            &mut self.middle,
+            &mut self.gate_up,
+        ]
     }
 }
 
 /// The numbers in one row of [`Activations`].
 pub(crate) fn activations_width(config: &Config) -> usize {
-    config.qkv_width() + config.heads.query_width() + config.hidden + 2 * config.intermediate
+    let outputs = attention_output_width(config) + mlp_output_width(config);
+    config.qkv_width()
+        + config.heads.query_width()
+        + config.hidden
+        + 2 * config.intermediate
+        + outputs
+}
+
+fn attention_output_width(config: &Config) -> usize {
+    config.family.modules.attention_output_norm.map_or(0, |_| config.hidden)
+}
+
+fn mlp_output_width(config: &Config) -> usize {
+    config.family.modules.mlp_output_norm.map_or(0, |_| config.hidden)
+}
+
+fn addend_width(config: &Config) -> usize {
+    if config.multipliers.residual == 1.0 {
+        attention_output_width(config).max(mlp_output_width(config))
+    } else {
+        config.hidden
+    }
 }
 
 /// Where a forward saves its activations.
@@ -56,12 +96,20 @@ pub(crate) struct LowRank<B: Backend> {
     pub gradient: Table<B>,
 }
 
+/// What the projections work in.
+pub(crate) struct Branch<B: Backend> {
+    /// What is about to be added to the residual stream, or its gradient. It has no columns where
+    /// projections add their results themselves.
+    pub addend: Table<B>,
+    pub low_rank: LowRank<B>,
+}
+
 /// Values that live only within a layer.
 pub(crate) struct Temporaries<B: Backend> {
     pub normed: Table<B>,
     pub queries: Table<B>,
     pub activated: Table<B>,
-    pub low_rank: LowRank<B>,
+    pub branch: Branch<B>,
 }
 
 /// The loss's gradient for the values of the same names.
@@ -103,9 +151,12 @@ impl<B: Backend> Scratch<B> {
                 normed: table(config.hidden)?,
                 queries: table(queries)?,
                 activated: table(config.intermediate)?,
-                low_rank: LowRank {
-                    values: table(MAX_MERGED * rank)?,
-                    gradient: table(MAX_MERGED * rank)?,
+                branch: Branch {
+                    addend: table(addend_width(config))?,
+                    low_rank: LowRank {
+                        values: table(MAX_MERGED * rank)?,
+                        gradient: table(MAX_MERGED * rank)?,
+                    },
                 },
             },
             d: ActivationGradients {
@@ -125,5 +176,5 @@ impl<B: Backend> Scratch<B> {
 /// The numbers in one row of a [`Scratch`].
 pub(crate) fn scratch_width(config: &Config, rank: usize) -> usize {
     let with_gradient = activations_width(config) + config.qkv_width() + config.intermediate;
-    2 * (with_gradient + MAX_MERGED * rank) + 4 * config.hidden
+    2 * (with_gradient + MAX_MERGED * rank) + 4 * config.hidden + addend_width(config)
 }

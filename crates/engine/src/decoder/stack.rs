@@ -7,12 +7,13 @@ use super::head::Head;
 use super::layer::Layer;
 use super::weight::Matrix;
 use crate::Result;
-use crate::backend::{Backend, In, Out};
+use crate::backend::{Backend, Out};
 use crate::parameters::{Gradient, Shard};
 
 pub(crate) struct Decoder<B: Backend> {
     /// `None` when the head's weight serves as the embedding too.
     pub(super) embedding: Option<Arc<Matrix<B>>>,
+    pub(super) embedding_scale: f32,
     pub layers: Vec<Arc<Layer<B>>>,
     pub head: Arc<Head<B>>,
 }
@@ -22,6 +23,7 @@ impl<B: Backend> Decoder<B> {
     pub fn snapshot(&self) -> Self {
         Self {
             embedding: self.embedding.clone(),
+            embedding_scale: self.embedding_scale,
             layers: self.layers.clone(),
             head: Arc::clone(&self.head),
         }
@@ -40,6 +42,7 @@ impl<B: Backend> Decoder<B> {
             mlp: self.head.mlp.updated(master)?,
             norm: self.head.norm.updated(master)?,
             weight: self.head.weight.updated(master)?,
+            scale: self.head.scale,
             real_tokens: self.head.real_tokens,
         });
         Ok(())
@@ -49,19 +52,22 @@ impl<B: Backend> Decoder<B> {
         self.embedding.as_deref().unwrap_or(&self.head.weight)
     }
 
-    pub fn embed(&self, backend: &B, chunk: &Chunk<B>, y: Out<B>) {
-        backend.embed(&self.embedding().value, &chunk.tokens, y);
+    pub fn embed(&self, backend: &B, chunk: &Chunk<B>, mut y: Out<B>) {
+        backend.embed(&self.embedding().value, &chunk.tokens, y.reborrow());
+        backend.scale(self.embedding_scale, y);
     }
 
+    /// Overwrites `dy`.
     pub fn embed_backward(
         &self,
         backend: &B,
         chunk: &Chunk<B>,
-        dy: In<B>,
+        mut dy: Out<B>,
         gradient: &mut Gradient<B>,
     ) {
         if let Some(slot) = self.embedding().slot {
-            backend.scatter_add(dy, &chunk.tokens, gradient.of(slot));
+            backend.scale(self.embedding_scale, dy.reborrow());
+            backend.scatter_add(dy.as_input(), &chunk.tokens, gradient.of(slot));
         }
     }
 }

@@ -2,23 +2,37 @@
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::backend::{Backend, In, Out, View};
 use crate::parameters::{Gradient, Shard, Slot};
+use crate::types::HostValues;
+use crate::{Precision, Result};
 
 pub(super) struct Matrix<B: Backend> {
     /// Shared, when frozen, by the policy and its reference.
     pub value: Arc<B::Matrix>,
+    pub precision: Precision,
     pub slot: Option<Slot>,
 }
 
 impl<B: Backend> Matrix<B> {
     pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
         let value = match self.slot {
-            Some(slot) => Arc::new(master.with(slot, |whole| master.backend.matrix_from(whole))?),
+            Some(slot) => {
+                Arc::new(master.with(slot, |whole| self.working_copy(master.backend, whole))?)
+            }
             None => Arc::clone(&self.value),
         };
         Ok(Self { value, ..*self })
+    }
+
+    fn working_copy(&self, backend: &B, master: In<B>) -> Result<B::Matrix> {
+        match self.precision {
+            Precision::Exact => backend.matrix_from(master),
+            Precision::Int8 => {
+                let values = HostValues::F32(backend.download(master)?).into_int8(master.cols);
+                backend.matrix(values, master.rows, master.cols)
+            }
+        }
     }
 
     /// Adds `scale · dyᵀ x` to the gradient, unless the weight is frozen.
@@ -38,7 +52,9 @@ impl<B: Backend> Matrix<B> {
 
 /// A bias or a norm's scale.
 pub(super) struct Vector<B: Backend> {
+    /// The trainable numbers plus `offset`.
     pub value: Arc<B::Buffer>,
+    pub offset: f32,
     pub len: usize,
     pub slot: Option<Slot>,
 }
@@ -47,8 +63,8 @@ impl<B: Backend> Vector<B> {
     pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
         let value = match self.slot {
             Some(slot) => master.with(slot, |whole| {
-                let mut value = master.backend.zeros(self.len)?;
-                master.backend.copy(whole, View::dense(&mut value, 0, 1, self.len));
+                let mut value = master.backend.upload(&vec![self.offset; self.len])?;
+                master.backend.add(whole, View::dense(&mut value, 0, 1, self.len));
                 Ok(Arc::new(value))
             })?,
             None => Arc::clone(&self.value),

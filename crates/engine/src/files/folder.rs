@@ -37,11 +37,12 @@ pub fn model_file(folder: &Path, name: &str) -> Result<PathBuf> {
         // The blobs of the model, and those that the cache's models share.
         allowed.extend(snapshots.ancestors().skip(1).take(2).map(|owner| owner.join("blobs")));
     }
-    match allowed.iter().any(|place| target.starts_with(place)) {
-        true => Ok(path),
-        false => Err(Error::reading(&path)(
+    if allowed.iter().any(|place| target.starts_with(place)) {
+        Ok(path)
+    } else {
+        Err(Error::reading(&path)(
             "it leads outside the model's folder; put a copy of the file or a hard link there",
-        )),
+        ))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::layout::Layout;
 use super::shards::Shard;
 use crate::backend::{Backend, Moments, View};
-use crate::files::{Entry, TensorFiles, write_tensors};
+use crate::files::{Entry, TensorFiles, write_checkpoint};
 use crate::types::AdamWStep;
 use crate::{AdamW, Ranks, Result, Update};
 
@@ -63,7 +63,7 @@ impl<B: Backend> Optimizer<B> {
             entry(SQUARES_NAME, squares.len()),
             entry(STEP_NAME, 1),
         ];
-        write_tensors(path, &entries, &[&means, &squares, &[self.steps as f32]])
+        write_checkpoint(path, &entries, &[&means, &squares, &[self.steps as f32]])
     }
 
     pub fn load(&mut self, backend: &B, layout: &Layout, path: &Path) -> Result<()> {

@@ -97,7 +97,7 @@ impl<'a, B: Backend> Gradient<'a, B> {
             let share = ranks.share(slot.len());
             let sum =
                 View::dense(&*unsummed, total_len(&slots[..at]) + share.start, 1, share.len());
-            self.backend.add_bias(sum, View::dense(self.shard, slot.shard_offset, 1, share.len()));
+            self.backend.add(sum, View::dense(self.shard, slot.shard_offset, 1, share.len()));
         }
         self.backend.fill_zero(View::dense(unsummed, 0, 1, total_len(slots)));
         Ok(())

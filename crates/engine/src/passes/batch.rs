@@ -1,7 +1,5 @@
 //! Answers that grow on one prefix tree, a token a step. Finished answers leave.
 
-use std::collections::VecDeque;
-
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -9,13 +7,40 @@ use super::pass::Pass;
 use super::workspace::Workspace;
 use crate::backend::{Backend, Sampled};
 use crate::decoder::{ContrastNode, Decoder, NextToken, Predictor};
-use crate::types::{Target, Tree};
+use crate::types::{Parent, Target, Tree};
 use crate::{End, Error, Job, Result, Sampling, Ticket, Token};
 
-/// A path down the tree, and the tokens that have yet to join it.
+/// A prompt with the answer so far, and how much of it has joined the tree.
 struct Path {
+    text: Vec<u32>,
+    read: usize,
+    /// The node of the last token read.
     leaf: Option<usize>,
-    unread: VecDeque<u32>,
+}
+
+impl Path {
+    fn unread(&self) -> usize {
+        self.text.len() - self.read
+    }
+
+    /// Reads until the tree has `limit` nodes.
+    fn read(&mut self, tree: &mut Tree, limit: usize) {
+        let root = Parent::Root { is_long: tree.is_long_text(self.text.len()) };
+        while tree.len() < limit && self.unread() > 0 {
+            let parent = self.leaf.map_or(root, Parent::Node);
+            self.leaf = Some(tree.child(parent, self.text[self.read]));
+            self.read += 1;
+        }
+    }
+
+    /// A text that becomes long with this token is read again from its start.
+    fn push(&mut self, tree: &Tree, token: u32) {
+        let was_long = tree.is_long_text(self.text.len());
+        self.text.push(token);
+        if !was_long && tree.is_long_text(self.text.len()) {
+            (self.read, self.leaf) = (0, None);
+        }
+    }
 }
 
 struct RunningJob {
@@ -32,22 +57,11 @@ struct RunningJob {
 
 impl RunningJob {
     fn unread(&self) -> usize {
-        self.paths.iter().map(|path| path.unread.len()).max().unwrap_or(0)
+        self.paths.iter().map(Path::unread).max().unwrap_or(0)
     }
 
-    /// Reads until the tree has `limit` nodes.
     fn read(&mut self, tree: &mut Tree, limit: usize) {
-        for path in &mut self.paths {
-            while tree.len() < limit
-                && let Some(token) = path.unread.pop_front()
-            {
-                path.leaf = Some(tree.child(path.leaf, token));
-            }
-        }
-    }
-
-    fn append(&mut self, tokens: &[u32]) {
-        self.paths.iter_mut().for_each(|path| path.unread.extend(tokens));
+        self.paths.iter_mut().for_each(|path| path.read(tree, limit));
     }
 
     /// What predicts its next token, once it has read everything.
@@ -60,8 +74,8 @@ impl RunningJob {
         Predictor { node: leaf(&self.paths[0]), contrast }
     }
 
-    fn take(&mut self, id: u32, log_prob: f32) -> Token {
-        self.append(&[id]);
+    fn take(&mut self, tree: &Tree, id: u32, log_prob: f32) -> Token {
+        self.paths.iter_mut().for_each(|path| path.push(tree, id));
         self.sampled += 1;
         let end = if self.sampling.stop_tokens.contains(&id) {
             Some(End::Stop)
@@ -90,7 +104,7 @@ impl Batch {
     }
 
     pub fn add(&mut self, ticket: Ticket, job: Job) {
-        let path = |prompt: &[u32]| Path { leaf: None, unread: prompt.to_vec().into() };
+        let path = |prompt: &[u32]| Path { text: prompt.to_vec(), read: 0, leaf: None };
         self.jobs.push(RunningJob {
             ticket,
             paths: job.prompts().map(path).collect(),
@@ -156,7 +170,7 @@ impl Batch {
                 let temperature = job.sampling.scoring_temperature();
                 pass.remember(Target { node, token }, temperature, log_prob);
             }
-            tokens.push(job.take(token, log_prob));
+            tokens.push(job.take(&pass.tree, token, log_prob));
         }
         tokens.sort_unstable_by_key(|token| token.ticket);
         self.jobs.retain(|job| {

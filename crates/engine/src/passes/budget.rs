@@ -6,7 +6,7 @@ use super::pass::Capacity;
 use super::workspace::CHUNK_NODES;
 use crate::decoder::{LOGIT_ROWS, activations_width, scratch_width};
 use crate::types::{Sequence, Tree};
-use crate::{Config, Error, Options, Result, Tuning};
+use crate::{Config, Error, Options, Precision, Result, Tuning};
 
 const GIB: f64 = (1u64 << 30) as f64;
 const F32: usize = size_of::<f32>();
@@ -35,6 +35,7 @@ pub(crate) struct Budget {
     cached_node: usize,
     checkpointed_node: usize,
     saved_node: usize,
+    empty_tree: Tree,
 }
 
 /// Neighbouring sequences that go through the decoder as one tree.
@@ -96,6 +97,7 @@ impl Budget {
         Ok(Self {
             bytes,
             nominal_bytes,
+            empty_tree: config.new_tree(),
             cached_node,
             checkpointed_node,
             saved_node: checkpointed_node + F32 * config.layers * activations_width(config),
@@ -132,7 +134,7 @@ impl Budget {
 
     pub fn batches_to_score(&self, sequences: &[Sequence]) -> Vec<MicroBatch> {
         let limit = USUAL_CACHED_NODES.min(self.bytes / self.checkpointed_node);
-        cut(sequences, limit, 0)
+        self.cut(sequences, limit, 0)
     }
 
     /// Layers are recomputed only when saving their activations would leave no memory to share a
@@ -140,11 +142,12 @@ impl Budget {
     pub fn batches_to_learn(&self, sequences: &[Sequence]) -> Result<Vec<MicroBatch>> {
         let savable = self.nominal_bytes / self.saved_node;
         let longest = sequences.iter().map(Sequence::nodes).max().unwrap_or(0);
-        let limit = match 2 * longest <= savable {
-            true => savable,
-            false => self.nominal_bytes / self.checkpointed_node,
+        let limit = if 2 * longest <= savable {
+            savable
+        } else {
+            self.nominal_bytes / self.checkpointed_node
         };
-        let mut batches = cut(sequences, limit, 0);
+        let mut batches = self.cut(sequences, limit, 0);
         for MicroBatch { capacity, .. } in &mut batches {
             let nodes = capacity.cached;
             let needed = nodes * self.checkpointed_node;
@@ -161,30 +164,30 @@ impl Budget {
         }
         Ok(batches)
     }
-}
 
-/// Cuts sequences, in order, into batches whose trees have at most `limit` nodes, if each sequence
-/// grows by `growth` more. Each gets the capacity to cache its nodes. A sequence is never split.
-pub(crate) fn cut(sequences: &[Sequence], limit: usize, growth: usize) -> Vec<MicroBatch> {
-    let mut batches: Vec<MicroBatch> = Vec::new();
-    let mut tree = Tree::default();
-    for (index, &sequence) in sequences.iter().enumerate() {
-        let added = tree.missing_nodes(sequence) + growth;
-        match batches.last_mut() {
-            Some(batch) if batch.capacity.cached + added <= limit => {
-                batch.sequences.end += 1;
-                batch.capacity.cached += added;
-            }
-            _ => {
-                tree = Tree::default();
-                let capacity =
-                    Capacity { cached: sequence.nodes() + growth, ..Capacity::default() };
-                batches.push(MicroBatch { sequences: index..index + 1, capacity });
+    /// Cuts sequences, in order, into batches whose trees have at most `limit` nodes, if each
+    /// sequence grows by `growth` more. Each gets the capacity to cache its nodes. A sequence is
+    /// never split.
+    pub fn cut(&self, sequences: &[Sequence], limit: usize, growth: usize) -> Vec<MicroBatch> {
+        let mut batches: Vec<MicroBatch> = Vec::new();
+        let mut tree = self.empty_tree.clone();
+        for (index, &sequence) in sequences.iter().enumerate() {
+            let added = tree.insert_growing(sequence, growth);
+            match batches.last_mut() {
+                Some(batch) if batch.capacity.cached + added <= limit => {
+                    batch.sequences.end += 1;
+                    batch.capacity.cached += added;
+                }
+                _ => {
+                    tree.clear();
+                    let cached = tree.insert_growing(sequence, growth);
+                    let capacity = Capacity { cached, ..Capacity::default() };
+                    batches.push(MicroBatch { sequences: index..index + 1, capacity });
+                }
             }
         }
-        tree.insert(sequence);
+        batches
     }
-    batches
 }
 
 fn weight_bytes(config: &Config, options: &Options, machine: Machine, is_bf16: bool) -> usize {
@@ -197,9 +200,14 @@ fn weight_bytes(config: &Config, options: &Options, machine: Machine, is_bf16: b
     // reference.
     let (states, copies) = if options.learns { (4, 2) } else { (1, 1) };
     let working = if machine.is_gpu { BF16 } else { F32 };
+    let per_frozen = match options.precision {
+        Precision::Int8 => size_of::<i8>(),
+        Precision::Exact if is_bf16 => BF16,
+        Precision::Exact => working,
+    };
     // One stage at a time is whole in f32, and is held twice while it is replaced.
     let stage = (config.vocabulary * config.hidden).max(config.weight_count() / config.layers);
-    frozen * if is_bf16 { BF16 } else { working }
+    frozen * per_frozen
         + trainable * working * copies
         + trainable.div_ceil(machine.ranks) * F32 * states
         + stage.min(trainable) * (F32 + working)

@@ -1,7 +1,7 @@
 //! Sampling: requests that run to their end in one call, and jobs that stay open between calls.
 
 use super::batch::Batch;
-use super::budget::{self, MicroBatch};
+use super::budget::MicroBatch;
 use super::pass::Pass;
 use super::runtime::{Runtime, decoder_for};
 use crate::backend::Backend;
@@ -19,7 +19,7 @@ impl<B: Backend> Runtime<B> {
             self.jobs.close_all();
         }
         let limit = self.budget.sampling_nodes() - self.jobs.allocated_nodes();
-        let batches = budget::cut(&prompts, limit, growth);
+        let batches = self.budget.cut(&prompts, limit, growth);
         // No `learn` can follow while jobs are open.
         let keeps_activations = sampling.will_learn && batches.len() == 1 && self.jobs.len() == 0;
         let mut completions = vec![Completion::default(); requests.len()];

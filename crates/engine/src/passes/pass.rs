@@ -53,7 +53,7 @@ pub(crate) struct Pass<B: Backend> {
 impl<B: Backend> Pass<B> {
     pub fn new(backend: &B, config: &Config) -> Result<Self> {
         Ok(Self {
-            tree: Tree::default(),
+            tree: config.new_tree(),
             computed: 0,
             capacity: Capacity::default(),
             allocated: Capacity::default(),
@@ -65,7 +65,7 @@ impl<B: Backend> Pass<B> {
 
     /// Forgets every node, as the weights have changed. The memory stays.
     pub fn clear(&mut self) {
-        self.tree = Tree::default();
+        self.tree.clear();
         self.computed = 0;
         self.capacity = Capacity::default();
         self.known.clear();
@@ -182,9 +182,10 @@ impl<B: Backend> Pass<B> {
             if self.tree.len() <= self.capacity.checkpointed {
                 backend.copy(hidden.rows(n), kept.input.rows_mut(nodes));
             }
-            let save_to = match self.tree.len() <= self.capacity.saved {
-                true => SaveTo { saved: &mut kept.saved, rows: nodes },
-                false => SaveTo { saved: &mut scratch.saved, rows: n },
+            let save_to = if self.tree.len() <= self.capacity.saved {
+                SaveTo { saved: &mut kept.saved, rows: nodes }
+            } else {
+                SaveTo { saved: &mut scratch.saved, rows: n }
             };
             let temporaries = &mut scratch.temporaries;
             layer.forward(backend, &chunk, hidden, &mut kept.keys_values, save_to, temporaries);
@@ -256,7 +257,7 @@ impl<B: Backend> Pass<B> {
             layer.backward(backend, &chunk, scratch, gradient);
             gradient.end_stage()?;
         }
-        decoder.embed_backward(backend, &chunk, scratch.d.hidden.rows(n), gradient);
+        decoder.embed_backward(backend, &chunk, scratch.d.hidden.rows_mut(n), gradient);
         gradient.end_stage()
     }
 }
@@ -269,8 +270,13 @@ pub(crate) struct GradientTree {
 
 impl GradientTree {
     /// From a gradient for each answer token of the sequences.
-    pub fn new(sequences: &[Sequence], gradients: &[Vec<f32>], temperature: f32) -> Self {
-        let mut tree = Tree::default();
+    pub fn new(
+        config: &Config,
+        sequences: &[Sequence],
+        gradients: &[Vec<f32>],
+        temperature: f32,
+    ) -> Self {
+        let mut tree = config.new_tree();
         let mut sums = BTreeMap::<Target, f32>::new();
         for (sequence, gradients) in sequences.iter().zip(gradients) {
             let Some(last) = gradients.iter().rposition(|&gradient| gradient != 0.0) else {

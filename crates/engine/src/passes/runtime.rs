@@ -9,7 +9,7 @@ use super::pass::{Capacity, GradientTree, Pass};
 use super::workspace::Workspace;
 use crate::backend::Backend;
 use crate::decoder::{self, Decoder, LOGIT_ROWS, Loaded, WeightSource};
-use crate::files::{TensorFiles, write_tensors};
+use crate::files::{TensorFiles, write_checkpoint};
 use crate::parameters::{Gradient, Layout, Optimizer, Shard};
 use crate::types::check_temperature;
 use crate::{AdamW, Config, Error, Options, Policy, Result, Sequence, Update};
@@ -58,9 +58,10 @@ impl<B: Backend> Runtime<B> {
             jobs: OpenJobs::new(budget.sampling_nodes()),
             budget,
             master: backend.upload(&master)?,
-            optimizer: match options.learns {
-                true => Some(Optimizer::new(&*backend, layout.shard_len())?),
-                false => None,
+            optimizer: if options.learns {
+                Some(Optimizer::new(&*backend, layout.shard_len())?)
+            } else {
+                None
             },
             layout,
             decoder,
@@ -91,7 +92,7 @@ impl<B: Backend> Runtime<B> {
             }
             check_tokens(sequence.prompt, embedded)?;
             check_tokens(sequence.answer, real)?;
-            self.budget.check_length(sequence.nodes().saturating_add(growth), learning)?;
+            self.budget.check_length(self.pass.tree.max_nodes(*sequence, growth), learning)?;
         }
         Ok(())
     }
@@ -145,11 +146,10 @@ impl<B: Backend> Runtime<B> {
         let backend = Arc::clone(&self.workspace.backend);
         let mut gradient = Gradient::new(&*backend, &self.layout, shard)?;
         let reuses_pass = self.pass.can_save_activations(sequences);
-        let batches = match reuses_pass {
-            true => {
-                vec![MicroBatch { sequences: 0..sequences.len(), capacity: Capacity::default() }]
-            }
-            false => self.budget.batches_to_learn(sequences)?,
+        let batches = if reuses_pass {
+            vec![MicroBatch { sequences: 0..sequences.len(), capacity: Capacity::default() }]
+        } else {
+            self.budget.batches_to_learn(sequences)?
         };
         for MicroBatch { sequences: batch, capacity } in batches {
             if !reuses_pass {
@@ -162,7 +162,7 @@ impl<B: Backend> Runtime<B> {
             if !gradients.iter().map(Vec::len).eq(log_probs.iter().map(Vec::len)) {
                 return Err(Error::Argument("each answer token needs one gradient".to_owned()));
             }
-            let tree = GradientTree::new(own, &gradients, temperature);
+            let tree = GradientTree::new(&workspace.config, own, &gradients, temperature);
             self.pass.backward(workspace, &self.decoder, &tree, &mut gradient)?;
         }
         gradient.finish()
@@ -228,7 +228,7 @@ impl<B: Backend> Runtime<B> {
         let tensors = &self.layout.tensors;
         let entries: Vec<_> = tensors.iter().map(|it| it.entry.clone()).collect();
         let values: Vec<_> = tensors.iter().map(|it| &values[it.span.clone()]).collect();
-        write_tensors(path, &entries, &values)
+        write_checkpoint(path, &entries, &values)
     }
 
     pub fn load_parameters(&mut self, path: &Path) -> Result<()> {

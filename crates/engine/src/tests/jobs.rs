@@ -167,8 +167,11 @@ fn jobs_with_their_own_settings_get_the_samplers_answers_in_any_memory() {
     let rng = &mut ChaCha8Rng::seed_from_u64(4);
     let plain = |job| Job { policy: Policy::Current, contrast: None, ..job };
     let jobs: Vec<Job> = (0..40).map(|_| plain(random_job(rng))).collect();
-    for activation_bytes in [Some(25_000), None] {
-        let mut model = load("llama", &Options { activation_bytes, ..Options::new(LORA) });
+    // Many of these jobs cross the limit of Phi-3's LongRoPE.
+    for (kind, activation_bytes) in
+        [("llama", Some(25_000)), ("llama", None), ("phi3", Some(12_000)), ("phi3", None)]
+    {
+        let mut model = load(kind, &Options { activation_bytes, ..Options::new(LORA) });
         let expected: Vec<_> = jobs.iter().map(|job| sampled(&mut model, job)).collect();
         assert!(expected.iter().any(|it| it.stopped) && expected.iter().any(|it| !it.stopped));
         assert_eq!(model.complete(jobs.clone()).unwrap(), expected);

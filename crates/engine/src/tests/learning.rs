@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Case, KINDS, LORA, assert_close, cases, learn, load, runtime, sequences};
+use super::{Case, LORA, assert_close, cases, kinds, learn, load, runtime, sequences};
 use crate::backend::cpu::Cpu;
 use crate::{AdamW, Model, Options, Policy, Request, Sampling, Sequence, Tuning};
 
@@ -14,12 +14,14 @@ fn gradient_of(kind: &str, options: &Options, cases: &[Case]) -> Vec<f32> {
 fn micro_batches_and_recomputation_change_only_rounding() {
     let mut cases = cases();
     cases.push(Case { prompt: vec![5, 6], answer: (0..50).collect(), gradient: vec![0.1; 50] });
-    for kind in KINDS {
+    for kind in kinds() {
         for tuning in [LORA, Tuning::Full] {
             let whole = gradient_of(kind, &Options::new(tuning), &cases);
             // From one long sequence at a time, recomputed, to nearly all of them, with saved
             // activations.
-            for kib in [300, 400, 600, 800] {
+            // Gemma's wide heads take more memory.
+            let factor = if kind == "gemma3_text" { 6 } else { 1 };
+            for kib in [300, 400, 600, 800].map(|kib| kib * factor) {
                 let options = Options { activation_bytes: Some(kib << 10), ..Options::new(tuning) };
                 assert_close(&gradient_of(kind, &options, &cases), &whole, 1e-5, kind);
             }

@@ -1,5 +1,7 @@
 //! Whole-model tests, on the tiny models that `scripts/make_model_fixtures.py` writes.
 
+mod configs;
+mod int8;
 mod jobs;
 mod learning;
 mod loading;
@@ -16,11 +18,21 @@ use crate::files::TensorFiles;
 use crate::passes::Runtime;
 use crate::{Config, Model, Options, Result, Sequence, Tuning};
 
-const KINDS: [&str; 3] = ["llama", "qwen2", "qwen3"];
 const LORA: Tuning = Tuning::Lora { rank: 3, alpha: 5.0 };
 
 fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
+}
+
+/// The name of every model among the fixtures.
+fn kinds() -> Vec<&'static str> {
+    let folders = std::fs::read_dir(fixture("")).unwrap().map(|it| it.unwrap());
+    let models = folders.filter(|it| it.path().join("config.json").exists());
+    let mut names: Vec<_> =
+        models.map(|it| &*it.file_name().into_string().unwrap().leak()).collect();
+    names.sort_unstable();
+    assert!(names.len() >= 10);
+    names
 }
 
 /// A fixture's model; under LoRA, with an adapter whose `B` is not zero.

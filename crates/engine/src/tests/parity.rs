@@ -1,77 +1,98 @@
 //! Logits, gradients and updates against Transformers, PEFT and PyTorch.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{KINDS, LORA, assert_close, cases, fixture, load, runtime, sequences};
+use super::{LORA, assert_close, cases, fixture, kinds, load, runtime, sequences};
 use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, InstructionSet};
 use crate::backend::cuda::Cuda;
 use crate::backend::reference::Reference;
-use crate::files::TensorFiles;
+use crate::files::{Entry, TensorFiles};
 use crate::{AdamW, Options, Tuning};
 
 const TEMPERATURE: f32 = 0.7;
 const TOLERANCE: f32 = 1e-4;
 
-fn check_model<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning, tolerance: f32) {
-    let folder = fixture(kind);
-    let expected = folder.join(if tuning == LORA { "lora" } else { "full" });
-    let mut model = runtime(backend, kind, &Options::new(tuning));
-    if tuning == LORA {
-        model.load_parameters(&expected.join("adapter.safetensors")).unwrap();
-    }
-    let cases = cases();
+/// Logits, log-probabilities and each trainable tensor's gradient, by name.
+type Results = BTreeMap<String, Vec<f32>>;
 
-    let logits = model.logits(&cases[0].prompt).unwrap();
-    let file = TensorFiles::of_file(&expected.join("logits.safetensors")).unwrap();
-    let theirs = file.read("logits", &[logits.len(), logits[0].len()]).unwrap().into_f32();
-    assert_close(&logits.concat(), &theirs, tolerance, &format!("{kind} logits"));
-
-    let theirs = std::fs::read(expected.join("log_probs.json")).unwrap();
-    let theirs: Vec<Vec<f32>> = serde_json::from_slice(&theirs).unwrap();
-    let mut gradients = |index: usize, log_probs: &[f32]| {
-        assert_close(log_probs, &theirs[index], tolerance, &format!("{kind} log-probabilities"));
-        cases[index].gradient.clone()
-    };
-    model.learn(&sequences(&cases), TEMPERATURE, &mut gradients).unwrap();
-
-    let path = expected.join("gradient.safetensors");
-    let count =
-        safetensors::SafeTensors::deserialize(&std::fs::read(&path).unwrap()).unwrap().len();
-    assert_eq!(model.layout.tensors.len(), count, "{kind} trains the tensors that PyTorch does");
-    let theirs = model.layout.read(&TensorFiles::of_file(&path).unwrap()).unwrap();
-    let ours = model.gradient().unwrap();
-    for tensor in &model.layout.tensors {
-        let (span, what) = (tensor.span.clone(), format!("{kind} {}", tensor.entry.name));
-        assert_close(&ours[span.clone()], &theirs[span], tolerance, &what);
-    }
+fn expected_folder(kind: &str, tuning: Tuning) -> PathBuf {
+    fixture(kind).join(if tuning == LORA { "lora" } else { "full" })
 }
 
-fn check_all<B: Backend>(backend: B, tolerance: f32) {
+fn from_pytorch(kind: &str, tuning: Tuning) -> Results {
+    let (folder, mut results) = (expected_folder(kind, tuning), Results::new());
+    for name in ["logits.safetensors", "gradient.safetensors"] {
+        let file = TensorFiles::of_file(&folder.join(name)).unwrap();
+        for Entry { name, shape } in file.entries() {
+            results.insert(name.clone(), file.values(&name, &shape).unwrap());
+        }
+    }
+    let text = std::fs::read(folder.join("log_probs.json")).unwrap();
+    let log_probs: Vec<Vec<f32>> = serde_json::from_slice(&text).unwrap();
+    for (index, log_probs) in log_probs.into_iter().enumerate() {
+        results.insert(format!("log-probabilities {index}"), log_probs);
+    }
+    results
+}
+
+fn from_backend<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning) -> Results {
+    backend.enter(|| {
+        let (mut model, cases) = (runtime(backend, kind, &Options::new(tuning)), cases());
+        if tuning == LORA {
+            model
+                .load_parameters(&expected_folder(kind, tuning).join("adapter.safetensors"))
+                .unwrap();
+        }
+        let logits = model.logits(&cases[0].prompt).unwrap().concat();
+        let mut results = Results::from([("logits".to_owned(), logits)]);
+        let mut gradients = |index: usize, log_probs: &[f32]| {
+            results.insert(format!("log-probabilities {index}"), log_probs.to_vec());
+            cases[index].gradient.clone()
+        };
+        model.learn(&sequences(&cases), TEMPERATURE, &mut gradients).unwrap();
+        let gradient = model.gradient().unwrap();
+        for tensor in &model.layout.tensors {
+            results.insert(tensor.entry.name.clone(), gradient[tensor.span.clone()].to_vec());
+        }
+        results
+    })
+}
+
+fn check_all<B: Backend>(backend: B, expected: impl Fn(&str, Tuning) -> Results, tolerance: f32) {
     let backend = Arc::new(backend);
-    for kind in KINDS {
+    for kind in kinds() {
         for tuning in [LORA, Tuning::Full] {
-            backend.enter(|| check_model(&backend, kind, tuning, tolerance));
+            let (found, expected) = (from_backend(&backend, kind, tuning), expected(kind, tuning));
+            assert!(found.keys().eq(expected.keys()), "{kind} trains other tensors");
+            for (name, found) in &found {
+                assert_close(found, &expected[name], tolerance, &format!("{kind} {name}"));
+            }
         }
     }
 }
 
 #[test]
 fn the_reference_back_end_matches_pytorch() {
-    check_all(Reference { rounds_to_bf16: false }, TOLERANCE);
+    check_all(Reference { rounds_to_bf16: false }, from_pytorch, TOLERANCE);
 }
 
 #[test]
 fn every_instruction_set_matches_pytorch() {
     for simd in InstructionSet::available() {
-        check_all(Cpu::new(simd, None).unwrap(), TOLERANCE);
+        check_all(Cpu::new(simd, None).unwrap(), from_pytorch, TOLERANCE);
     }
 }
 
+/// Rounding to bf16 moves some tiny models' gradients far from PyTorch's, so the GPU is held to the
+/// reference back end, which then rounds as it does.
 #[test]
 #[ignore = "needs a GPU or the shim; .ci/gpu runs it"]
-fn gpu_matches_pytorch_within_bf16_error() {
-    check_all(Cuda::open(0).unwrap(), 0.05);
+fn gpu_matches_the_reference_that_rounds_to_bf16() {
+    let reference = Arc::new(Reference { rounds_to_bf16: true });
+    check_all(Cuda::open(0).unwrap(), |kind, tuning| from_backend(&reference, kind, tuning), 0.03);
 }
 
 #[test]
@@ -84,7 +105,7 @@ fn clipped_adamw_steps_match_pytorch() {
         ..AdamW::new(1e-2)
     };
     let cases = cases();
-    for kind in KINDS {
+    for kind in kinds() {
         let mut model = load(kind, &Options::new(LORA));
         for _ in 0..3 {
             let mut gradients = |index: usize, _: &[f32]| cases[index].gradient.clone();

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use super::{LORA, assert_close, assert_refused, cases, load};
+use super::{LORA, assert_close, assert_refused, cases, kinds, load};
 use crate::{Completion, Options, Policy, Request, Sampling, Sequence};
 
 fn requests(prompt: &[u32], count: u64) -> Vec<Request<'_>> {
@@ -9,15 +9,19 @@ fn requests(prompt: &[u32], count: u64) -> Vec<Request<'_>> {
 
 #[test]
 fn the_trainer_finds_the_samplers_log_probabilities_despite_top_k() {
-    let prompt = &cases()[0].prompt;
-    let mut model = load("qwen3", &Options::new(LORA));
+    let cases = cases();
+    let all = [requests(&cases[0].prompt, 5), requests(&cases[9].prompt, 4)].concat();
     let sampling = Sampling { top_k: Some(5), ..Sampling::new(0.7, 12) };
-    let completions = model.sample(&requests(prompt, 9), &sampling).unwrap();
-    let sequences: Vec<_> =
-        completions.iter().map(|it| Sequence { prompt, answer: &it.tokens }).collect();
-    let scored = model.score(&sequences, 0.7, Policy::Current).unwrap();
-    for (completion, scored) in completions.iter().zip(scored) {
-        assert_eq!(completion.log_probs, scored);
+    for kind in kinds() {
+        let mut model = load(kind, &Options::new(LORA));
+        let completions = model.sample(&all, &sampling).unwrap();
+        let sequences: Vec<_> = (all.iter().zip(&completions))
+            .map(|(request, it)| Sequence { prompt: request.prompt, answer: &it.tokens })
+            .collect();
+        let scored = model.score(&sequences, 0.7, Policy::Current).unwrap();
+        for (completion, scored) in completions.iter().zip(scored) {
+            assert_eq!(completion.log_probs, scored, "{kind}");
+        }
     }
 }
 

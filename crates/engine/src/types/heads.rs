@@ -19,3 +19,13 @@ impl Heads {
         self.key_value * self.size
     }
 }
+
+/// What an attention kernel computes.
+#[derive(Clone, Copy)]
+pub(crate) struct Attention {
+    pub heads: Heads,
+    /// Multiplies the product of a query and a key.
+    pub scale: f32,
+    /// How many nodes a node attends to at most: itself and its nearest ancestors.
+    pub window: usize,
+}

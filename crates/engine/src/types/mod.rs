@@ -3,7 +3,9 @@
 
 mod adamw;
 mod config;
+mod config_file;
 mod error;
+mod family;
 mod heads;
 mod job;
 mod options;
@@ -15,14 +17,15 @@ mod values;
 
 pub(crate) use adamw::AdamWStep;
 pub use adamw::{AdamW, Update};
+pub(crate) use config::Activation;
 pub use config::Config;
 pub use error::{Error, Result};
-pub(crate) use heads::Heads;
+pub(crate) use heads::{Attention, Heads};
 pub use job::{Completion, Contrast, End, Job, Policy, Ticket, Token};
-pub use options::{Device, Options, Tuning};
+pub use options::{Device, Options, Precision, Tuning};
 pub use ranks::{Group, Ranks};
 pub(crate) use sampling::check_temperature;
 pub use sampling::{Request, Sampling};
 pub use tree::Sequence;
-pub(crate) use tree::{Target, Tree};
-pub(crate) use values::HostValues;
+pub(crate) use tree::{Parent, Target, Tree};
+pub(crate) use values::{HostValues, Rounding};

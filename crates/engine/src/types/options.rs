@@ -23,6 +23,17 @@ impl Tuning {
     }
 }
 
+/// How a model's own matrices are held and multiplied. An adapter is always f32.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// As they are on disk.
+    #[default]
+    Exact,
+    /// Rounded to 8 bits and multiplied as integers, on the CPU. They cannot learn.
+    Int8,
+}
+
 /// Where a model runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -38,6 +49,7 @@ pub enum Device {
 #[non_exhaustive]
 pub struct Options {
     pub tuning: Tuning,
+    pub precision: Precision,
     pub device: Device,
     /// Who shares the trainable numbers. See [`crate::Model`] for what they must do together.
     pub ranks: Ranks,
@@ -60,6 +72,7 @@ impl Options {
     pub fn new(tuning: Tuning) -> Self {
         Self {
             tuning,
+            precision: Precision::Exact,
             device: Device::Cpu,
             ranks: Ranks::default(),
             learns: true,
@@ -78,6 +91,11 @@ impl Options {
                 let rule =
                     format!("LoRA needs a rank from 1 to {MAX_RANK} and an alpha other than 0");
                 Err(Error::Argument(rule))
+            }
+            Tuning::Full if self.learns && self.precision == Precision::Int8 => {
+                let rule = "the precision int8 is for frozen weights; train a LoRA adapter, or \
+                            train all weights at the exact precision";
+                Err(Error::Argument(rule.to_owned()))
             }
             _ if self.tokens == Some(0) => Err(Error::Argument("there are no tokens".to_owned())),
             _ => Ok(()),

@@ -59,9 +59,10 @@ impl Sampling {
 }
 
 pub(crate) fn check_temperature(temperature: f32) -> Result<()> {
-    match temperature.is_normal() && temperature > 0.0 {
-        true => Ok(()),
-        false => Err(Error::Argument(format!("the temperature {temperature} is not positive"))),
+    if temperature.is_normal() && temperature > 0.0 {
+        Ok(())
+    } else {
+        Err(Error::Argument(format!("the temperature {temperature} is not positive")))
     }
 }
 

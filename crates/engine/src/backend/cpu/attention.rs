@@ -9,9 +9,10 @@ use rten_simd::ops::{BitOps, FloatOps, NumOps};
 use rten_simd::{Isa, SimdUnaryOp};
 use rten_vecmath::Exp;
 
+use super::attention_keys::{Gathered, head_stride};
 use super::attention_plan::{Plan, Tile};
 use super::memory::{Input, Output, SharedOutput, with_scratch};
-use super::microkernel::{Left, Right, Size, multiply_into, prefetch_all};
+use super::microkernel::{Left, Right, Size, multiply_into};
 use super::simd::{InstructionSet, MAX_LANES, add_to, lanes, vectorized};
 use super::threads::WorkItems;
 use crate::types::Heads;
@@ -19,8 +20,6 @@ use crate::types::Heads;
 /// Tiles share keys, so their gradients are summed in this many parts: a fixed number, which
 /// keeps the sum's order the same on any number of threads.
 const GRADIENT_PARTS: usize = 4;
-/// How many keys ahead of their use to ask memory for them.
-const PREFETCH_KEYS: usize = 12;
 
 pub(super) fn forward(
     simd: InstructionSet,
@@ -30,22 +29,15 @@ pub(super) fn forward(
     y: Output,
 ) {
     let y = y.share();
-    let heads = plan.heads.key_value;
-    let attend = |task: usize| {
-        let block = Block::new(simd, plan.heads, &plan.tiles[task / heads], task % heads);
-        let (per_key, per_query, scores) = block.lengths();
-        with_scratch(2 * per_key + 2 * per_query + scores, |mut scratch| {
-            let mut take = |len| scratch.split_off_mut(..len).expect("sized above");
-            let (keys, values, probs) = (take(per_key), take(per_key), take(scores));
-            let (rows, transposed) = (take(per_query), take(per_query));
-            block.gather_keys(keys_values, keys, values);
-            block.gather_queries(queries, rows, transposed);
-            block.probabilities(keys, transposed, probs);
-            block.sum_over_keys(probs, values, 1.0, rows);
-            block.write_queries(rows, &y);
+    let tiles = plan.tiles.len();
+    WorkItems::new(plan.heads.key_value * tiles, 1).share(|tasks| {
+        Gathered::with(plan, keys_values, |gathered| {
+            for task in tasks {
+                let block = Block::new(simd, plan, &plan.tiles[task % tiles], task / tiles);
+                block.forward(queries, gathered, &y);
+            }
         });
-    };
-    WorkItems::new(plan.tiles.len() * heads, 1).share(|tasks| tasks.for_each(&attend));
+    });
 }
 
 #[derive(Clone, Copy)]
@@ -68,10 +60,12 @@ pub(super) fn backward(
     with_scratch(key_value * GRADIENT_PARTS * part_len, |parts| {
         parts.par_chunks_mut(part_len).enumerate().for_each(|(task, part)| {
             part.fill(0.0);
-            for tile in plan.tiles.iter().skip(task % GRADIENT_PARTS).step_by(GRADIENT_PARTS) {
-                let block = Block::new(simd, plan.heads, tile, task / GRADIENT_PARTS);
-                block.backward(inputs, &d_queries, part);
-            }
+            Gathered::with(plan, inputs.keys_values, |gathered| {
+                for tile in plan.tiles.iter().skip(task % GRADIENT_PARTS).step_by(GRADIENT_PARTS) {
+                    let block = Block::new(simd, plan, tile, task / GRADIENT_PARTS);
+                    block.backward(inputs, gathered, &d_queries, part);
+                }
+            });
         });
         d_keys_values.for_each_row(|key, row| {
             row.fill(0.0);
@@ -90,6 +84,7 @@ pub(super) fn backward(
 struct Block<'a> {
     simd: InstructionSet,
     heads: Heads,
+    scale: f32,
     tile: &'a Tile,
     head: usize,
     queries: usize,
@@ -99,16 +94,18 @@ struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    fn new(simd: InstructionSet, heads: Heads, tile: &'a Tile, head: usize) -> Self {
+    fn new(simd: InstructionSet, plan: &Plan, tile: &'a Tile, head: usize) -> Self {
+        let Plan { heads, scale, .. } = *plan;
         let queries = tile.nodes.len() * heads.group();
         Self {
             simd,
             heads,
+            scale,
             tile,
             head,
             queries,
             query_stride: queries.next_multiple_of(simd.lanes()),
-            head_stride: heads.size.next_multiple_of(MAX_LANES),
+            head_stride: head_stride(heads),
         }
     }
 
@@ -119,34 +116,11 @@ impl<'a> Block<'a> {
         (keys * self.head_stride, per_query, keys * self.query_stride)
     }
 
-    fn scale(&self) -> f32 {
-        (self.heads.size as f32).sqrt().recip()
-    }
-
     /// The row and the first column of a query.
     fn locate(&self, query: usize) -> (usize, usize) {
         let group = self.heads.group();
         let head = self.head * group + query % group;
         (self.tile.nodes.start + query / group, head * self.heads.size)
-    }
-
-    fn gather_keys(&self, keys_values: Input, keys: &mut [f32], values: &mut [f32]) {
-        let size = self.heads.size;
-        let destinations =
-            keys.chunks_mut(self.head_stride).zip(values.chunks_mut(self.head_stride));
-        let key_and_value = |key| {
-            let row = &keys_values.row(key)[self.head * size..];
-            [&row[..size], &row[self.heads.key_width()..][..size]]
-        };
-        let mut ahead = self.tile.keys().skip(PREFETCH_KEYS);
-        for (key, (key_row, value_row)) in self.tile.keys().zip(destinations) {
-            if let Some(upcoming) = ahead.next() {
-                key_and_value(upcoming).into_iter().for_each(prefetch_all);
-            }
-            let [key, value] = key_and_value(key);
-            key_row[..size].copy_from_slice(key);
-            value_row[..size].copy_from_slice(value);
-        }
     }
 
     /// Fills both `[query, head]` and `[head, query]`.
@@ -209,7 +183,7 @@ impl<'a> Block<'a> {
     }
 
     fn probabilities(&self, keys: &[f32], transposed_queries: &[f32], probs: &mut [f32]) {
-        self.dot_products(keys, transposed_queries, self.scale(), probs);
+        self.dot_products(keys, transposed_queries, self.scale, probs);
         vectorized!(self.simd, |isa| self.masked_softmax(isa, probs));
     }
 
@@ -262,18 +236,38 @@ impl<'a> Block<'a> {
         }
     }
 
+    fn forward(&self, queries: Input, gathered: &mut Gathered, y: &SharedOutput) {
+        let (_, per_query, scores) = self.lengths();
+        with_scratch(2 * per_query + scores, |mut scratch| {
+            let mut take = |len| scratch.split_off_mut(..len).expect("sized above");
+            let (rows, transposed, probs) = (take(per_query), take(per_query), take(scores));
+            gathered.load(self.tile, self.head);
+            self.gather_queries(queries, rows, transposed);
+            self.probabilities(gathered.keys, transposed, probs);
+            self.sum_over_keys(probs, gathered.values, 1.0, rows);
+            self.write_queries(rows, y);
+        });
+    }
+
     /// Recomputes the probabilities, and adds to `part`'s rows of `[d_key | d_value]`.
-    fn backward(&self, inputs: BackwardInputs, d_queries: &SharedOutput, part: &mut [f32]) {
-        let BackwardInputs { dy, queries, keys_values } = inputs;
+    fn backward(
+        &self,
+        inputs: BackwardInputs,
+        gathered: &mut Gathered,
+        d_queries: &SharedOutput,
+        part: &mut [f32],
+    ) {
+        let BackwardInputs { dy, queries, .. } = inputs;
         let (per_key, per_query, scores) = self.lengths();
         with_scratch(2 * per_key + 3 * per_query + 2 * scores, |mut scratch| {
             let mut take = |len| scratch.split_off_mut(..len).expect("sized above");
-            let (keys, values) = (take(per_key), take(per_key));
+            let (d_keys, d_values) = (take(per_key), take(per_key));
             let (probs, d_scores) = (take(scores), take(scores));
             let (query_rows, dy_rows) = (take(per_query), take(per_query));
             let transposed = take(per_query);
 
-            self.gather_keys(keys_values, keys, values);
+            gathered.load(self.tile, self.head);
+            let Gathered { keys, values, .. } = gathered;
             self.gather_queries(queries, query_rows, transposed);
             self.probabilities(keys, transposed, probs);
             self.gather_queries(dy, dy_rows, transposed);
@@ -281,11 +275,10 @@ impl<'a> Block<'a> {
             vectorized!(self.simd, |isa| self.softmax_backward(isa, probs, d_scores));
 
             let d_query_rows = transposed;
-            self.sum_over_keys(d_scores, keys, self.scale(), d_query_rows);
+            self.sum_over_keys(d_scores, keys, self.scale, d_query_rows);
             self.write_queries(d_query_rows, d_queries);
 
-            let (d_keys, d_values) = (keys, values);
-            self.sum_over_queries(d_scores, query_rows, self.scale(), d_keys);
+            self.sum_over_queries(d_scores, query_rows, self.scale, d_keys);
             self.sum_over_queries(probs, dy_rows, 1.0, d_values);
             let size = self.heads.size;
             let rows = d_keys.chunks(self.head_stride).zip(d_values.chunks(self.head_stride));

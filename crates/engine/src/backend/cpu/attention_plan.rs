@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::types::{Heads, Tree};
+use crate::types::{Attention, Heads, Tree};
 
 /// Queries (nodes × heads of a group) in a tile: two AVX-512 vectors. Also the bits of a mask.
 const TILE_QUERIES: usize = 32;
@@ -11,13 +11,16 @@ const NEW_KEY_ALLOWANCE: usize = 8;
 
 pub(crate) struct Plan {
     pub(super) heads: Heads,
+    pub(super) scale: f32,
     pub(super) tiles: Vec<Tile>,
+    /// Of any tile.
+    pub(super) max_keys: usize,
 }
 
 pub(super) struct Tile {
     /// Counted from the plan's first node.
     pub nodes: Range<usize>,
-    /// The ancestors of all the nodes, in order. A prompt is one run, whatever its length.
+    /// The keys that any of the nodes sees, in order. A prompt is one run, whatever its length.
     runs: Vec<Run>,
     pub key_count: usize,
 }
@@ -29,15 +32,17 @@ struct Run {
 }
 
 impl Plan {
-    pub fn new(tree: &Tree, nodes: Range<usize>, heads: Heads) -> Self {
+    pub fn new(tree: &Tree, nodes: Range<usize>, attention: Attention) -> Self {
+        let Attention { heads, scale, window } = attention;
+        let keys_of = |node| tree.path_to_root(node).take(window);
         let max_nodes = (TILE_QUERIES / heads.group()).max(1);
         let mut seen_by = vec![0u32; nodes.end];
         let mut keys = Vec::new();
         let mut tiles = Vec::new();
         let mut first = 0;
         for (index, node) in nodes.clone().enumerate() {
-            let new = tree.path_to_root(node).take_while(|&key| seen_by[key] == 0).count();
-            let shared = tree.position(node) + 1 - new;
+            let new = keys_of(node).take_while(|&key| seen_by[key] == 0).count();
+            let shared = window.min(tree.position(node) + 1) - new;
             let is_unrelated = index > first && new > shared + NEW_KEY_ALLOWANCE;
             // A second vector of queries would score every key of the first, seen or not.
             let is_half_full = index - first == (max_nodes / 2).max(1);
@@ -46,7 +51,7 @@ impl Plan {
                 tiles.push(Tile::collect(first..index, &mut keys, &mut seen_by));
                 first = index;
             }
-            for key in tree.path_to_root(node) {
+            for key in keys_of(node) {
                 if seen_by[key] == 0 {
                     keys.push(key);
                 }
@@ -56,7 +61,8 @@ impl Plan {
         if first < nodes.len() {
             tiles.push(Tile::collect(first..nodes.len(), &mut keys, &mut seen_by));
         }
-        Self { heads, tiles }
+        let max_keys = tiles.iter().map(|tile| tile.key_count).max().unwrap_or(0);
+        Self { heads, scale, tiles, max_keys }
     }
 }
 

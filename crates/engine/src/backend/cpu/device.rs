@@ -5,16 +5,22 @@ use std::ops::Range;
 use super::memory::{self, Aligned};
 use super::packed::Packed;
 use super::simd::{InstructionSet, add_to};
-use super::{attention, attention_plan, matmul, peak, rowwise, update, vocabulary};
+use super::{attention, attention_plan, int8, matmul, peak, rowwise, update, vocabulary};
 use crate::backend::profile::{KernelTime, Profile};
 use crate::backend::{Backend, Draw, In, Label, Moments, Out, Sampled, Write};
-use crate::types::{AdamWStep, Heads, HostValues, Tree};
+use crate::types::{Activation, AdamWStep, Attention, HostValues, Tree};
 use crate::{Error, Result, Sampling};
 
 const MAX_THREADS: usize = 1024;
 
+pub(crate) enum Matrix {
+    Float(Packed),
+    Int8(int8::Matrix),
+}
+
 pub(crate) struct Cpu {
     simd: InstructionSet,
+    pub int8_kernel: int8::Kernel,
     threads: rayon::ThreadPool,
     profile: Profile,
 }
@@ -34,7 +40,12 @@ impl Cpu {
             .num_threads(threads.unwrap_or(0))
             .build()
             .map_err(|cause| Error::Failed(format!("cannot start threads: {cause}")))?;
-        Ok(Self { simd, threads, profile: Profile::default() })
+        Ok(Self {
+            simd,
+            int8_kernel: int8::Kernel::available()[0],
+            threads,
+            profile: Profile::default(),
+        })
     }
 
     pub fn describe(&self) -> String {
@@ -62,7 +73,7 @@ impl Cpu {
 
 impl Backend for Cpu {
     type Buffer = Aligned<f32>;
-    type Matrix = Packed;
+    type Matrix = Matrix;
     type Indices = Vec<u32>;
     type AttentionPlan = attention_plan::Plan;
 
@@ -96,21 +107,33 @@ impl Backend for Cpu {
         Ok(values.to_vec())
     }
 
-    fn matrix(&self, values: HostValues, _outputs: usize, inputs: usize) -> Result<Packed> {
+    fn matrix(&self, values: HostValues, _outputs: usize, inputs: usize) -> Result<Matrix> {
         match values {
-            HostValues::Bf16(bits) => Packed::from_bf16(self.simd, &bits, inputs),
-            HostValues::F32(values) => Packed::from_f32(self.simd, &values, inputs),
+            HostValues::Bf16(bits) => {
+                Packed::from_bf16(self.simd, &bits, inputs).map(Matrix::Float)
+            }
+            HostValues::F32(values) => {
+                Packed::from_f32(self.simd, &values, inputs).map(Matrix::Float)
+            }
+            HostValues::Int8 { integers, scales } => {
+                int8::Matrix::new(self.int8_kernel, &integers, scales).map(Matrix::Int8)
+            }
         }
     }
 
-    fn matrix_from(&self, master: In<Self>) -> Result<Packed> {
+    fn matrix_from(&self, master: In<Self>) -> Result<Matrix> {
         assert_eq!(master.stride, master.cols);
         let pack = || Packed::from_f32(self.simd, master.numbers(), master.cols);
-        self.profile.time("optimizer", 0, pack)
+        self.profile.time("optimizer", 0, pack).map(Matrix::Float)
     }
 
-    fn plan(&self, tree: &Tree, nodes: Range<usize>, heads: Heads) -> Result<Self::AttentionPlan> {
-        Ok(attention_plan::Plan::new(tree, nodes, heads))
+    fn plan(
+        &self,
+        tree: &Tree,
+        nodes: Range<usize>,
+        attention: Attention,
+    ) -> Result<Self::AttentionPlan> {
+        Ok(attention_plan::Plan::new(tree, nodes, attention))
     }
 
     fn fill_zero(&self, y: Out<Self>) {
@@ -133,19 +156,25 @@ impl Backend for Cpu {
         });
     }
 
-    fn embed(&self, table: &Packed, tokens: &Vec<u32>, y: Out<Self>) {
-        self.moving(|| y.for_each_row(|row, y| table.read_row(tokens[row] as usize, 0, y)));
+    fn embed(&self, table: &Matrix, tokens: &Vec<u32>, y: Out<Self>) {
+        let read = |row: usize, y: &mut [f32]| match table {
+            Matrix::Float(table) => table.read_row(tokens[row] as usize, 0, y),
+            Matrix::Int8(table) => table.read_row(tokens[row] as usize, y),
+        };
+        self.moving(|| y.for_each_row(read));
     }
 
-    fn linear(&self, x: In<Self>, w: &Packed, scale: f32, write: Write, y: Out<Self>) {
-        self.profile.time("matmul, forward", 2 * x.rows * x.cols * y.cols, || {
-            matmul::linear(self.simd, x, w, scale, write, y);
+    fn linear(&self, x: In<Self>, w: &Matrix, scale: f32, write: Write, y: Out<Self>) {
+        self.profile.time("matmul, forward", 2 * x.rows * x.cols * y.cols, || match w {
+            Matrix::Float(w) => matmul::linear(self.simd, x, w, scale, write, y),
+            Matrix::Int8(w) => int8::linear(self.int8_kernel, x, w, scale, write, y),
         });
     }
 
-    fn linear_backward(&self, dy: In<Self>, w: &Packed, scale: f32, write: Write, dx: Out<Self>) {
-        self.profile.time("matmul, backward", 2 * dy.rows * dy.cols * dx.cols, || {
-            matmul::linear_backward(self.simd, dy, w, scale, write, dx);
+    fn linear_backward(&self, dy: In<Self>, w: &Matrix, scale: f32, write: Write, dx: Out<Self>) {
+        self.profile.time("matmul, backward", 2 * dy.rows * dy.cols * dx.cols, || match w {
+            Matrix::Float(w) => matmul::linear_backward(self.simd, dy, w, scale, write, dx),
+            Matrix::Int8(w) => int8::linear_backward(self.int8_kernel, dy, w, scale, write, dx),
         });
     }
 
@@ -155,8 +184,12 @@ impl Backend for Cpu {
         });
     }
 
-    fn add_bias(&self, bias: In<Self>, y: Out<Self>) {
-        self.moving(|| y.for_each_row(|_, y| add_to(y, bias.row(0))));
+    fn add(&self, x: In<Self>, y: Out<Self>) {
+        self.moving(|| y.for_each_row(|row, y| add_to(y, x.row(row))));
+    }
+
+    fn scale(&self, factor: f32, y: Out<Self>) {
+        self.moving(|| y.for_each_row(|_, y| y.iter_mut().for_each(|value| *value *= factor)));
     }
 
     fn bias_gradient(&self, dy: In<Self>, mut d_bias: Out<Self>) {
@@ -184,8 +217,8 @@ impl Backend for Cpu {
         });
     }
 
-    fn rope(&self, rotations: In<Self>, direction: f32, x: Out<Self>) {
-        self.rowwise(|| rowwise::rope(self.simd, rotations, direction, x));
+    fn rope(&self, rotations: In<Self>, head_size: usize, direction: f32, x: Out<Self>) {
+        self.rowwise(|| rowwise::rope(self.simd, rotations, head_size, direction, x));
     }
 
     fn attention(
@@ -215,12 +248,18 @@ impl Backend for Cpu {
         });
     }
 
-    fn swiglu(&self, gate_up: In<Self>, y: Out<Self>) {
-        self.rowwise(|| rowwise::swiglu(self.simd, gate_up, y));
+    fn gate(&self, activation: Activation, gate_up: In<Self>, y: Out<Self>) {
+        self.rowwise(|| rowwise::gate(self.simd, activation, gate_up, y));
     }
 
-    fn swiglu_backward(&self, dy: In<Self>, gate_up: In<Self>, d_gate_up: Out<Self>) {
-        self.rowwise(|| rowwise::swiglu_backward(self.simd, dy, gate_up, d_gate_up));
+    fn gate_backward(
+        &self,
+        activation: Activation,
+        dy: In<Self>,
+        gate_up: In<Self>,
+        d_gate_up: Out<Self>,
+    ) {
+        self.rowwise(|| rowwise::gate_backward(self.simd, activation, dy, gate_up, d_gate_up));
     }
 
     fn log_probs(&self, logits: In<Self>, temperature: f32, labels: &[Label]) -> Result<Vec<f32>> {

@@ -3,22 +3,16 @@
 use std::ops::Range;
 
 use super::memory::{Input, Output, SharedOutput, with_scratch};
-use super::microkernel::{Destination, Left, Right, Size, TILE_ROWS, multiply};
+use super::microkernel::{Destination, Left, Right, Size, multiply};
 use super::packed::Packed;
 use super::simd::InstructionSet;
-use super::threads::WorkItems;
+use super::tiles::{STRIP, share_strips};
 use crate::backend::Write;
 
-/// Columns a task works on at once: a whole number of panels on every instruction set.
-const STRIP: usize = 64;
 /// A strip this deep (256 KiB in f32) stays in the second-level cache while rows pass over it.
 const BLOCK_DEPTH: usize = 1024;
 /// A transposed left operand touches a cache line per step of depth, so its blocks are shallow.
 const TRANSPOSED_BLOCK_DEPTH: usize = 128;
-/// About 5 µs of work: less is not worth handing to another thread.
-const MIN_MULTIPLIES_PER_TASK: usize = 1 << 17;
-/// A strip that is copied before use needs this many tiles to repay the copy.
-const MIN_TILES_PER_COPY: usize = 12;
 
 /// `y = scale · x wᵀ`
 pub(super) fn linear(
@@ -103,29 +97,9 @@ impl<'a> Product<'a> {
         }
     }
 
-    /// Shares out runs of tiles, counted down one strip after another.
     fn run(&self, scale: f32, write: Write) {
-        let Size { rows, cols, depth } = self.size;
-        let strip_tiles = rows.div_ceil(TILE_ROWS);
-        // Never zero, though an empty product has no tiles to use it on.
-        let per_tile = (rows.min(TILE_ROWS) * cols.min(STRIP) * depth).max(1);
-        let least = match self.right {
-            Columns::Outputs(_) => 1,
-            _ => MIN_TILES_PER_COPY.min(strip_tiles),
-        };
-        let grain = MIN_MULTIPLIES_PER_TASK.div_ceil(per_tile).max(least);
-        let tiles =
-            WorkItems { count: strip_tiles * cols.div_ceil(STRIP), grain, period: strip_tiles };
-        tiles.share(|Range { start: mut tile, end }| {
-            while tile < end {
-                let (strip, first) = (tile / strip_tiles, tile % strip_tiles);
-                let count = (strip_tiles - first).min(end - tile);
-                let rows = first * TILE_ROWS..rows.min((first + count) * TILE_ROWS);
-                let cols = strip * STRIP..cols.min((strip + 1) * STRIP);
-                self.strip(rows, cols, scale, write);
-                tile += count;
-            }
-        });
+        let copies_strips = !matches!(self.right, Columns::Outputs(_));
+        share_strips(self.size, copies_strips, |rows, cols| self.strip(rows, cols, scale, write));
     }
 
     fn strip(&self, rows: Range<usize>, cols: Range<usize>, scale: f32, write: Write) {

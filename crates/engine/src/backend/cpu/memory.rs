@@ -13,7 +13,7 @@ use crate::{Error, Result};
 pub(super) const CACHE_LINE: usize = 64;
 
 /// A task smaller than this many numbers costs more to hand over than to do.
-const MIN_NUMBERS_PER_TASK: usize = 8192;
+pub(super) const MIN_NUMBERS_PER_TASK: usize = 8192;
 
 /// From this size on a buffer has pages of its own. The allocator would zero recycled memory
 /// eagerly, and most buffers are sized for more rows than they ever hold.

@@ -124,10 +124,8 @@ pub(super) unsafe fn multiply(
     let lanes = simd.lanes();
     let width = panel_width(lanes);
     let last_panel = (cols - 1) / width;
-    let last_words = match right.paired {
-        true => width / 2,
-        false => (cols - last_panel * width).next_multiple_of(lanes),
-    };
+    let last_words =
+        if right.paired { width / 2 } else { (cols - last_panel * width).next_multiple_of(lanes) };
     let last_row = last_panel * right.panel_step + (depth - 1) * right.depth_step;
     assert!(last_row + last_words <= right.words.len());
     let upcoming = upcoming.as_ptr_range();
@@ -309,7 +307,7 @@ pub(super) fn prefetch_all(numbers: &[f32]) {
 
 /// Asks for a line in the second-level cache. Elsewhere the hardware's own prefetcher serves.
 #[inline(always)]
-fn prefetch<T>(_address: *const T) {
+pub(super) fn prefetch<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever the address.
     unsafe {

@@ -1,8 +1,10 @@
 //! The CPU back end: all cores, with vector instructions chosen at run time.
 
 mod attention;
+mod attention_keys;
 mod attention_plan;
 mod device;
+mod int8;
 mod matmul;
 mod memory;
 mod microkernel;
@@ -11,8 +13,10 @@ mod peak;
 mod rowwise;
 mod simd;
 mod threads;
+mod tiles;
 mod update;
 mod vocabulary;
 
 pub(crate) use device::Cpu;
+pub(crate) use int8::Kernel as Int8Kernel;
 pub(crate) use simd::InstructionSet;

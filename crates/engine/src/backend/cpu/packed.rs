@@ -41,9 +41,10 @@ impl Packed {
     fn zeros(simd: InstructionSet, paired: bool, outputs: usize, inputs: usize) -> Result<Self> {
         let lanes = simd.lanes();
         // An adapter's few outputs do not need a whole panel.
-        let panel_outputs = match paired {
-            true => panel_width(lanes),
-            false => panel_width(lanes).min(outputs.next_multiple_of(lanes)),
+        let panel_outputs = if paired {
+            panel_width(lanes)
+        } else {
+            panel_width(lanes).min(outputs.next_multiple_of(lanes))
         };
         let numbers = outputs.next_multiple_of(panel_outputs) * inputs;
         Ok(Self {
@@ -92,13 +93,14 @@ impl Packed {
         let within = output % self.panel_outputs;
         let (vector, lane) = (within / self.lanes, within % self.lanes);
         let panel_start = output / self.panel_outputs * self.panel_words();
-        match self.paired {
-            true => Place {
+        if self.paired {
+            Place {
                 word: panel_start + vector / 2 * self.lanes + lane,
                 shift: if vector % 2 == 0 { 16 } else { 0 },
                 mask: !0xffff,
-            },
-            false => Place { word: panel_start + within, shift: 0, mask: !0 },
+            }
+        } else {
+            Place { word: panel_start + within, shift: 0, mask: !0 }
         }
     }
 

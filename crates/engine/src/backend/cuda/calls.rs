@@ -9,7 +9,7 @@ use super::launch::{Argument, DeviceView, Grid, THREADS};
 use super::matmul::Bf16Matrix;
 use super::matmul::Factor::{Plain, Transposed};
 use crate::backend::{Backend, Draw, In, Label, Moments, Out, Sampled, View, Write};
-use crate::types::{AdamWStep, Heads, HostValues, Tree};
+use crate::types::{Activation, AdamWStep, Attention, HostValues, Tree};
 use crate::{Ranks, Result, Sampling};
 
 const WARPS: usize = THREADS / 32;
@@ -90,9 +90,7 @@ impl Backend for Cuda {
             HostValues::Bf16(bits) => {
                 Ok(Bf16Matrix { bits: Memory::from_host(&self.gpu, &bits)?, rows, cols })
             }
-            HostValues::F32(values) => {
-                self.narrowed(View::dense(&self.upload(&values)?, 0, rows, cols))
-            }
+            other => self.narrowed(View::dense(&self.upload(&other.into_f32())?, 0, rows, cols)),
         }
     }
 
@@ -100,8 +98,8 @@ impl Backend for Cuda {
         self.narrowed(master)
     }
 
-    fn plan(&self, tree: &Tree, nodes: Range<usize>, heads: Heads) -> Result<Plan> {
-        Plan::new(self, tree, nodes, heads)
+    fn plan(&self, tree: &Tree, nodes: Range<usize>, attention: Attention) -> Result<Plan> {
+        Plan::new(self, tree, nodes, attention)
     }
 
     fn fill_zero(&self, y: Out<Self>) {
@@ -166,8 +164,12 @@ impl Backend for Cuda {
         });
     }
 
-    fn add_bias(&self, bias: In<Self>, y: Out<Self>) {
-        self.each("add_bias", y.device_view(), &[&bias.device_view(), &y.device_view()]);
+    fn add(&self, x: In<Self>, y: Out<Self>) {
+        self.each("add", y.device_view(), &[&x.device_view(), &y.device_view()]);
+    }
+
+    fn scale(&self, factor: f32, y: Out<Self>) {
+        self.each("scale", y.device_view(), &[&factor, &y.device_view()]);
     }
 
     fn bias_gradient(&self, dy: In<Self>, d_bias: Out<Self>) {
@@ -201,11 +203,11 @@ impl Backend for Cuda {
         });
     }
 
-    fn rope(&self, rotations: In<Self>, direction: f32, x: Out<Self>) {
+    fn rope(&self, rotations: In<Self>, head_size: usize, direction: f32, x: Out<Self>) {
         self.each(
             "rope",
             x.device_view(),
-            &[&rotations.device_view(), &direction, &x.device_view()],
+            &[&rotations.device_view(), &head_size, &direction, &x.device_view()],
         );
     }
 
@@ -229,14 +231,22 @@ impl Backend for Cuda {
         self.defer(|| plan.backward(self, dy, queries, keys_values, d_queries, d_keys_values));
     }
 
-    fn swiglu(&self, gate_up: In<Self>, y: Out<Self>) {
-        self.each("swiglu", y.device_view(), &[&gate_up.device_view(), &y.device_view()]);
+    fn gate(&self, activation: Activation, gate_up: In<Self>, y: Out<Self>) {
+        let is_gelu = usize::from(activation == Activation::Gelu);
+        self.each("gate", y.device_view(), &[&is_gelu, &gate_up.device_view(), &y.device_view()]);
     }
 
-    fn swiglu_backward(&self, dy: In<Self>, gate_up: In<Self>, d_gate_up: Out<Self>) {
-        let arguments: [&dyn Argument; 3] =
-            [&dy.device_view(), &gate_up.device_view(), &d_gate_up.device_view()];
-        self.each("swiglu_backward", dy.device_view(), &arguments);
+    fn gate_backward(
+        &self,
+        activation: Activation,
+        dy: In<Self>,
+        gate_up: In<Self>,
+        d_gate_up: Out<Self>,
+    ) {
+        let is_gelu = usize::from(activation == Activation::Gelu);
+        let arguments: [&dyn Argument; 4] =
+            [&is_gelu, &dy.device_view(), &gate_up.device_view(), &d_gate_up.device_view()];
+        self.each("gate_backward", dy.device_view(), &arguments);
     }
 
     fn log_probs(&self, logits: In<Self>, temperature: f32, labels: &[Label]) -> Result<Vec<f32>> {
@@ -273,9 +283,10 @@ impl Backend for Cuda {
         let pairs: Vec<_> = draws.iter().map(|it| [it.row as u64, it.uniform.to_bits()]).collect();
         let pairs = Memory::from_host(&self.gpu, &pairs)?;
         let drawn = Memory::<[u32; 2]>::unset(&self.gpu, draws.len())?;
-        let top_k = match sampling.is_greedy() {
-            true => 1,
-            false => sampling.top_k.unwrap_or(usize::MAX).min(logits.cols),
+        let top_k = if sampling.is_greedy() {
+            1
+        } else {
+            sampling.top_k.unwrap_or(usize::MAX).min(logits.cols)
         };
         let (logits, temperature) = (logits.device_view(), sampling.scoring_temperature());
         let arguments: [&dyn Argument; 6] =

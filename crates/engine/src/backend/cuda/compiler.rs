@@ -7,19 +7,45 @@ use std::path::Path;
 use super::nvrtc::Nvrtc;
 use crate::Result;
 
+/// The attention kernels for heads up to a size, each with that size at the end of its name.
+macro_rules! attention_for {
+    ($size:literal) => {
+        concat!(
+            "#define SIZED_KERNEL(name, ...) KERNEL(name##_",
+            $size,
+            ", __VA_ARGS__)\n",
+            "namespace heads_",
+            $size,
+            " {\nconstexpr int MAX_HEAD = ",
+            $size,
+            ";\n",
+            include_str!("kernels/tiles.cu"),
+            include_str!("kernels/attention.cu"),
+            "}\n#undef SIZED_KERNEL\n",
+        )
+    };
+}
+
+/// The sizes that [`SOURCE`] has attention kernels for.
+pub(super) const MAX_HEADS: [usize; 2] = [128, 256];
+
 const SOURCE: &str = concat!(
     include_str!("kernels/primitives.cu"),
     include_str!("kernels/common.cu"),
     include_str!("kernels/moving.cu"),
     include_str!("kernels/rowwise.cu"),
-    include_str!("kernels/tiles.cu"),
-    include_str!("kernels/attention.cu"),
+    attention_for!(128),
+    attention_for!(256),
     include_str!("kernels/vocabulary.cu"),
     include_str!("kernels/update.cu"),
 );
 
-pub(super) fn kernel_names() -> impl Iterator<Item = &'static str> {
-    SOURCE.lines().filter_map(|line| line.strip_prefix("KERNEL(")?.split(',').next())
+pub(super) fn kernel_names() -> Vec<String> {
+    let declared_by =
+        |start| SOURCE.lines().filter_map(move |it| it.strip_prefix(start)?.split(',').next());
+    let sized =
+        declared_by("SIZED_KERNEL(").flat_map(|name| MAX_HEADS.map(|it| format!("{name}_{it}")));
+    declared_by("KERNEL(").map(str::to_owned).chain(sized).collect()
 }
 
 /// Machine code for a compute capability. Unlike PTX, it loads on a driver older than NVRTC.

@@ -21,14 +21,8 @@ pub(super) const THREADS: usize = 128;
 const MAX_BLOCKS: usize = 2048;
 const NUMBERS_PER_THREAD: usize = 4;
 
-/// As in `kernels/tiles.cu`.
-pub(super) const TILE: usize = 32;
-pub(super) const MAX_HEAD: usize = 128;
-
-/// The size of the kernels' `Tiles<count>`.
-pub(super) fn tiles_bytes(count: usize) -> usize {
-    size_of::<f32>() * TILE * (count * (MAX_HEAD + 4) + TILE + 1)
-}
+/// The shared memory that attention kernels may ask for. Every supported GPU has more.
+const MAX_SHARED_BYTES: i32 = 72 << 10;
 
 /// A value whose bytes are a kernel's parameter. Sizes go as `usize`, which kernels call `i64`.
 pub(super) trait Argument {}
@@ -86,7 +80,7 @@ impl Grid {
 pub(super) struct Kernels {
     gpu: Arc<Gpu>,
     module: sys::CUmodule,
-    functions: HashMap<&'static str, sys::CUfunction>,
+    functions: HashMap<String, sys::CUfunction>,
 }
 
 // SAFETY: the handles belong to the context, not to a thread, and are only read.
@@ -101,7 +95,7 @@ impl Kernels {
         let module = unsafe { cu::module::load_data(code.as_ptr().cast()) }.map_err(&loading)?;
         let mut kernels = Self { gpu: Arc::clone(gpu), module, functions: HashMap::new() };
         for name in kernel_names() {
-            let symbol = CString::new(name).expect("a name holds no NUL");
+            let symbol = CString::new(name.as_str()).expect("a name holds no NUL");
             // SAFETY: the module is loaded.
             let function = unsafe { cu::module::get_function(module, symbol) }.map_err(&loading)?;
             if name.starts_with("attention") {
@@ -109,10 +103,8 @@ impl Kernels {
                 let limit =
                     sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
                 // SAFETY: the function is loaded.
-                unsafe {
-                    cu::function::set_function_attribute(function, limit, tiles_bytes(4) as i32)
-                }
-                .map_err(&loading)?;
+                unsafe { cu::function::set_function_attribute(function, limit, MAX_SHARED_BYTES) }
+                    .map_err(&loading)?;
             }
             kernels.functions.insert(name, function);
         }

@@ -7,17 +7,20 @@
 struct Plan {
     const u32* nodes;      // By place.
     const u32* ends;       // By place.
+    const u32* positions;  // By place: how many ancestors the node has.
     const u32* tile_ends;  // The furthest end in each tile of places.
     const u32* queries;    // The places of the nodes that attend, ascending.
-    i64 key_count, query_count, first_node, group, size;
+    i64 key_count, query_count, first_node, group, size, window;
+    float scale;
 
     DEVICE int slots() const { return query_count * group; }
-    DEVICE float scale() const { return 1 / sqrtf(size); }
     // -1 past the last slot, which sees nothing.
     DEVICE int place(int slot) const { return slot < slots() ? (int)queries[slot / (int)group] : -1; }
     DEVICE i64 row(int slot) const { return nodes[place(slot)] - first_node; }
     DEVICE i64 head(int slot) const { return blockIdx.y * group + slot % (int)group; }
-    DEVICE bool sees(int place, int key) const { return key <= place && place < (int)ends[key]; }
+    DEVICE bool sees(int place, int key) const {
+        return key <= place && place < (int)ends[key] && positions[place] - positions[key] < window;
+    }
 
     template <class T> DEVICE T* of_slot(View<T> x, int slot) const {
         return slot < slots() ? x[row(slot)] + head(slot) * size : nullptr;
@@ -46,7 +49,7 @@ struct Plan {
 
 // A block takes a tile of slots. While decoding there are too few to fill a GPU, so blockIdx.z
 // takes a part of the keys and writes rows of its own in `y` and `log_totals`, for attention_merge.
-KERNEL(attention, Plan plan, In queries, In keys_values, Out y, Out log_totals) {
+SIZED_KERNEL(attention, Plan plan, In queries, In keys_values, Out y, Out log_totals) {
     Tiles<3>& shared = launch_memory<Tiles<3>>();
     Tile &q = shared.tiles[0], &k = shared.tiles[1], &v = shared.tiles[2];
     int first = blockIdx.x * TILE, nearest = plan.place(first), furthest = plan.last_place(first);
@@ -67,7 +70,7 @@ KERNEL(attention, Plan plan, In queries, In keys_values, Out y, Out log_totals) 
             float highest = top[r], added = 0;
             UNROLLED(c, ACROSS) {
                 seen[c] = plan.sees(place, keys + own_column(c));
-                scores[r][c] *= plan.scale();
+                scores[r][c] *= plan.scale;
                 if (seen[c]) highest = fmaxf(highest, scores[r][c]);
             }
             highest = lanes_max<LANES>(highest);
@@ -90,7 +93,7 @@ KERNEL(attention, Plan plan, In queries, In keys_values, Out y, Out log_totals) 
     }
 }
 
-KERNEL(attention_merge, In parts, In log_totals, Out y) {
+SIZED_KERNEL(attention_merge, In parts, In log_totals, Out y) {
     int size = y.cols / log_totals.cols;
     EACH(y) {
         int head = (int)col / size;
@@ -107,8 +110,8 @@ KERNEL(attention_merge, In parts, In log_totals, Out y) {
 
 // A block takes a tile of slots. `d_queries` comes holding the forward pass's output, of which
 // each thread reads just the numbers that it later replaces. `means` gets each slot's dy . y.
-KERNEL(attention_query_gradient, Plan plan, In dy, In queries, In keys_values, In log_totals,
-       Out means, Out d_queries) {
+SIZED_KERNEL(attention_query_gradient, Plan plan, In dy, In queries, In keys_values, In log_totals,
+             Out means, Out d_queries) {
     Tiles<4>& shared = launch_memory<Tiles<4>>();
     Tile &q = shared.tiles[0], &k = shared.tiles[1], &v = shared.tiles[2], &d = shared.tiles[3];
     int first = blockIdx.x * TILE, nearest = plan.place(first), furthest = plan.last_place(first);
@@ -138,7 +141,7 @@ KERNEL(attention_query_gradient, Plan plan, In dy, In queries, In keys_values, I
         dot_rows(d, v, plan.size, d_scores);
         UNROLLED(r, OWN) UNROLLED(c, ACROSS) {
             bool seen = plan.sees(plan.place(first + own_row(r)), keys + own_column(c));
-            float prob = seen ? expf(scores[r][c] * plan.scale() - log_total[r]) : 0;
+            float prob = seen ? expf(scores[r][c] * plan.scale - log_total[r]) : 0;
             d_scores[r][c] = prob * (d_scores[r][c] - mean[r]);
         }
         mix_rows(d_scores, shared.weights, k, sums);
@@ -146,14 +149,14 @@ KERNEL(attention_query_gradient, Plan plan, In dy, In queries, In keys_values, I
 
     UNROLLED(r, OWN) {
         float* head = plan.of_slot(d_queries, first + own_row(r));
-        if (head) store_share(sums[r], plan.scale(), plan.size, head);
+        if (head) store_share(sums[r], plan.scale, plan.size, head);
     }
 }
 
 // A block takes a tile of keys, and walks the slots of their descendants. Every node attends here,
 // so a place's first slot is its number times the group.
-KERNEL(attention_key_gradient, Plan plan, In dy, In queries, In keys_values, In log_totals,
-       In means, Out d_keys_values) {
+SIZED_KERNEL(attention_key_gradient, Plan plan, In dy, In queries, In keys_values, In log_totals,
+             In means, Out d_keys_values) {
     Tiles<4>& shared = launch_memory<Tiles<4>>();
     Tile &q = shared.tiles[0], &k = shared.tiles[1], &v = shared.tiles[2], &d = shared.tiles[3];
     int keys = blockIdx.x * TILE, end = plan.tile_ends[blockIdx.x] * plan.group;
@@ -173,7 +176,7 @@ KERNEL(attention_key_gradient, Plan plan, In dy, In queries, In keys_values, In 
             float mean = place < 0 ? 0 : means[plan.row(slot)][plan.head(slot)];
             UNROLLED(r, OWN) {
                 bool seen = plan.sees(place, keys + own_row(r));
-                probs[r][c] = seen ? expf(probs[r][c] * plan.scale() - log_total) : 0;
+                probs[r][c] = seen ? expf(probs[r][c] * plan.scale - log_total) : 0;
                 d_scores[r][c] = probs[r][c] * (d_scores[r][c] - mean);
             }
         }
@@ -184,7 +187,7 @@ KERNEL(attention_key_gradient, Plan plan, In dy, In queries, In keys_values, In 
     UNROLLED(r, OWN) {
         int key = keys + own_row(r);
         if (key >= plan.key_count) continue;
-        store_share(d_keys[r], plan.scale(), plan.size, plan.of_key(d_keys_values, key, 0));
+        store_share(d_keys[r], plan.scale, plan.size, plan.of_key(d_keys_values, key, 0));
         store_share(d_values[r], 1, plan.size, plan.of_key(d_keys_values, key, 1));
     }
 }

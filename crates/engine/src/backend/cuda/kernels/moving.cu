@@ -28,8 +28,12 @@ KERNEL(scatter_add, In x, const u32* rows, Out y) {
     }
 }
 
-KERNEL(add_bias, In bias, Out y) {
-    EACH(y) y[row][col] += bias[0][col];
+KERNEL(add, In x, Out y) {
+    EACH(y) y[row][col] += x[row][col];
+}
+
+KERNEL(scale, float factor, Out y) {
+    EACH(y) y[row][col] *= factor;
 }
 
 // Adds row `i` of `x` to row `i % y.rows` of `y`.

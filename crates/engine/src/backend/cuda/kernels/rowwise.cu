@@ -1,4 +1,4 @@
-// RMS norm, RoPE and SwiGLU, each with its backward.
+// RMS norm, RoPE and the MLP's gate, each with its backward.
 
 // A warp's share of a norm: `width` numbers, which are a whole row or one head of it.
 struct Run {
@@ -42,9 +42,9 @@ KERNEL(rms_norm_backward, In dy, In x, In weight, float epsilon, Out dx, Out ter
     }
 }
 
-// The thread of a number in a head's first half also turns its partner in the second.
-KERNEL(rope, In rotations, float direction, Out x) {
-    int size = rotations.cols, half = size / 2;
+// The thread of a number in the first half of a head's rotated part also turns its partner in the second.
+KERNEL(rope, In rotations, i64 head_size, float direction, Out x) {
+    int size = head_size, half = rotations.cols / 2;
     EACH(x) {
         int pair = (int)col % size;
         if (pair >= half) continue;
@@ -55,20 +55,26 @@ KERNEL(rope, In rotations, float direction, Out x) {
     }
 }
 
-DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+// Both activations are x * sigmoid(u). For SiLU u = x; for GELU u = LINEAR x + CUBIC x^3.
+constexpr float GELU_LINEAR = 1.595769f, GELU_CUBIC = 0.044715f * GELU_LINEAR;
 
-KERNEL(swiglu, In gate_up, Out y) {
+DEVICE float openness(bool is_gelu, float x) {
+    float u = is_gelu ? x * (GELU_LINEAR + GELU_CUBIC * x * x) : x;
+    return 1 / (1 + expf(-u));
+}
+
+KERNEL(gate, i64 is_gelu, In gate_up, Out y) {
     EACH(y) {
-        float gate = gate_up[row][col];
-        y[row][col] = gate * sigmoid(gate) * gate_up[row][y.cols + col];
+        float x = gate_up[row][col];
+        y[row][col] = x * openness(is_gelu, x) * gate_up[row][y.cols + col];
     }
 }
 
-KERNEL(swiglu_backward, In dy, In gate_up, Out d_gate_up) {
+KERNEL(gate_backward, i64 is_gelu, In dy, In gate_up, Out d_gate_up) {
     EACH(dy) {
-        float gate = gate_up[row][col], up = gate_up[row][dy.cols + col], open = sigmoid(gate);
-        float d = dy[row][col];
-        d_gate_up[row][col] = d * up * open * (1 + gate * (1 - open));
-        d_gate_up[row][dy.cols + col] = d * gate * open;
+        float x = gate_up[row][col], up = gate_up[row][dy.cols + col], open = openness(is_gelu, x);
+        float inner_slope = is_gelu ? GELU_LINEAR + 3 * GELU_CUBIC * x * x : 1, d = dy[row][col];
+        d_gate_up[row][col] = d * up * open * (1 + x * (1 - open) * inner_slope);
+        d_gate_up[row][dy.cols + col] = d * x * open;
     }
 }

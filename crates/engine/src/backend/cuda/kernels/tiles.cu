@@ -2,9 +2,11 @@
 //
 // A block works on TILE rows. Each group of LANES threads owns OWN of them, and each thread of the
 // group holds ACROSS of a row's scores and FOURS * 4 of its head's numbers.
+//
+// This file and attention.cu are compiled twice, in namespaces that define MAX_HEAD as 128 and as
+// 256. Wider heads get fewer rows, so that the tiles still fit in shared memory.
 
-constexpr int TILE = 32;
-constexpr int MAX_HEAD = 128;
+constexpr int TILE = 4096 / MAX_HEAD;
 constexpr int LANES = 8;
 constexpr int OWN = TILE * LANES / THREADS;
 constexpr int ACROSS = TILE / LANES;
