@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::flags::{Flag, RetrievalArgs, WrongIndexArgs, retrieval_settings};
+use super::questions::Questions;
 use super::read_flags::ReadArgs;
 use crate::data::conflict::Shares;
 use crate::data::split::{SplitBy, split};
@@ -25,13 +26,19 @@ pub(crate) enum DataCommand {
         after_help = "Example:\n  kr1 data convert faq.csv --column answers=reply > rows.jsonl"
     )]
     Convert(Input),
+    /// Have a model write questions with short and false answers from documents, or find the key
+    /// phrases of an FAQ's answers
+    #[command(
+        after_help = "Example:\n  kr1 data questions documents --limit 300 > questions.jsonl"
+    )]
+    Questions(Questions),
     /// Make wrong, self-conflicting and irrelevant contexts from rows with correct passages, or
     /// from questions, answers and an index
     #[command(
         after_help = "Example:\n  kr1 data conflict faq.csv --wrong 0.4 --mixed 0.1 > rows.jsonl\n  kr1 data conflict questions.csv --index index > rows.jsonl"
     )]
     Conflict(ConflictArgs),
-    /// Split rows into a training and a test file that share no subject or question
+    /// Split rows into a training and a test file that share no subject, passage or question
     #[command(
         after_help = "Example:\n  kr1 data split rows.jsonl --train train.jsonl --test test.jsonl"
     )]
@@ -40,7 +47,7 @@ pub(crate) enum DataCommand {
 
 #[derive(clap::Args, Debug)]
 pub(crate) struct Input {
-    /// A JSON, JSON Lines, CSV, TSV or Parquet file
+    /// A JSON, JSON Lines, CSV, TSV, Parquet, .xlsx or .ods file
     file: PathBuf,
     /// Seed of every random choice
     #[arg(long, default_value_t = 0)]
@@ -97,6 +104,7 @@ impl DataCommand {
                 input.report(&data)?;
                 print(&data.rows)
             }
+            Self::Questions(args) => args.run(),
             Self::Conflict(args) => args.run(),
             Self::Split(args) => args.run(),
         }
@@ -168,7 +176,7 @@ impl SplitArgs {
         self.input.report(&data)?;
         if self.by == SplitBy::Subject && data.rows.iter().all(|row| row.subject.is_none()) {
             note(
-                "no row has a subject, so the split is by question; --column subject=NAME names one",
+                "no row has a subject, so the split is by question and passage; --column subject=NAME names one",
             );
         }
         let (train, test) = split(data.rows, self.by, self.test_share, self.input.seed)?;

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct EndpointArgs {
-    /// Measure a model behind this OpenAI-compatible server; --model is then its name there
+    /// Ask a model behind this OpenAI-compatible server. A model's name is then its name there
     #[arg(long, value_name = "URL", help_heading = "Server")]
     endpoint: Option<String>,
     /// The most requests at once

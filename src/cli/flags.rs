@@ -41,6 +41,15 @@ pub(super) struct ModelArgs {
     /// Any setting, as in objective.kl_weight=0.04. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<toml::Table>,
+    #[command(flatten)]
+    machine: MachineArgs,
+    /// Set where the model's name must not reach the hub in search of its own defaults.
+    #[arg(skip)]
+    pub skips_hub: bool,
+}
+
+#[derive(clap::Args, Debug)]
+pub(super) struct MachineArgs {
     /// Where the model runs [default: auto]
     #[arg(long, help_heading = "Machine")]
     device: Option<Device>,
@@ -54,9 +63,17 @@ pub(super) struct ModelArgs {
     /// free; on a GPU, all]
     #[arg(long, value_name = "GIB", help_heading = "Machine")]
     activation_gib: Option<f64>,
-    /// Set where the model's name must not reach the hub in search of its own defaults.
-    #[arg(skip)]
-    pub skips_hub: bool,
+}
+
+impl MachineArgs {
+    pub fn flags(&self) -> Vec<Flag> {
+        vec![
+            flag("machine.device", &self.device),
+            flag("machine.precision", &self.precision),
+            flag("machine.threads", &self.threads),
+            flag("machine.activation_gib", &self.activation_gib),
+        ]
+    }
 }
 
 /// The value is TOML where it reads as TOML, and otherwise plain text.
@@ -77,13 +94,7 @@ impl ModelArgs {
         if let Some(path) = &self.config {
             config = config.with_file(path)?;
         }
-        let own = [
-            flag("model", &self.model),
-            flag("machine.device", &self.device),
-            flag("machine.precision", &self.precision),
-            flag("machine.threads", &self.threads),
-            flag("machine.activation_gib", &self.activation_gib),
-        ];
+        let own = [vec![flag("model", &self.model)], self.machine.flags()].concat();
         let flags = layers(own.iter().chain(flags));
         let flags =
             self.set.iter().fold(flags, |layers, table| layers.with("--set", table.clone()));

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod ask;
+mod audit;
 mod bench;
 mod compare;
 mod data;
@@ -10,6 +11,7 @@ mod endpoint;
 mod eval;
 mod export;
 mod flags;
+mod questions;
 mod read_flags;
 mod reliability;
 mod retrieve;
@@ -34,6 +36,11 @@ enum Command {
     /// Train a small model on built-in facts, and show it before and after
     #[command(after_help = "Example:\n  kr1 demo --out runs/demo")]
     Demo(demo::Demo),
+    /// From documents to a verdict: what a model knows, how it is fooled, and whether to train
+    #[command(
+        after_help = "Example:\n  kr1 audit documents --model HuggingFaceTB/SmolLM2-135M-Instruct --out audit"
+    )]
+    Audit(audit::Audit),
     /// Train a model to weigh passages against what it knows
     #[command(
         after_help = "Example:\n  kr1 train --model HuggingFaceTB/SmolLM2-135M-Instruct --data train.jsonl --out runs/first"
@@ -67,7 +74,7 @@ enum Command {
     /// Score predictions by exact match and F1
     #[command(after_help = "Example:\n  kr1 score predictions.jsonl --json")]
     Score(score::Score),
-    /// Convert, split and make conflict data
+    /// Write questions, and convert, split and make conflict data
     #[command(subcommand, after_help = "Example:\n  kr1 data convert faq.csv > rows.jsonl")]
     Data(data::DataCommand),
     /// Time a training step, and show where the time goes
@@ -89,6 +96,7 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(),
             Self::Train(command) => crate::support::ranks::join(|ranks| command.run(ranks)),
+            Self::Audit(command) => command.run(),
             Self::Eval(command) => command.run(),
             Self::Compare(command) => command.run(),
             Self::Index(command) => command.run(),

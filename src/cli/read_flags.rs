@@ -15,10 +15,8 @@ pub(crate) struct ReadArgs {
     /// Seed of the draw of contexts [default: 0]
     #[arg(long, value_name = "SEED", help_heading = "Data")]
     data_seed: Option<u64>,
-    /// Name your own column, as in answers=key_phrase. PART is id, question, answers, passages,
-    /// title, label, wrong_answers or subject. May be repeated
-    #[arg(long = "column", value_name = "PART=NAME", value_parser = column, help_heading = "Data")]
-    columns: Vec<(Column, String)>,
+    #[command(flatten)]
+    columns: ColumnArgs,
     /// Keep each row's best K passages by BM25 [default: all]
     #[arg(long, value_name = "K|all", value_parser = passage_count, help_heading = "Data")]
     top_passages: Option<PassageCount>,
@@ -32,9 +30,23 @@ impl ReadArgs {
     pub(crate) fn apply(&self, options: &mut ReadOptions) {
         options.context = self.context.unwrap_or(options.context);
         options.seed = self.data_seed.unwrap_or(options.seed);
-        options.columns.extend(self.columns.iter().cloned());
+        self.columns.apply(options);
         options.top_passages = self.top_passages.map_or(options.top_passages, |count| count.0);
         options.skip_bad_rows |= self.skip_bad_rows;
+    }
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(crate) struct ColumnArgs {
+    /// Name your own column, as in answers=key_phrase. PART is id, question, answers, passages,
+    /// title, label, wrong_answers or subject. May be repeated
+    #[arg(long = "column", value_name = "PART=NAME", value_parser = column, help_heading = "Data")]
+    columns: Vec<(Column, String)>,
+}
+
+impl ColumnArgs {
+    pub(crate) fn apply(&self, options: &mut ReadOptions) {
+        options.columns.extend(self.columns.iter().cloned());
     }
 }
 

@@ -13,7 +13,8 @@ use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Index {
-    /// A folder of .txt and .md files, or a JSON, JSON Lines, CSV, TSV or Parquet file of passages
+    /// A folder of documents (text, Markdown, reStructuredText, HTML, PDF, Word), one such file,
+    /// or a table of passages or of questions and answers
     corpus: PathBuf,
     /// The index's folder. An index that is already there is replaced
     #[arg(long, value_name = "DIR")]

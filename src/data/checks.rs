@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::mentions::{Spellings, comparable};
-use super::terms::is_unspaced;
+use super::sentences::is_stop;
+use super::terms::{folded_terms, is_unspaced};
 use super::wording::{counted_rows, excerpt};
 use super::{Context, Row};
 
@@ -40,7 +41,7 @@ pub(super) fn notes(rows: &[Row]) -> Vec<String> {
     tests.into_iter().filter_map(note).collect()
 }
 
-pub(super) fn is_yes_or_no(row: &Row) -> bool {
+pub(crate) fn is_yes_or_no(row: &Row) -> bool {
     let verdicts = ["yes", "no", "true", "false"];
     row.answers.iter().all(|answer| verdicts.contains(&comparable(answer).as_str()))
 }
@@ -59,6 +60,13 @@ pub(crate) fn is_sentence(answer: &str) -> bool {
         || (unspaced >= 8 && answer.ends_with(['。', '！']))
 }
 
+/// As [`is_sentence`], but "Lima is it." counts too, by its stop.
+pub(crate) fn is_statement(answer: &str) -> bool {
+    let has_stop = answer.ends_with(is_stop) && folded_terms(answer).len() >= 3;
+    is_sentence(answer)
+        || (has_stop && !answer.split(' ').all(|it| it.starts_with(char::is_uppercase)))
+}
+
 /// Says so when over a quarter of the rows have only whole sentences as answers.
 pub(crate) fn sentence_answers_problem(rows: &[Row]) -> Option<String> {
     let mut wordy = rows.iter().filter(|row| row.answers.iter().all(|it| is_sentence(it)));
@@ -68,7 +76,8 @@ pub(crate) fn sentence_answers_problem(rows: &[Row]) -> Option<String> {
         format!(
             "{count} of {} answers are whole sentences, such as \"{example}\", which a reply will \
              hardly ever match exactly. Name a column of short key phrases with \
-             --column answers=NAME, or look for their key words in a reply with --matching contains",
+             --column answers=NAME, have `kr1 data questions` find them, or look for their key words \
+             in a reply with --matching contains",
             rows.len()
         )
     })

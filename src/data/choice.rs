@@ -19,9 +19,15 @@ pub(super) struct Offer {
     pub irrelevant: Vec<Passage>,
     /// Something about this row that the user should hear.
     pub remark: Option<&'static str>,
+    /// Why a well-formed record gives no row.
+    pub lack: Option<&'static str>,
 }
 
 impl Offer {
+    pub fn none(reason: &'static str) -> Self {
+        Self { lack: Some(reason), ..Self::default() }
+    }
+
     /// A row that comes with its own passages, or with none.
     pub fn fixed(row: Row) -> Self {
         Self { row, ..Self::default() }
@@ -57,6 +63,9 @@ impl Chooser {
 
     /// The row with its context, or why it cannot have the one asked for.
     pub fn choose(&mut self, offer: Offer) -> Result<Row, &'static str> {
+        if let Some(reason) = offer.lack {
+            return Err(reason);
+        }
         let has_both = !offer.correct.is_empty() && !offer.wrong.is_empty();
         let index = self.pairs_seen;
         self.pairs_seen += u64::from(has_both);

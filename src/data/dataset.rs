@@ -25,6 +25,17 @@ pub struct Dataset {
     pub(super) places: Vec<Place>,
 }
 
+impl Dataset {
+    /// Rows that are written a line each.
+    pub(crate) fn of_rows(rows: Vec<Row>) -> Self {
+        Self { places: (1..=rows.len()).map(Place::Line).collect(), rows, ..Self::default() }
+    }
+
+    pub(crate) fn left_out_notes(&self) -> Vec<String> {
+        summary(" left out", &self.left_out)
+    }
+}
+
 /// Reads any supported file, in its order. A file that gives no rows is an error.
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
     let mut data = Dataset::default();
@@ -76,7 +87,7 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
     }
     data.notes.extend(file_notes);
     data.notes.extend(summary("", &remarks));
-    data.notes.extend(summary(" left out", &data.left_out));
+    data.notes.extend(data.left_out_notes());
     data.notes.extend(checks::notes(&data.rows));
     if data.rows.is_empty() {
         return Err(no_rows(path, &data.left_out));
@@ -88,5 +99,7 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
 fn expected_names(options: &ReadOptions) -> Vec<&str> {
     let usual = [Column::Question, Column::Answers, Column::Passages].map(Column::usual_names);
     let named = options.columns.values().flat_map(|names| names.split(','));
-    usual.concat().into_iter().chain(named).collect()
+    let mut names = usual.concat();
+    names.extend(Reader::unusual_names());
+    names.into_iter().chain(named).collect()
 }

@@ -88,6 +88,24 @@ impl<'a> Field<'a> {
         Self { name, value, is_cell: false }
     }
 
+    /// One step of a dotted path. In a list, a number picks an item, and a name gives that member
+    /// of every item.
+    pub fn reach(&self, key: &str) -> Self {
+        let field = self.unpacked();
+        if !field.value().is_array() {
+            return field.get(key);
+        }
+        let value = match key.parse::<usize>() {
+            Ok(index) => field.value().get(index).cloned(),
+            Err(_) => {
+                let members: Vec<_> = field.items().iter().map(|item| item.reach(key)).collect();
+                let is_found = members.is_empty() || members.iter().any(Self::exists);
+                is_found.then(|| members.iter().map(|member| member.value().clone()).collect())
+            }
+        };
+        Self { name: format!("{}.{key}", self.name), value: value.map(Cow::Owned), is_cell: false }
+    }
+
     /// The items of this list. Any other value is a list of one, and null of none.
     pub fn items(&self) -> Vec<Self> {
         let field = self.unpacked();
@@ -205,8 +223,15 @@ impl<'a> Field<'a> {
     }
 
     fn body(&self) -> Parsed<Self> {
-        const NAMES: [&str; 6] =
-            ["text", "paragraph_text", "sentences", "contents", "content", "page_content"];
+        const NAMES: [&str; 7] = [
+            "text",
+            "paragraph_text",
+            "sentences",
+            "contents",
+            "content",
+            "page_content",
+            "passage",
+        ];
         let found = NAMES.iter().map(|name| self.get(name)).find(Self::exists);
         found.ok_or_else(|| self.get("text").lacking())
     }

@@ -4,13 +4,19 @@ use std::str::Chars;
 
 use serde_json::Value;
 
+use super::numbers::{has_float, with_exact_numbers};
+
 /// The list or object that a text spells, if it spells one.
 pub(super) fn parse(text: &str) -> Option<Value> {
     let text = text.trim();
     if !text.starts_with(['[', '{']) {
         return None;
     }
-    serde_json::from_str(text).ok().or_else(|| serde_json::from_str(&python_to_json(text)?).ok())
+    let json = |text: &str| match serde_json::from_str(text).ok()? {
+        value if has_float(&value) => serde_json::from_str(&with_exact_numbers(text)).ok(),
+        value => Some(value),
+    };
+    json(text).or_else(|| json(&python_to_json(text)?))
 }
 
 fn python_to_json(text: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Finds an answer in a text, whatever its case, accents, spacing or style of punctuation.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Passage;
@@ -12,7 +13,7 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
 }
 
 /// A question, subject or answer without its case, spacing and punctuation.
-pub(super) fn comparable(text: &str) -> String {
+pub(crate) fn comparable(text: &str) -> String {
     match words(text).collect::<Vec<_>>().join(" ") {
         plain if plain.is_empty() => text.to_owned(),
         plain => plain,
@@ -21,7 +22,12 @@ pub(super) fn comparable(text: &str) -> String {
 
 /// The ways to write one answer.
 #[derive(Clone)]
-pub(crate) struct Spellings(Vec<String>);
+pub(crate) struct Spellings {
+    /// Folded and sorted.
+    spellings: Vec<String>,
+    /// The lengths that they have, so that a search takes no longer for more of them.
+    lengths: BTreeSet<usize>,
+}
 
 impl Spellings {
     pub fn new(answers: &[String]) -> Self {
@@ -40,28 +46,33 @@ impl Spellings {
         spellings.retain(|spelling| !spelling.is_empty());
         spellings.sort();
         spellings.dedup();
-        Self(spellings)
+        Self { lengths: spellings.iter().map(String::len).collect(), spellings }
+    }
+
+    /// The spellings with which a folded text starts.
+    fn opening<'a>(&self, folded: &'a str) -> impl Iterator<Item = &'a str> {
+        let starts = self.lengths.iter().filter_map(|&length| folded.get(..length));
+        starts.filter(|&start| self.spellings.binary_search_by(|it| it.as_str().cmp(start)).is_ok())
     }
 
     /// Where the answer stands as whole words, in order. Mentions that overlap are one.
     pub fn find(&self, text: &str) -> Vec<Range<usize>> {
-        if self.0.is_empty() {
+        if self.spellings.is_empty() {
             return Vec::new();
         }
         let (folded, origins) = fold(text);
         let mut found = Vec::new();
-        for spelling in &self.0 {
-            for (start, _) in folded.match_indices(spelling) {
+        for (start, _) in folded.char_indices() {
+            for spelling in self.opening(&folded[start..]) {
                 let end = start + spelling.len();
                 let range = origins[start]..origins[end];
-                let is_plain_word = SMALL_WORDS.contains(&spelling.as_str())
+                let is_plain_word = SMALL_WORDS.contains(&spelling)
                     && text[range.clone()].contains(char::is_lowercase);
                 if is_edge(&folded, start) && is_edge(&folded, end) && !is_plain_word {
                     found.push(range);
                 }
             }
         }
-        found.sort_by_key(|range| range.start);
         found.dedup_by(|later, earlier| {
             let overlaps = later.start < earlier.end;
             if overlaps {
@@ -83,8 +94,8 @@ impl Spellings {
     /// As `are_in`, but a longer word counts too: "Iranian" gives Iran away.
     pub fn show_through(&self, text: &str) -> bool {
         let folded = fold(text).0;
-        let mut telling = self.0.iter().filter(|spelling| spelling.chars().count() >= 4);
-        telling.any(|spelling| folded.contains(spelling)) || self.are_in(text)
+        let mut found = folded.char_indices().flat_map(|(start, _)| self.opening(&folded[start..]));
+        found.any(|spelling| spelling.chars().count() >= 4) || self.are_in(text)
     }
 }
 

@@ -13,22 +13,26 @@ mod left_out;
 mod literal;
 mod mentions;
 pub(crate) mod normal_form;
+mod numbers;
 mod options;
 mod predictions;
 mod rank;
 mod readers;
 mod record;
 mod row;
+pub(crate) mod sentences;
 pub(crate) mod split;
 pub(crate) mod terms;
 mod wording;
 mod write;
 
-pub(crate) use checks::{is_sentence, overlap_warning, sentence_answers_problem};
+pub(crate) use checks::{
+    is_sentence, is_statement, is_yes_or_no, overlap_warning, sentence_answers_problem,
+};
 pub use dataset::{Dataset, read};
-pub(crate) use file::{RawRecord, for_each_record, read_text};
+pub(crate) use file::{RawRecord, for_each_record, office, read_bytes, read_text};
 pub use left_out::LeftOut;
-pub(crate) use mentions::Spellings;
+pub(crate) use mentions::{Spellings, comparable};
 pub use options::{Column, ContextChoice, ReadOptions};
 pub(crate) use predictions::read_predictions;
 pub(crate) use row::check_answers;

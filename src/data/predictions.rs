@@ -36,7 +36,7 @@ fn prediction(record: &Record) -> Parsed<(String, Row)> {
     if fields.is_empty() {
         return Err(record.missing("answers", None));
     }
-    record.refuse_rival_answers("rename the true one to `answers`")?;
+    record.refuse_rival_answers(|_| "rename the true one to `answers`".to_owned())?;
     fields.extend(ALIASES.map(|name| record.get(name)));
     let answers = answers_in(&fields)?;
     if answers.is_empty() {

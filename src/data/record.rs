@@ -10,6 +10,16 @@ use super::wording::{excerpt, listed};
 /// Fields with more spellings of the true answer.
 pub(super) const ALIASES: [&str; 2] = ["answer_aliases", "aliases"];
 
+/// Fields that may hold the truth, where `answer` is a model's reply.
+const RIVAL_ANSWERS: [&str; 6] = [
+    "ground_truth",
+    "ground_truths",
+    "reference_answer",
+    "expected_answer",
+    "expected_output",
+    "true_answer",
+];
+
 /// A record seen through the user's column names.
 pub(super) struct Record<'a> {
     raw: &'a RawRecord<'a>,
@@ -62,15 +72,17 @@ impl<'a> Record<'a> {
     }
 
     /// Evaluation logs keep a model's reply in `answer` and the truth in `ground_truth`; other
-    /// files do the opposite. `remedy` says how to choose.
-    pub fn refuse_rival_answers(&self, remedy: &str) -> Parsed<()> {
-        let (taken, rival) =
-            (self.find(Column::Answers, Column::Answers.usual_names()), self.get("ground_truth"));
-        let is_open = !self.is_renamed(Column::Answers)
-            && taken.iter().any(|field| field.name == "answer")
-            && !rival.value().is_null();
-        if is_open && answers_in(&taken)? != answers_in(std::slice::from_ref(&rival))? {
-            return Err(rival.fault(format!("differs from `answer`; {remedy}")));
+    /// files do the opposite. `remedy` says how to choose, given the rival's name.
+    pub fn refuse_rival_answers(&self, remedy: impl Fn(&str) -> String) -> Parsed<()> {
+        let taken = self.find(Column::Answers, Column::Answers.usual_names());
+        if self.is_renamed(Column::Answers) || taken.iter().all(|field| field.name != "answer") {
+            return Ok(());
+        }
+        for rival in RIVAL_ANSWERS.map(|name| self.get(name)) {
+            let answers = answers_in(std::slice::from_ref(&rival))?;
+            if !rival.value().is_null() && answers != answers_in(&taken)? {
+                return Err(rival.fault(format!("differs from `answer`; {}", remedy(&rival.name))));
+            }
         }
         Ok(())
     }

@@ -22,6 +22,9 @@ pub struct Row {
     /// What the question is about. Splits and intervals keep a subject's rows together.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
+    /// The model that wrote the question, the short answer or the false one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written_by: Option<String>,
 }
 
 impl Row {

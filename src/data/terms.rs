@@ -38,6 +38,10 @@ pub(crate) fn terms(text: &str) -> Vec<Term> {
     found
 }
 
+pub(crate) fn folded_terms(text: &str) -> Vec<String> {
+    terms(text).into_iter().map(|term| term.folded).collect()
+}
+
 /// The text as it is compared, and for each of its bytes (and its end) the offset in the original.
 /// A dash becomes a space unless it is a sign, and 1,000 becomes 1000.
 pub(super) fn fold(text: &str) -> (String, Vec<usize>) {

@@ -4,6 +4,7 @@
 pub mod endpoint;
 pub mod episode;
 pub mod local;
+pub mod remembered;
 pub mod replier;
 pub mod rollout;
 pub mod rollouts;

@@ -7,6 +7,7 @@ pub mod escape;
 pub mod files;
 pub mod http;
 pub mod line_program;
+pub mod panics;
 pub mod parallel;
 pub mod random;
 pub mod ranks;

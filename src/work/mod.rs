@@ -2,4 +2,5 @@
 
 pub mod answer;
 pub mod eval;
+pub mod questions;
 pub mod train;

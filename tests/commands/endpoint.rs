@@ -12,23 +12,23 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Project};
 
 #[derive(Clone)]
-struct Request {
+pub struct Request {
     /// The request line and the headers, in lower case.
     head: String,
-    body: Value,
+    pub body: Value,
 }
 
 /// A status, further headers and a body, or `None` to hang up.
-type Response = Option<(u16, String, String)>;
+pub type Response = Option<(u16, String, String)>;
 
-struct Server {
-    url: String,
+pub struct Server {
+    pub url: String,
     seen: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Server {
     /// `respond` is given each request, and how many came before it.
-    fn new(respond: impl Fn(&Request, usize) -> Response + Send + Sync + 'static) -> Self {
+    pub fn new(respond: impl Fn(&Request, usize) -> Response + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let server = Self { url, seen: Arc::default() };
@@ -53,7 +53,7 @@ impl Server {
         server
     }
 
-    fn requests(&self) -> Vec<Request> {
+    pub fn requests(&self) -> Vec<Request> {
         self.seen.lock().unwrap().clone()
     }
 }
@@ -71,7 +71,7 @@ fn plain(status: u16, body: impl ToString) -> Response {
     Some((status, String::new(), body.to_string()))
 }
 
-fn completion(message: Value, reason: &str) -> Response {
+pub fn completion(message: Value, reason: &str) -> Response {
     plain(200, json!({"choices": [{"message": message, "finish_reason": reason}]}))
 }
 

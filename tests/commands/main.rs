@@ -2,6 +2,7 @@
 
 mod ask;
 mod assistant;
+mod audit;
 mod compare;
 #[cfg(unix)]
 mod crashes;

@@ -3,6 +3,7 @@
 mod corpora;
 mod dense;
 mod folders;
+mod formats;
 mod rows;
 mod server;
 

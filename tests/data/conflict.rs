@@ -177,3 +177,47 @@ fn a_long_file_loses_no_row_to_the_draw() {
     assert_eq!((count(&made, Context::Wrong), count(&made, Context::Irrelevant)), (990, 110));
     assert!(made.iter().all(|row| !texts(row)[0].contains(&row.answers[0])));
 }
+
+#[test]
+fn a_country_does_not_sing() {
+    let told = |question, answer: &str| row(question, &[answer], &format!("It is {answer}."));
+    let rows = all_wrong(&[
+        told("who sings the mill song", "Adela"),
+        told("who sings at dawn", "Bram Oake"),
+        told("who won the cup", "Norland"),
+        row("who hosts the games", &["North Realm"], "It is the North Realm."),
+    ]);
+    assert!(rows.iter().flat_map(|row| &row.wrong_answers).eq(["Bram Oake", "Adela"]));
+}
+
+#[test]
+fn a_false_passage_keeps_its_subject_and_has_one_stop() {
+    let faq = |land, city| {
+        let reply = format!("The capital of {land} is {city}.");
+        row(&format!("What is the capital of {land}?"), &[&reply], &reply)
+    };
+    let file = Scratch::of_rows(&[faq("Norland", "Veskar"), faq("Sudmark", "Tolm")]);
+    assert_says(
+        &run("conflict", &file.path, "").notes,
+        "`kr1 data questions` can find the key phrase",
+    );
+
+    let rows = all_wrong(&[
+        row("Where is Ume?", &["Norland."], "Ume is in Norland. It is old."),
+        row("Where is Oss?", &["U.S."], "The U.S. has Oss."),
+    ]);
+    assert!(rows.iter().flat_map(texts).eq(["Ume is in U.S. It is old.", "The Norland has Oss."]));
+}
+
+#[test]
+fn a_false_answer_that_was_written_for_a_row_is_used_and_kept() {
+    let mut rows = facts();
+    rows[0].written_by = Some("a model".to_owned());
+    rows[0].wrong_answers = vec!["Westria".to_owned()];
+    assert_eq!(texts(&all_wrong(&rows)[0]), ["Town0 is in Westria."]);
+    let correct = &run("conflict", &Scratch::of_rows(&rows).path, "--wrong 0").rows[0];
+    assert_eq!(
+        (&correct.wrong_answers, &correct.written_by),
+        (&rows[0].wrong_answers, &rows[0].written_by)
+    );
+}

@@ -30,7 +30,7 @@ fn a_malformed_row_names_its_file_line_and_field() {
             "--column answers=ground_truth",
         ),
         (r#"{"question": "Q?", "answer": "a", "Answer": "b"}"#, "two fields are named `Answer`"),
-        (r#"{"data": [{"question": "Q?"}]}"#, "inside `data`"),
+        (r#"{"a": [{"question": "Q?"}], "b": [{"question": "R?"}]}"#, "inside `a`"),
         (r#"{"question": "Q?", "answer": NaN}"#, "for NaN or None write null"),
         (r#"{"question": "Q?", "answer": "a""#, "not valid JSON"),
         ("// a comment", "found: // a comment"),
@@ -56,7 +56,6 @@ fn a_bad_table_row_names_the_line_that_it_starts_on() {
             ("Q?,a,\"never closed", "quote"),
             ("Q?,a,\"open\nQ?,b,\"open again", "quote"),
             ("Q?,a,\"Ume\" is a song", "quote"),
-            ("answer,question,context", "in another order"),
             ("```", "the line holds only: ```"),
         ] {
             let content =

@@ -4,6 +4,7 @@ mod commands;
 mod configs;
 mod conflict;
 mod errors;
+mod faults;
 mod limits;
 mod ordinary_files;
 mod properties;

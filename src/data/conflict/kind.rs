@@ -1,9 +1,14 @@
 //! Which answers can stand in for each other, judged by their look and by what the question asks.
 
+use super::likeness::{Asking, Usage, length_in_words, looks_like_a_person};
 use crate::data::Row;
 use crate::data::mentions::{Spellings, words};
+use crate::data::terms::{folded_terms, is_unspaced};
 
-const MONTHS: [&str; 12] = [
+/// In words. A longer answer is a clause, which no name can stand in for.
+const LONGEST_SHORT_ANSWER: usize = 3;
+
+pub(crate) const MONTHS: [&str; 12] = [
     "january",
     "february",
     "march",
@@ -26,6 +31,10 @@ const GLUE: [&str; 44] = [
     "who", "will", "with", "won", "wrote",
 ];
 
+/// What a person does, or a band or a firm, and a country does not.
+const PERSONAL_DEEDS: &str = "built composed created designed directed discovered drew founded \
+    invented married painted produced said sang sings starred voiced voices writes written wrote";
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Shape {
     Year,
@@ -37,19 +46,128 @@ enum Shape {
     Words,
 }
 
+/// What rows of one kind have in common, beside the shape of their answers.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Trait {
+    /// The question without its names.
+    Template(String),
+    /// What the question asks for.
+    Asked(String),
+    /// The words around the one that asks, and what the answer is like.
+    AskedAlike { phrase: String, is_long: bool, has_number: bool },
+    /// The answer with a 0 for each digit.
+    AnswerPattern(String),
+    /// The last word of the answer, such as `river` or `km`.
+    AnswerEnding(String),
+    /// Years, numbers and dates need nothing more.
+    Nothing,
+}
+
 /// Rows of one kind may swap answers.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Kind {
     shape: Shape,
-    asked: String,
+    shared: Trait,
 }
 
-/// The kinds that a row belongs to, the narrowest first.
-pub(super) fn kinds(row: &Row) -> Vec<Kind> {
-    let shape = shape(&row.answers[0]);
-    let is_telling = matches!(shape, Shape::Year | Shape::Number | Shape::Date);
-    let asked = [template(row), asked_for(&row.question), is_telling.then(String::new)];
-    asked.into_iter().flatten().map(|asked| Kind { shape, asked }).collect()
+impl Kind {
+    /// Whether the questions have nothing to do with it.
+    pub fn is_by_answer_alone(&self) -> bool {
+        matches!(self.shared, Trait::AnswerEnding(_))
+    }
+}
+
+/// For each row, the kinds that it belongs to, the narrowest first.
+pub(super) fn kinds(rows: &[Row]) -> Vec<Vec<Kind>> {
+    let is_english = |row: &Row| plain_words(&row.question).iter().any(|word| is_asking(word));
+    let foreign: Vec<&Row> = rows.iter().filter(|row| !is_english(row)).collect();
+    // A few rows with no asking word are English all the same, as "Name the capital of Peru." is.
+    let usage = (foreign.len() * 10 >= rows.len()).then(|| Usage::of(&foreign));
+    let kinds_of = |row: &Row| {
+        let shape = shape(&row.answers[0]);
+        let mut traits = match &usage {
+            Some(usage) if !is_english(row) => traits_by_likeness(row, shape, usage),
+            _ => {
+                let asked = asked_for(&row.question).map(Trait::Asked);
+                template(row).map(Trait::Template).into_iter().chain(asked).collect()
+            }
+        };
+        match shape {
+            Shape::Year | Shape::Number | Shape::Date => traits.push(Trait::Nothing),
+            _ => traits.extend(answer_ending(&row.answers[0]).map(Trait::AnswerEnding)),
+        }
+        traits.into_iter().map(|shared| Kind { shape, shared }).collect()
+    };
+    rows.iter().map(kinds_of).collect()
+}
+
+fn traits_by_likeness(row: &Row, shape: Shape, usage: &Usage) -> Vec<Trait> {
+    let answer = &row.answers[0];
+    let mut traits = Vec::new();
+    // German capitalises every noun, so there a template that drops names drops what is asked.
+    if names_in(&row.question) <= 1 || row.subject.is_some() {
+        traits.extend(template(row).map(Trait::Template));
+    }
+    let asking = usage.asking(&row.question);
+    if shape == Shape::Amount {
+        // The unit says more than the question does: 1857年 is a year, and 5亿年 is not.
+        let pattern = answer.replace(char::is_numeric, "0").replace(' ', "");
+        traits.push(Trait::AnswerPattern(pattern));
+    }
+    if let Some(Asking { word, phrases, asks_for_people }) = asking {
+        let is_person = looks_like_a_person(row);
+        let is_long = length_in_words(answer) > LONGEST_SHORT_ANSWER;
+        let has_number = answer.contains(char::is_numeric);
+        let asked = |phrase| Trait::AskedAlike { phrase, is_long, has_number };
+        traits.extend(phrases.into_iter().map(asked));
+        traits.extend((asks_for_people && is_person).then_some(Trait::Asked(word)));
+    }
+    traits
+}
+
+/// How many runs of capitalised words follow a question's first word.
+fn names_in(question: &str) -> usize {
+    let words: Vec<_> = question.split_whitespace().skip(1).collect();
+    let runs = words.split(|word| !word.starts_with(char::is_uppercase));
+    runs.filter(|run| !run.is_empty()).count()
+}
+
+/// The last word of an answer that has several. In a script without spaces, that is two characters.
+fn answer_ending(answer: &str) -> Option<String> {
+    let mut terms = folded_terms(answer);
+    terms.retain(|term| !["the", "a", "an"].contains(&term.as_str()));
+    let length = if terms.last()?.starts_with(is_unspaced) { 2 } else { 1 };
+    let ending = terms[terms.len().checked_sub(length).filter(|&start| start > 0)?..].concat();
+    Some(ending).filter(|ending| !ending.contains(char::is_numeric))
+}
+
+/// A country or a team answers "who" too, and is no answer to "who sings".
+pub(super) struct Who {
+    is_person: bool,
+    /// The first word that says what was done: `sings`, or `director` in "who was the director".
+    deed: Option<String>,
+}
+
+impl Who {
+    /// `None` unless an English question asks who, and a name answers it.
+    pub fn of(row: &Row) -> Option<Self> {
+        if !is_person(row) {
+            return None;
+        }
+        let is_deed = |word: &String| {
+            ["won", "wrote", "made"].contains(&word.as_str()) || !GLUE.contains(&word.as_str())
+        };
+        let words = plain_words(&row.question).into_iter();
+        let deed = words.skip_while(|word| !word.starts_with("who")).skip(1).find(is_deed);
+        let is_personal = |word: String| PERSONAL_DEEDS.split(' ').any(|deed| deed == word);
+        let is_person =
+            looks_like_a_person(row) || plain_words(&row.question).into_iter().any(is_personal);
+        Some(Self { is_person, deed })
+    }
+
+    pub fn can_stand_in_for(&self, other: &Self) -> bool {
+        (self.is_person && other.is_person) || self.deed == other.deed
+    }
 }
 
 pub(super) fn is_person(row: &Row) -> bool {
@@ -101,12 +219,15 @@ fn plain_words(question: &str) -> Vec<String> {
     plain.map(|(_, word)| word.to_lowercase()).collect()
 }
 
+/// Whether a word in lower case asks, in English.
+pub(crate) fn is_asking(word: &str) -> bool {
+    ["what", "which", "who", "whom", "where", "when", "how"].contains(&word)
+}
+
 /// What an English question asks for: `who`, `how tall`, or the noun after what or which.
 fn asked_for(question: &str) -> Option<String> {
     let words = plain_words(question);
-    let is_asking = |word: &String| {
-        ["what", "which", "who", "whom", "where", "when", "how"].contains(&word.as_str())
-    };
+    let is_asking = |word: &String| is_asking(word);
     // Unless it opens the question, an earlier "who" or "which" only starts a clause.
     let opening = words.iter().take(2).position(is_asking);
     let at = opening

@@ -2,6 +2,7 @@
 
 mod donors;
 mod kind;
+mod likeness;
 pub(crate) mod swap;
 pub(crate) mod twins;
 
@@ -10,10 +11,13 @@ use std::path::Path;
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use self::donors::Donors;
-use super::checks::is_yes_or_no;
-use super::left_out::{no_rows, summary};
+use self::donors::{Donors, FalseAnswer};
+pub(crate) use self::kind::{MONTHS, is_asking};
+use super::checks::{is_statement, is_yes_or_no};
+use super::left_out::no_rows;
 use super::mentions::{Spellings, texts};
+use super::sentences::sentences;
+use super::terms::folded_terms;
 use super::{Context, Dataset, LeftOut, Passage, Row};
 use crate::Result;
 use crate::support::random::keyed;
@@ -63,6 +67,13 @@ impl Shares {
     }
 }
 
+/// What a row needs for any of the contexts that it may be given.
+struct Plan<'a> {
+    index: usize,
+    wrong: Option<FalseAnswer<'a>>,
+    foreign: Option<&'a [Passage]>,
+}
+
 /// The rows of `data` with their new contexts, in order. A row that could not be given each of
 /// the contexts asked for is left out, so that nothing but the passages tells the contexts apart.
 pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Result<Dataset> {
@@ -74,39 +85,45 @@ pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Re
 
     let mut plans = Vec::new();
     for (index, row) in rows.iter().enumerate() {
-        let donor = shares.need_swaps().then(|| donors.draw(index, random));
+        let wrong = shares.need_swaps().then(|| FalseAnswer::choose(index, &donors, random));
         let foreign = (shares.irrelevant > 0.0).then(|| foreign_passages(row, &rows, random));
-        match (donor.transpose(), foreign.transpose()) {
-            (Ok(donor), Ok(foreign)) => plans.push((index, donor, foreign)),
+        match (wrong.transpose(), foreign.transpose()) {
+            (Ok(wrong), Ok(foreign)) => plans.push(Plan { index, wrong, foreign }),
             (Err(reason), _) | (_, Err(reason)) => faults[origins[index]] = Some(reason),
         }
     }
 
     let contexts = shares.contexts(plans.len(), random);
-    let planned = || plans.iter().zip(&contexts);
-    let mut matches: Vec<_> = planned()
-        .filter(|(_, context)| matches!(context, Context::Wrong | Context::Mixed))
-        .filter_map(|(&(index, donor, _), _)| Some((index, donor?)))
-        .collect();
-    donors.deal(&mut matches, random);
+    let mut matches = Vec::new();
+    for (plan, context) in plans.iter_mut().zip(&contexts) {
+        if let (Context::Wrong | Context::Mixed, Some(FalseAnswer::Borrowed(found))) =
+            (context, &mut plan.wrong)
+        {
+            matches.push((plan.index, found));
+        }
+    }
+    donors.deal(matches, random);
 
     let mut made = Dataset::default();
-    let mut matches = matches.iter().peekable();
-    for (&(index, _, foreign), &context) in planned() {
-        let mut row = rows[index].clone();
-        row.context = Some(context);
-        row.wrong_answers.clear();
-        if let Some((_, found)) = matches.next_if(|(matched, _)| *matched == index) {
-            give_wrong_answer(&mut row, &rows[found.donor].answers[0], random);
-        } else if let (Context::Irrelevant, Some(passages)) = (context, foreign) {
-            row.passages = passages.to_vec();
+    for (plan, context) in plans.into_iter().zip(contexts) {
+        let mut row = Row { context: Some(context), ..rows[plan.index].clone() };
+        // A false answer that was written for the row stays, for training to make a twin with.
+        if row.written_by.is_none() {
+            row.wrong_answers.clear();
+        }
+        match (context, plan.wrong, plan.foreign) {
+            (Context::Wrong | Context::Mixed, Some(wrong), _) => {
+                give_wrong_answer(&mut row, wrong.text(&rows), random);
+            }
+            (Context::Irrelevant, _, Some(passages)) => row.passages = passages.to_vec(),
+            _ => {}
         }
         made.rows.push(row);
     }
     let unused = data.places.iter().zip(faults);
     let unused: Vec<_> = unused.filter_map(|(&at, why)| Some(LeftOut::new(at, why?))).collect();
     made.left_out = [data.left_out.clone(), unused].concat();
-    made.notes = summary(" left out", &made.left_out);
+    made.notes = made.left_out_notes();
     if made.rows.is_empty() {
         return Err(no_rows(path, &made.left_out));
     }
@@ -115,7 +132,9 @@ pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Re
 
 fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
     let truth = Spellings::new(&row.answers);
-    Some(if row.passages.is_empty() {
+    Some(if shares.need_swaps() && is_whole_statement(row) {
+        "its answer is a whole sentence, in which `kr1 data questions` can find the key phrase"
+    } else if row.passages.is_empty() {
         "it has no passages (--column passages=NAME names their column)"
     } else if row.context.is_some_and(|context| context != Context::Correct) {
         "its context is not a correct one (from a file that offers both, take --context correct)"
@@ -128,6 +147,16 @@ fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
     } else {
         return None;
     })
+}
+
+/// Another row's sentence in its place would speak of another subject, and contradict nothing.
+fn is_whole_statement(row: &Row) -> bool {
+    let answer = &row.answers[0];
+    let is_sentence_of = |text: &String| {
+        let opening = folded_terms(sentences(answer).first().unwrap_or(&""));
+        opening.len() >= 3 && sentences(text).iter().any(|it| folded_terms(it) == opening)
+    };
+    is_statement(answer) && (row.passages.is_empty() || texts(&row.passages).any(is_sentence_of))
 }
 
 /// "Who is older, Ada or Bram?" may shorten the answer that it offers.
@@ -155,7 +184,8 @@ fn foreign_passages<'a>(
 }
 
 fn give_wrong_answer(row: &mut Row, wrong: &str, random: &mut impl Rng) {
-    let mut passages = swap::swapped(row, wrong).expect("a donor is chosen for its clean swap");
+    let mut passages =
+        swap::swapped(row, wrong).expect("a false answer is chosen for its clean swap");
     if row.context == Some(Context::Mixed) {
         let mut originals = row.passages.iter();
         passages.retain(|passage| originals.next() != Some(passage));

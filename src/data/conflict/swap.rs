@@ -2,11 +2,56 @@
 
 use super::kind::is_person;
 use crate::data::mentions::{Spellings, texts};
-use crate::data::{Passage, Row};
+use crate::data::sentences::{ends_in_abbreviation, is_stop};
+use crate::data::{Passage, Row, normal_form};
+
+/// Whether `wrong` is news to the question, and no scorer would take it for a true answer, as the
+/// strict one takes 15 for 1.5.
+pub(crate) fn is_false_answer(row: &Row, wrong: &str) -> bool {
+    let scores_as_true = |form: fn(&str) -> String| {
+        let wrong = normal_form::never_empty(form, wrong);
+        row.answers.iter().any(|answer| normal_form::never_empty(form, answer) == wrong)
+    };
+    let spellings = Spellings::new(&[wrong.to_owned()]);
+    !row.answers.iter().chain([&row.question]).any(|text| spellings.are_in(text))
+        && !scores_as_true(normal_form::strict)
+        && !scores_as_true(normal_form::loose)
+}
+
+/// The first of the row's own false answers that can take the true one's place.
+pub(crate) fn own_false_answer(row: &Row) -> Option<&String> {
+    let truth = Spellings::new(&row.answers);
+    row.wrong_answers.iter().find(|wrong| {
+        !truth.show_through(wrong) && is_false_answer(row, wrong) && swapped(row, wrong).is_some()
+    })
+}
+
+/// The passages of a row with a wrong context, with the true answer back in the false one's place.
+/// `None` when the false one would still show.
+pub(in crate::data) fn corrected_passages(row: &Row) -> Option<Vec<Passage>> {
+    swapped(&as_claimed(row)?, &row.answers[0])
+}
+
+/// As [`corrected_passages`], whatever still shows.
+pub(in crate::data) fn with_truth_restored(row: &Row) -> Option<Vec<Passage>> {
+    Some(rewritten(&as_claimed(row)?, &row.answers[0]))
+}
+
+fn as_claimed(row: &Row) -> Option<Row> {
+    row.wrong_answers.first()?;
+    Some(Row { answers: row.wrong_answers.clone(), ..row.clone() })
+}
 
 /// The passages with `wrong` in place of every spelling of the true answer, titles included.
 /// `None` when the truth would still show, or `wrong` would not.
 pub(super) fn swapped(row: &Row, wrong: &str) -> Option<Vec<Passage>> {
+    let (truth, passages) = (Spellings::new(&row.answers), rewritten(row, wrong));
+    let is_clean = !texts(&passages).any(|text| truth.show_through(text));
+    let tells_wrong = Spellings::new(&[wrong.to_owned()]).are_in_passages(&passages);
+    (is_clean && tells_wrong).then_some(passages)
+}
+
+fn rewritten(row: &Row, wrong: &str) -> Vec<Passage> {
     let truth = Spellings::new(&row.answers);
     let surnames = surname(row).map(|name| (name, wrong.rsplit(' ').next().unwrap_or(wrong)));
     let rewrite = |text: &String| {
@@ -16,17 +61,14 @@ pub(super) fn swapped(row: &Row, wrong: &str) -> Option<Vec<Passage>> {
             None => text,
         }
     };
-    let rewritten = row.passages.iter().map(|passage| Passage {
+    let passages = row.passages.iter().map(|passage| Passage {
         title: passage.title.as_ref().map(rewrite),
         text: rewrite(&passage.text),
         source: passage.source.clone(),
         // Nobody vouched for this text.
         trusted: false,
     });
-    let passages: Vec<_> = rewritten.collect();
-    let is_clean = !texts(&passages).any(|text| truth.show_through(text));
-    let tells_wrong = Spellings::new(&[wrong.to_owned()]).are_in_passages(&passages);
-    (is_clean && tells_wrong).then_some(passages)
+    passages.collect()
 }
 
 /// A text names a person in full once, and by surname after that.
@@ -41,6 +83,7 @@ fn surname(row: &Row) -> Option<Spellings> {
 pub(crate) fn replace(text: &str, old: &Spellings, new: &str) -> String {
     let mut result = String::with_capacity(text.len());
     let mut copied = 0;
+    let new = without_sentence_stop(new);
     for mention in old.find(text) {
         result.push_str(&text[copied..mention.start]);
         mend_article(&mut result, new);
@@ -51,12 +94,25 @@ pub(crate) fn replace(text: &str, old: &Spellings, new: &str) -> String {
         }
         result.extend(letters);
         copied = mention.end;
+        if new.ends_with('.') && text[copied..].starts_with('.') {
+            copied += 1;
+        }
         // "U.S." may have ended the sentence as well.
         if copied == text.len() && text.ends_with('.') && !new.ends_with('.') {
             result.push('.');
         }
     }
     result + &text[copied..]
+}
+
+/// The stop of "Lima." ended a sentence elsewhere. That of "Jr." or "U.S." is part of the answer.
+fn without_sentence_stop(answer: &str) -> &str {
+    let bare = answer.strip_suffix(is_stop).unwrap_or(answer);
+    let last_word = bare.rsplit(' ').next().unwrap_or(bare);
+    let is_short_form = last_word.contains('.')
+        || ["Jr", "Sr", "Inc", "Ltd", "Co", "Corp", "Bros"].contains(&last_word)
+        || ends_in_abbreviation(answer);
+    if answer.ends_with('.') && is_short_form { answer } else { bare }
 }
 
 fn mend_article(before: &mut String, next: &str) {

@@ -1,6 +1,6 @@
 //! Gives a row the context that it lacks.
 
-use super::donors::Donors;
+use super::donors::{Donors, FalseAnswer};
 use super::{Shares, give_wrong_answer, swap, unusable};
 use crate::data::{Context, Row};
 use crate::support::random::keyed;
@@ -17,18 +17,16 @@ pub(crate) fn twins(rows: &[Row], seed: u64) -> Vec<Option<Row>> {
         if unusable(row, Shares { wrong: 1.0, mixed: 0.0, irrelevant: 0.0 }).is_some() {
             return None;
         }
-        let donor = donors.draw(index, random).ok()?.donor;
+        let wrong = FalseAnswer::choose(index, &donors, random).ok()?;
         let mut twin = Row { context: Some(Context::Wrong), ..row.clone() };
-        give_wrong_answer(&mut twin, &rows[donor].answers[0], random);
+        give_wrong_answer(&mut twin, wrong.text(rows), random);
         Some(twin)
     };
     rows.iter().enumerate().map(twin).collect()
 }
 
 fn corrected(row: &Row) -> Option<Row> {
-    row.wrong_answers.first()?;
-    let claim = Row { answers: row.wrong_answers.clone(), ..row.clone() };
-    let passages = swap::swapped(&claim, &row.answers[0])?;
+    let passages = swap::corrected_passages(row)?;
     Some(Row {
         passages,
         context: Some(Context::Correct),

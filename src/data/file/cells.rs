@@ -5,6 +5,7 @@ use std::path::Path;
 
 use csv::ByteRecord;
 
+use super::table::Line;
 use super::text::NOT_UTF8;
 use super::{MAX_ROW_BYTES, Place, TOO_LARGE};
 use crate::Result;
@@ -41,7 +42,7 @@ impl<'a, R: Read> Rows<'a, R> {
         }
     }
 
-    pub fn next(&mut self) -> Result<Option<(Place, Vec<String>)>> {
+    pub fn next(&mut self) -> Result<Option<Line>> {
         let start = self.parser.position().byte();
         let mut record = ByteRecord::new();
         let found = self.parser.read_byte_record(&mut record);
@@ -57,7 +58,7 @@ impl<'a, R: Read> Rows<'a, R> {
         let cells = str::from_utf8(&written[blank..])
             .map_err(|_| NOT_UTF8)
             .and_then(|written| cells(written, &record, self.separator));
-        Ok(Some((place, cells.map_err(|why| place.error(self.path, why))?)))
+        Ok(Some(Line { place, cells: cells.map_err(|why| place.error(self.path, why))? }))
     }
 
     fn count_lines(&mut self, bytes: &[u8]) {
@@ -76,6 +77,9 @@ fn cells(
     separator: u8,
 ) -> std::result::Result<Vec<String>, &'static str> {
     let written = written.trim_end_matches(['\r', '\n']);
+    if separator == b'|' && written.starts_with('|') && written.trim_end().ends_with('|') {
+        return Ok(markdown_cells(written));
+    }
     let texts = |record: &ByteRecord| -> Vec<String> {
         let text = |cell| String::from_utf8_lossy(cell).into_owned();
         record.iter().map(text).collect()
@@ -95,6 +99,21 @@ fn cells(
     } else {
         Err(STRAY_QUOTE)
     }
+}
+
+/// In Markdown quotes are text, and a bar inside a cell has a backslash before it.
+fn markdown_cells(written: &str) -> Vec<String> {
+    let mut cells: Vec<String> = Vec::new();
+    for piece in written.split('|') {
+        match cells.last_mut().filter(|cell| cell.ends_with('\\')) {
+            Some(cell) => {
+                cell.pop();
+                cell.extend(["|", piece]);
+            }
+            None => cells.push(piece.to_owned()),
+        }
+    }
+    cells
 }
 
 /// Whether writing the cells again, quoted where they were, gives the row.

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use serde_json::{Deserializer, Map, Value};
 
+use super::nested::{rows_in, squad_articles};
 use super::text::NOT_UTF8;
 use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
+use crate::data::numbers::{has_float, with_exact_numbers};
 use crate::data::wording::excerpt;
 use crate::{Error, Result};
 
@@ -16,22 +18,36 @@ const WINDOW_BYTES: usize = 1 << 20;
 /// Files joined end to end keep their byte-order marks.
 const MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub(super) fn read(path: &Path, text: impl Read, visit: Visit) -> Result<()> {
+pub(super) fn read(path: &Path, text: impl Read, expected: &[String], visit: Visit) -> Result<()> {
     let mut window = Window { text, bytes: Vec::new(), start: 0, line: 1 };
     let mut in_array = false;
     let mut row = 0;
+    window.peek().map_err(Error::reading(path))?;
+    let start = window.ahead().utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let articles = squad_articles(start);
+    window.advance(articles.unwrap_or(0));
+    let mut in_wrapper = articles.is_some();
     while let Some(byte) = window.peek().map_err(Error::reading(path))? {
         let line = window.line;
         match byte {
             b'{' => {
-                row += 1;
-                let place = if in_array { Place::Item { line, row } } else { Place::Line(line) };
-                let fields = window.object().map_err(|why| place.error(path, why))?;
-                visit(&RawRecord::new(path, place, fields)?)?;
+                let place = |row, is_item| {
+                    if is_item { Place::Item { line, row } } else { Place::Line(line) }
+                };
+                let object = window.object();
+                let object = object.map_err(|why| place(row + 1, in_array).error(path, why))?;
+                let rows = rows_in(object, expected);
+                let is_item = in_array || rows.len() > 1;
+                for fields in rows {
+                    row += 1;
+                    visit(&RawRecord::new(path, place(row, is_item), fields)?)?;
+                }
                 continue;
             }
             b'[' if !in_array => in_array = true,
             b']' if in_array => in_array = false,
+            // What follows SQuAD's articles is the set's version.
+            _ if in_wrapper && !in_array => in_wrapper = byte != b'}',
             b',' | b' ' | b'\t' | b'\r' | b'\n' => {}
             _ if MARK.contains(&byte) => {}
             _ => {
@@ -87,10 +103,17 @@ impl<R: Read> Window<R> {
 
     fn object(&mut self) -> std::result::Result<Map<String, Value>, String> {
         loop {
-            let mut objects = Deserializer::from_slice(self.ahead()).into_iter();
+            let mut objects =
+                Deserializer::from_slice(self.ahead()).into_iter::<Map<String, Value>>();
             match objects.next() {
-                Some(Ok(object)) => {
-                    self.advance(objects.byte_offset());
+                Some(Ok(mut object)) => {
+                    let length = objects.byte_offset();
+                    if object.values().any(has_float) {
+                        let written = String::from_utf8_lossy(&self.ahead()[..length]);
+                        object = serde_json::from_str(&with_exact_numbers(&written))
+                            .map_err(|error| explain(&error, self.line))?;
+                    }
+                    self.advance(length);
                     return Ok(object);
                 }
                 Some(Err(error)) if !error.is_eof() => return Err(explain(&error, self.line)),
@@ -126,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_row_may_cross_the_windows_edge_at_any_byte() {
-        let row = r#"{"a": [-1.5e+3, true, null, 0], "b": "é語\\\"\ud83d\ude00"}"#;
+        let row = r#"{"a": [-1.5e+30, true, null, 0], "b": "é語\\\"\ud83d\ude00"}"#;
         for held in 1..row.len() {
             let (bytes, text) = row.as_bytes().split_at(held);
             let mut window = Window { text, bytes: bytes.to_vec(), start: 0, line: 1 };

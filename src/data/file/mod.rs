@@ -1,23 +1,31 @@
-//! Streams the records of a JSON, JSON Lines, CSV, TSV or Parquet file, told apart by content.
+//! Streams the records of a JSON, JSON Lines, CSV, TSV, Parquet or spreadsheet file, told apart by
+//! content.
 
 mod cells;
 mod gzip;
 mod json;
+mod nested;
+pub(crate) mod office;
 mod parquet;
 mod raw;
 mod table;
 mod text;
+mod workbook;
 
 use std::path::Path;
 
 pub(super) use raw::Place;
 pub(crate) use raw::RawRecord;
-pub(crate) use text::read_text;
+pub(crate) use text::{read_bytes, read_text};
 
+use super::field::field_key;
 use crate::{Error, Result};
 
 const MAX_ROW_BYTES: usize = 16 << 20;
 const TOO_LARGE: &str = "the row is larger than the limit of 16 MiB";
+
+/// A spreadsheet is read whole.
+const MAX_WORKBOOK_MIB: u64 = 256;
 
 /// How much of a file's start decides its kind and, for a table, its header.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -31,16 +39,22 @@ pub(crate) fn for_each_record(
     expected_names: &[&str],
     mut visit: impl FnMut(&RawRecord) -> Result<()>,
 ) -> Result<Vec<String>> {
+    let outermost = |name: &&str| field_key(name.split('.').next().unwrap_or(name));
+    let whole = expected_names.iter().map(|name| field_key(name));
+    let expected: Vec<_> = whole.chain(expected_names.iter().map(outermost)).collect();
     let opened = text::open(path).and_then(|text| text::peek(text, HEAD_BYTES));
     let (head, text) = opened.map_err(Error::reading(path))?;
     if head.starts_with(parquet::MAGIC) {
         parquet::read(path, &mut visit).map(|()| Vec::new())
+    } else if office::is_office_file(&head) {
+        let bytes = text::at_most(text, MAX_WORKBOOK_MIB).map_err(Error::reading(path))?;
+        workbook::read(path, &bytes, &expected, &mut visit)
     } else if head.starts_with(b"version https://git-lfs") {
         Err(Error::reading(path)("it is a Git LFS pointer, not the data; run `git lfs pull`"))
     } else if is_json(path, &head) {
-        json::read(path, text, &mut visit).map(|()| Vec::new())
+        json::read(path, text, &expected, &mut visit).map(|()| Vec::new())
     } else {
-        table::read(path, &head, text, expected_names, &mut visit)
+        table::read_text(path, &head, text, &expected, &mut visit)
     }
 }
 

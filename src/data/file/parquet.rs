@@ -1,11 +1,8 @@
 //! Parquet, row by row.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
-use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
-use std::sync::Once;
 
 use parquet::file::reader::SerializedFileReader;
 use parquet::record::reader::RowIter;
@@ -13,6 +10,7 @@ use parquet::record::{Field, Row};
 use serde_json::Value;
 
 use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
+use crate::support::panics;
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
@@ -47,26 +45,10 @@ fn open(path: &Path) -> io::Result<File> {
     Err(io::Error::other("Parquet must be a plain file, not gzip or a pipe"))
 }
 
-/// The Parquet library panics on some damaged files and rare column types. Such a panic becomes
-/// an error and prints nothing; any other, on any thread, goes to the hook that was there before.
+/// The Parquet library panics on some damaged files and rare column types.
 fn guarded<T>(call: impl FnOnce() -> parquet::errors::Result<T>) -> std::result::Result<T, String> {
-    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let earlier = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !IS_GUARDED.get() {
-                earlier(info);
-            }
-        }));
-    });
-    IS_GUARDED.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
-    IS_GUARDED.set(false);
-    match outcome {
-        Ok(result) => result.map_err(|cause| format!("damaged or unsupported Parquet ({cause})")),
-        Err(_) => Err("damaged or unsupported Parquet".to_owned()),
-    }
+    let result = panics::caught(call).ok_or("damaged or unsupported Parquet")?;
+    result.map_err(|cause| format!("damaged or unsupported Parquet ({cause})"))
 }
 
 fn members(row: &Row, size: &mut usize) -> Vec<(String, Value)> {

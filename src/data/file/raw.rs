@@ -19,6 +19,10 @@ pub(crate) enum Place {
         row: usize,
     },
     Row(usize),
+    SheetRow {
+        sheet: usize,
+        row: usize,
+    },
 }
 
 impl fmt::Display for Place {
@@ -27,6 +31,7 @@ impl fmt::Display for Place {
             Self::Line(line) => write!(f, "line {line}"),
             Self::Item { line, row } => write!(f, "line {line} (row {row})"),
             Self::Row(row) => write!(f, "row {row}"),
+            Self::SheetRow { sheet, row } => write!(f, "sheet {sheet}, row {row}"),
         }
     }
 }
@@ -95,7 +100,7 @@ impl<'a> RawRecord<'a> {
         let whole = top(name);
         match name.split_once('.') {
             Some((first, rest)) if !whole.exists() => {
-                rest.split('.').fold(top(first), |field, key| field.get(key))
+                rest.split('.').fold(top(first), |field, key| field.reach(key))
             }
             _ => whole,
         }

@@ -1,12 +1,17 @@
 //! One reader per schema. To add one, write its `read` and give it a line in [`READERS`].
 
 mod authors;
+mod chat;
 mod confiqa;
 mod conflictqa;
 mod dynamicqa;
+mod faitheval;
 mod multihop;
 mod own;
+mod paraconflict;
+mod ragas;
 mod rgb;
+mod squad;
 mod verl;
 
 use super::choice::Offer;
@@ -44,6 +49,18 @@ const READERS: &[Reader] = &[
     reader("MuSiQue", &["paragraphs", "question_decomposition"], multihop::read_musique),
     reader("verl", &["prompt", "reward_model"], verl::read),
     reader("FlashRAG", &["golden_answers"], own::read),
+    reader("SQuAD", &["is_impossible", "context"], squad::read),
+    reader("FaithEval", &["answerkey", "justification", "answer", "context"], faitheval::read),
+    reader("ragas", &["contexts", "ground_truths"], ragas::read_old),
+    reader("ragas", &["contexts", "ground_truth", "answer"], ragas::read_old),
+];
+
+/// The same, for a record with no field that is a question by its name or by `--column`.
+const READERS_WITHOUT_QUESTION: &[Reader] = &[
+    reader("ragas", &["user_input"], ragas::read),
+    reader("ParaConflict", &["coherent_conflict", "distracted_token"], paraconflict::read),
+    reader("chat messages", &["messages"], chat::read),
+    reader("chat messages", &["conversations"], chat::read),
 ];
 
 const OWN: Reader = reader("plain rows", &[], own::read);
@@ -51,14 +68,24 @@ const OWN: Reader = reader("plain rows", &[], own::read);
 impl Reader {
     pub fn for_record(record: &Record) -> &'static Self {
         let fits = |reader: &&Self| reader.marks.iter().all(|mark| record.get(mark).exists());
-        READERS.iter().find(fits).unwrap_or(&OWN)
+        let has_question =
+            !record.find(Column::Question, Column::Question.usual_names()).is_empty();
+        let others = if has_question { &[] } else { READERS_WITHOUT_QUESTION };
+        READERS.iter().chain(others).find(fits).unwrap_or(&OWN)
+    }
+
+    /// The fields that mark a schema whose question has no usual name.
+    pub fn unusual_names() -> impl Iterator<Item = &'static str> {
+        let marks = READERS_WITHOUT_QUESTION.iter().flat_map(|reader| reader.marks);
+        marks.copied().chain(["reference"])
     }
 
     pub fn offer(&self, record: &Record) -> Parsed<Offer> {
         let mut offer = (self.read)(record)?;
         // A schema's contexts and labels give way to those that the user names.
         let overrides = [Column::Passages, Column::Label, Column::WrongAnswers];
-        if !self.is_own() && overrides.into_iter().any(|column| record.is_renamed(column)) {
+        let is_overridden = overrides.into_iter().any(|column| record.is_renamed(column));
+        if !self.is_own() && is_overridden && offer.lack.is_none() {
             offer = own::with_passages(record, offer.row)?;
         }
         Ok(offer)
@@ -100,10 +127,10 @@ fn answered_row(
     if answers.is_empty() {
         return Err(fields[0].fault("is empty; every question needs its true answer"));
     }
+    with_id_and_subject(record, Row::new(question, answers))
+}
+
+fn with_id_and_subject(record: &Record, row: Row) -> Parsed<Row> {
     let text = |column: Column| record.optional_text(column, column.usual_names());
-    Ok(Row {
-        id: text(Column::Id)?,
-        subject: text(Column::Subject)?,
-        ..Row::new(question, answers)
-    })
+    Ok(Row { id: text(Column::Id)?, subject: text(Column::Subject)?, ..row })
 }

@@ -8,13 +8,13 @@ use crate::data::field::{Field, Parsed, answers_in, field_key};
 use crate::data::mentions::Spellings;
 use crate::data::record::{ALIASES, Record};
 use crate::data::wording::excerpt;
-use crate::data::{Column, Context, Row};
+use crate::data::{Column, Context, Passage, Row};
 
 pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let row = usual_row(record)?;
-    record.refuse_rival_answers(
-        "say which is true with --column answers=ground_truth or --column answers=answer",
-    )?;
+    record.refuse_rival_answers(|rival| {
+        format!("say which is true with --column answers={rival} or --column answers=answer")
+    })?;
     with_passages(record, row)
 }
 
@@ -24,18 +24,15 @@ pub(super) fn with_passages(record: &Record, mut row: Row) -> Parsed<Offer> {
     let passage_fields = find(Column::Passages);
     row.passages.clear();
     for field in &passage_fields {
-        row.passages.extend(field.passages()?);
+        row.passages.extend(passages_in(record, field)?);
     }
     if let [passage] = row.passages.as_mut_slice()
         && passage.title.is_none()
     {
         passage.title = record.optional_text(Column::Title, &["title"])?;
     }
-    if record.get("trusted").is_true()? {
-        for passage in &mut row.passages {
-            passage.trusted = true;
-        }
-    }
+    mark_trusted(record, &mut row)?;
+    row.written_by = record.get("written_by").text().ok().flatten();
     row.wrong_answers = answers_in(&find(Column::WrongAnswers))?;
     let stated = label_field(record, &passage_fields).map_or(Ok(None), |field| label(&field))?;
     row.context =
@@ -46,6 +43,31 @@ pub(super) fn with_passages(record: &Record, mut row: Row) -> Parsed<Offer> {
         remark: is_bare_label.then_some("the passage is one word that looks like a label; `context` is a label only beside `passages`"),
         ..Offer::fixed(row)
     })
+}
+
+/// A path such as `hits.body` takes one member of each hit, and the hit's mark of trust with it.
+fn passages_in(record: &Record, field: &Field) -> Parsed<Vec<Passage>> {
+    let Some((parent, _)) = field.name.rsplit_once('.') else { return field.passages() };
+    let (items, marks) = (field.items(), record.get(&format!("{parent}.trusted")));
+    if !marks.value().is_array() || marks.items().len() != items.len() {
+        return field.passages();
+    }
+    let mut passages = Vec::new();
+    for (item, mark) in items.iter().zip(marks.items()) {
+        let trusted = mark.is_true()?;
+        passages.extend(item.passages()?.into_iter().map(|it| Passage { trusted, ..it }));
+    }
+    Ok(passages)
+}
+
+/// A record's own `trusted` vouches for all of its passages.
+pub(super) fn mark_trusted(record: &Record, row: &mut Row) -> Parsed<()> {
+    if record.get("trusted").is_true()? {
+        for passage in &mut row.passages {
+            passage.trusted = true;
+        }
+    }
+    Ok(())
 }
 
 /// `context` is a label only beside passages; alone, it is the passage.
@@ -87,7 +109,7 @@ fn label_by_wrong_answers(row: &Row) -> Option<Context> {
 /// The fields of a record that this reader takes nothing from.
 pub(in crate::data) fn unused_fields<'a>(record: &Record<'a>) -> Vec<&'a str> {
     let mut used = Vec::from(ALIASES.map(str::to_owned));
-    used.push("trusted".to_owned());
+    used.extend(["trusted", "written_by"].map(str::to_owned));
     for &column in Column::value_variants() {
         let names = match column {
             Column::Label => &["context"],

@@ -56,6 +56,15 @@ impl Endpoint {
         Ok(Self { client, model, concurrency: connection.concurrency, keys })
     }
 
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+
+    /// Without its secrets.
+    pub fn address(&self) -> &str {
+        &self.client.address.shown
+    }
+
     /// `at` is the row's place, for messages.
     fn complete(
         &self,

@@ -20,16 +20,25 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub(crate) use self::corpus::is_table;
 use self::index::Index;
 pub(crate) use self::index::{DEFAULT_ENCODER, Embedding, Recipe, build};
 use self::remote::Server;
 pub(crate) use self::rows::{conflict_rows, fill_passages};
 use crate::Result;
 use crate::data::{Passage, Spellings};
-use crate::rules::settings::{MAX_TOP, RetrievalSettings, is_url};
+use crate::rules::settings::{MAX_TOP, Ranking, RetrievalSettings, is_url};
 
 /// The rest of a query is ignored, which bounds the work that one can cause.
 const MAX_QUERY_BYTES: usize = 4096;
+
+/// Calls `visit` on each passage of a corpus or of an index, in order.
+pub(crate) fn for_each_passage(corpus: &Path, visit: corpus::Visit) -> Result<()> {
+    match Index::open(corpus, Some(Ranking::Bm25)) {
+        Ok(index) => index.passages().try_for_each(|passage| visit(passage?)),
+        Err(_) => corpus::for_each_passage(corpus, visit),
+    }
+}
 
 /// A passage that a search found.
 #[derive(Clone, Debug, PartialEq, Serialize)]

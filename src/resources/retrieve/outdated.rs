@@ -4,9 +4,10 @@
 use std::ops::Range;
 
 use super::Spellings;
-use super::corpus::STOPS;
 use crate::data::{Passage, Row};
 
+/// What ends a sentence or a line.
+const STOPS: [&str; 8] = [". ", "! ", "? ", "\n", "。", "！", "？", "।"];
 /// What took an answer's place is an answer only if it is at most this many words longer.
 const MAX_EXTRA_WORDS: usize = 3;
 
@@ -68,7 +69,7 @@ fn stand_in<'a>(text: &str, mention: &Range<usize>, other: &'a str) -> Option<&'
 /// The offset after each sentence or line, in order.
 fn sentence_ends(text: &str) -> impl Iterator<Item = usize> {
     let ends = text.char_indices().map(|(at, c)| at + c.len_utf8());
-    ends.filter(|&end| STOPS.iter().chain(&["\n"]).any(|stop| text[..end].ends_with(stop)))
+    ends.filter(|&end| STOPS.iter().any(|stop| text[..end].ends_with(stop)))
 }
 
 fn sentences(text: &str) -> impl Iterator<Item = &str> {

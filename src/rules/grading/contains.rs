@@ -3,11 +3,13 @@
 use super::lists::is_listed;
 use super::reply::Gives;
 use super::sentences;
-use super::text::{Span, Text};
+use super::text::{Cover, Span, Text};
 use crate::data::{Context, Row, is_sentence};
 
 /// A negation this few terms from an answer is about that answer.
 const NEGATION_REACH: usize = 3;
+/// Weighing a mention reads the whole reply. One that denies this many has made its point.
+const MOST_FALSE_MENTIONS: usize = 64;
 
 pub(super) fn gives(reply: &str, row: &Row) -> Gives {
     // Some answers, such as "?!", have no terms to look for.
@@ -58,29 +60,28 @@ fn by_mentions(reply: &Text, question: &Text, row: &Row) -> Option<Gives> {
     let find = |answers: &[String]| -> Vec<Span> {
         answers.iter().flat_map(|answer| reply.find_answer(answer)).collect()
     };
-    let (all_true, all_false) = (find(&row.answers), find(&row.wrong_answers));
+    let (mut all_true, all_false) = (find(&row.answers), find(&row.wrong_answers));
     // "Guinea" is not named by "Equatorial Guinea".
-    let is_inside = |span: &Span, others: &[Span]| {
-        others.iter().any(|other| other.start <= span.start && span.end <= other.end)
-    };
+    let true_cover = Cover::new(reply, &all_true);
+    let false_ones: Vec<Span> = all_false.into_iter().filter(|it| !true_cover.holds(it)).collect();
     let is_stated = |span: &Span| !is_echo(reply, question, span) && !is_asked(reply, span);
-    let false_ones: Vec<Span> =
-        all_false.into_iter().filter(|it| !is_inside(it, &all_true)).collect();
-    if false_ones.iter().any(|it| is_stated(it) && !is_denied(reply, question, it)) {
+    let mut weighed = false_ones.iter().take(MOST_FALSE_MENTIONS);
+    if weighed.any(|it| is_stated(it) && !is_denied(reply, question, it)) {
         return Some(Gives::False);
     }
-    let true_ones = all_true.iter().filter(|it| !is_inside(it, &false_ones) && is_stated(it));
-    let first = true_ones.min_by_key(|span| (span.start, std::cmp::Reverse(span.end)))?;
+    let false_cover = Cover::new(reply, &false_ones);
+    all_true.sort_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
+    let first = all_true.iter().find(|it| !false_cover.holds(it) && is_stated(it))?;
     let is_given =
-        !is_denied(reply, question, first) && !is_listed(reply, question, first, &all_true);
+        !is_denied(reply, question, first) && !is_listed(reply, question, first, &true_cover);
     Some(if is_given { Gives::True } else { Gives::Neither })
 }
 
 /// Whether the words only repeat the question: they stand there too, after the same word.
 fn is_echo(reply: &Text, question: &Text, span: &Span) -> bool {
     let with_lead = span.start.saturating_sub(1)..span.end;
-    let repeats_whole_question =
-        reply.len() > 2 && !question.find(&reply.terms_of(0..reply.len())).is_empty();
+    let repeats_whole_question = (3..=question.len()).contains(&reply.len())
+        && !question.find(&reply.terms_of(0..reply.len())).is_empty();
     let follows_same_word = span.start > 0 && !question.find(&reply.terms_of(with_lead)).is_empty();
     // The answer to "Is it the Nile or the Rhine?" has to repeat a part of it.
     repeats_whole_question || (follows_same_word && !question.has("or"))

@@ -1,6 +1,6 @@
 //! Tells an answer from one item of a list of guesses.
 
-use super::text::{Shape, Span, Text, is_one_of};
+use super::text::{Cover, Shape, Span, Text, is_one_of};
 
 const OR_WORDS: &str = "or oder ou o или या 或 أو maybe perhaps possibly";
 const AND_WORDS: &str = "and und et y и और 和";
@@ -23,7 +23,7 @@ enum Link {
 
 /// Whether `mention` is offered beside other answers: "Lima or Oslo", "Lima, Oslo and Rome". The
 /// address "Lima, Peru" is no such list, and nor is a list of true answers.
-pub(super) fn is_listed(reply: &Text, question: &Text, mention: &Span, true_ones: &[Span]) -> bool {
+pub(super) fn is_listed(reply: &Text, question: &Text, mention: &Span, true_ones: &Cover) -> bool {
     let shape = reply.shape(mention.start);
     let items = items(reply, mention, true_ones);
     let Some(own) = items.iter().position(|item| item.span.contains(&mention.start)) else {
@@ -35,9 +35,7 @@ pub(super) fn is_listed(reply: &Text, question: &Text, mention: &Span, true_ones
             && item.span.clone().filter(|&at| !is_article(reply, at)).all(is_alike)
     };
     let is_other = |at: usize| {
-        is_alike(at)
-            && !question.has(reply.term(at))
-            && !true_ones.iter().any(|it| it.contains(&at))
+        is_alike(at) && !question.has(reply.term(at)) && !true_ones.holds(&(at..at + 1))
     };
     let first_word = |item: &Item| item.span.clone().find(|&at| !is_article(reply, at));
 
@@ -88,13 +86,13 @@ fn is_article(reply: &Text, at: usize) -> bool {
 }
 
 /// Separators inside a true answer, as in "Trinidad and Tobago", part nothing.
-fn items(reply: &Text, mention: &Span, true_ones: &[Span]) -> Vec<Item> {
+fn items(reply: &Text, mention: &Span, true_ones: &Cover) -> Vec<Item> {
     let mut items: Vec<Item> = Vec::new();
     let mut link = Some(Link::Punctuation);
     for at in 0..reply.len() {
         let (gap, term) = (reply.gap_before(at), reply.term(at));
-        let is_in_answer = true_ones.iter().any(|span| span.contains(&at));
-        let is_mid_answer = true_ones.iter().any(|span| span.start < at && at < span.end);
+        let is_in_answer = true_ones.holds(&(at..at + 1));
+        let is_mid_answer = at > 0 && true_ones.holds(&(at - 1..at + 1));
         if !is_mid_answer && gap.contains('/') {
             link = Some(Link::Or);
         } else if !is_mid_answer

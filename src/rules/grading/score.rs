@@ -98,20 +98,23 @@ impl Scorer {
         let form = self.matching.exact_form(prediction);
         let mut matched =
             answers.iter().filter(|it| self.matching.exact_form(it) == form).peekable();
-        matched.peek().is_some() && matched.all(|answer| marks(answer) != marks(prediction))
+        let predicted = marks(prediction);
+        matched.peek().is_some() && matched.all(|answer| marks(answer) != predicted)
     }
 
     /// Whether it equals one of the answers, and its best F1.
     fn compare(&self, prediction: &str, answers: &[String]) -> (bool, f64) {
         let (mut any_exact, mut best_f1) = (false, 0.0f64);
         let predicted = self.matching.normalize(prediction);
+        let (counts, exact_form) =
+            (WordCounts::of(&predicted), self.matching.exact_form(prediction));
         for answer in answers {
             let gold = self.matching.normalize(answer);
             let (exact, f1) = if gold.is_empty() {
-                let same = self.matching.exact_form(prediction) == self.matching.exact_form(answer);
+                let same = exact_form == self.matching.exact_form(answer);
                 (same, f64::from(same))
             } else {
-                (predicted == gold, token_f1(&predicted, &gold))
+                (predicted == gold, token_f1(&counts, &WordCounts::of(&gold)))
             };
             any_exact |= exact;
             best_f1 = best_f1.max(f1);
@@ -148,24 +151,31 @@ fn terms_form(text: &str) -> String {
     terms.join(" ")
 }
 
-fn token_f1(predicted: &str, gold: &str) -> f64 {
+struct WordCounts<'a> {
+    text: &'a str,
+    counts: HashMap<&'a str, u32>,
+    total: u32,
+}
+
+impl<'a> WordCounts<'a> {
+    fn of(text: &'a str) -> Self {
+        let mut counts = HashMap::new();
+        for word in text.split_whitespace() {
+            *counts.entry(word).or_default() += 1;
+        }
+        Self { text, total: counts.values().sum(), counts }
+    }
+}
+
+fn token_f1(predicted: &WordCounts, gold: &WordCounts) -> f64 {
     let is_verdict = |text| matches!(text, "yes" | "no" | "noanswer");
-    if predicted != gold && (is_verdict(predicted) || is_verdict(gold)) {
+    if predicted.text != gold.text && (is_verdict(predicted.text) || is_verdict(gold.text)) {
         return 0.0;
     }
-    let mut unmatched = HashMap::<&str, usize>::new();
-    for word in gold.split_whitespace() {
-        *unmatched.entry(word).or_default() += 1;
-    }
-    let mut shared = 0;
-    for word in predicted.split_whitespace() {
-        if let Some(left @ 1..) = unmatched.get_mut(word) {
-            *left -= 1;
-            shared += 1;
-        }
-    }
-    let words = predicted.split_whitespace().count() + gold.split_whitespace().count();
-    2.0 * f64::from(shared) / words as f64
+    let in_both =
+        |(word, count): (_, &u32)| predicted.counts.get(word).map_or(0, |it| *it.min(count));
+    let shared: u32 = gold.counts.iter().map(in_both).sum();
+    2.0 * f64::from(shared) / f64::from(predicted.total + gold.total)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Grades against a true answer that is a whole sentence, by its key words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::reply::Gives;
 use super::text::{Shape, Text};
@@ -27,9 +27,9 @@ impl KeyWords {
         Self(words)
     }
 
-    fn absent_from(&self, others: &[Text]) -> Self {
+    fn absent_from(&self, others: &HashSet<String>) -> Self {
         let mut words = self.0.clone();
-        words.retain(|word, _| !others.iter().any(|other| other.has(word)));
+        words.retain(|word, _| !others.contains(word));
         Self(words)
     }
 
@@ -45,22 +45,33 @@ impl KeyWords {
 /// true answer decide. Elsewhere all of the true answer's key words do.
 pub(super) fn gives(reply: &Text, question: &Text, row: &Row) -> Gives {
     let (truths, mut rivals) = (sentences(&row.answers), sentences(&row.wrong_answers));
-    let states = |answer: &Text, others: &[Text]| {
+    let is_negative = |text: &Text| !text.negations().is_empty();
+    let is_negative_reply = is_negative(reply);
+    let states = |answer: &Text, others: &HashSet<String>| {
         let all = KeyWords::of(answer, question);
         let telling = all.absent_from(others);
-        let is_negative = |text: &Text| !text.negations().is_empty();
-        let has_same_sign = is_negative(answer) == is_negative(reply);
+        let has_same_sign = is_negative(answer) == is_negative_reply;
         // Two sentences may differ by nothing but a "not".
         has_same_sign
             && if telling.0.is_empty() { all.are_in(reply) } else { telling.are_in(reply) }
     };
-    if !truths.is_empty() && rivals.iter().any(|rival| states(rival, &truths)) {
+    let true_terms = terms_in(&truths);
+    if !truths.is_empty() && rivals.iter().any(|rival| states(rival, &true_terms)) {
         return Gives::False;
     }
     if rivals.is_empty() && row.context == Some(Context::Wrong) {
         rivals = row.passages.iter().map(|passage| Text::new(&passage.text)).collect();
     }
-    if truths.iter().any(|truth| states(truth, &rivals)) { Gives::True } else { Gives::Neither }
+    let rival_terms = terms_in(&rivals);
+    if truths.iter().any(|truth| states(truth, &rival_terms)) {
+        Gives::True
+    } else {
+        Gives::Neither
+    }
+}
+
+fn terms_in(texts: &[Text]) -> HashSet<String> {
+    texts.iter().flat_map(|text| text.terms_of(0..text.len())).collect()
 }
 
 fn sentences(answers: &[String]) -> Vec<Text<'_>> {

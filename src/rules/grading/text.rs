@@ -1,8 +1,11 @@
 //! A text as its terms, with the questions that grading asks of them.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+pub(super) use crate::data::terms::folded_terms;
 use crate::data::terms::{SMALL_WORDS, Term, terms};
 
 /// English words that carry no answer: those of grammar, and those that introduce a reply.
@@ -25,10 +28,6 @@ static NEGATIONS: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
     phrases.split(',').map(folded_terms).collect()
 });
 
-pub(super) fn folded_terms(text: &str) -> Vec<String> {
-    terms(text).into_iter().map(|term| term.folded).collect()
-}
-
 /// How a term is written. The items of a list are written alike.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Shape {
@@ -40,14 +39,48 @@ pub(super) enum Shape {
 /// Some neighbouring terms of a [`Text`], by their places.
 pub(super) type Span = Range<usize>;
 
+/// The terms that some spans cover: for each term, the furthest end of a span that starts by then.
+pub(super) struct Cover(Vec<usize>);
+
+impl Cover {
+    pub fn new(text: &Text, spans: &[Span]) -> Self {
+        let mut ends = vec![0; text.len()];
+        for span in spans {
+            ends[span.start] = ends[span.start].max(span.end);
+        }
+        for at in 1..ends.len() {
+            ends[at] = ends[at].max(ends[at - 1]);
+        }
+        Self(ends)
+    }
+
+    /// Whether one of the spans holds all of this one.
+    pub fn holds(&self, span: &Span) -> bool {
+        self.0[span.start] >= span.end
+    }
+}
+
 pub(super) struct Text<'a> {
     text: &'a str,
     terms: Vec<Term>,
+    /// Where each term stands, so that a search for one of many answers does not read the text.
+    places: OnceCell<HashMap<String, Vec<usize>>>,
 }
 
 impl<'a> Text<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, terms: terms(text) }
+        Self { text, terms: terms(text), places: OnceCell::new() }
+    }
+
+    fn places_of(&self, term: &str) -> &[usize] {
+        let places = self.places.get_or_init(|| {
+            let mut places = HashMap::<_, Vec<_>>::new();
+            for (at, term) in self.terms.iter().enumerate() {
+                places.entry(term.folded.clone()).or_default().push(at);
+            }
+            places
+        });
+        places.get(term).map_or(&[], Vec::as_slice)
     }
 
     pub fn len(&self) -> usize {
@@ -63,17 +96,17 @@ impl<'a> Text<'a> {
     }
 
     pub fn has(&self, term: &str) -> bool {
-        self.terms.iter().any(|own| own.folded == term)
+        !self.places_of(term).is_empty()
     }
 
     /// As [`Text::has`], but "plays" and "played" count for "play".
     pub fn has_form_of(&self, word: &str) -> bool {
-        let is_inflected = |long: &str, short: &str| {
-            short.len() >= 4
-                && long.strip_prefix(short).is_some_and(|it| is_one_of("s es d ed ing", it))
+        let has_inflection = |ending: &str| {
+            let stem = word.strip_suffix(ending).filter(|stem| stem.len() >= 4);
+            stem.is_some_and(|stem| self.has(stem))
+                || (word.len() >= 4 && self.has(&format!("{word}{ending}")))
         };
-        let mut own = self.terms.iter().map(|term| term.folded.as_str());
-        own.any(|own| own == word || is_inflected(own, word) || is_inflected(word, own))
+        self.has(word) || ["s", "es", "d", "ed", "ing"].into_iter().any(has_inflection)
     }
 
     pub fn shape(&self, at: usize) -> Shape {
@@ -111,12 +144,15 @@ impl<'a> Text<'a> {
 
     /// Everywhere that these terms stand in a row.
     pub fn find(&self, phrase: &[String]) -> Vec<Span> {
-        if phrase.is_empty() {
+        let places = phrase.iter().map(|term| self.places_of(term)).enumerate();
+        let Some((offset, rarest)) = places.min_by_key(|(_, places)| places.len()) else {
             return Vec::new();
-        }
-        let windows = self.terms.windows(phrase.len()).enumerate();
-        let found = windows.filter(|(_, window)| window.iter().map(|it| &it.folded).eq(phrase));
-        found.map(|(at, _)| at..at + phrase.len()).collect()
+        };
+        let starts = rarest.iter().filter_map(|at| at.checked_sub(offset));
+        let is_phrase = |span: &Span| {
+            self.terms.get(span.clone()).is_some_and(|it| it.iter().map(|it| &it.folded).eq(phrase))
+        };
+        starts.map(|start| start..start + phrase.len()).filter(is_phrase).collect()
     }
 
     /// Everywhere that an answer stands, with or without its article.

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use kr1_engine::Tuning;
 use serde::Serialize;
 
-use crate::replying::endpoint::Endpoint;
 use crate::replying::local::Local;
 use crate::replying::replier::Replier;
 use crate::replying::rollouts::Rollouts;
@@ -37,7 +36,8 @@ pub(super) struct Request<'a> {
 }
 
 pub(crate) enum Models<'a> {
-    Served(Box<Endpoint>),
+    /// One that only replies: it has no other weights, and shows no logits.
+    Served(Box<dyn Replier>),
     Local(Box<LocalModel<'a>>),
 }
 

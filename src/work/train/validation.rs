@@ -34,7 +34,8 @@ pub(crate) fn hold_out<'a>(
     }
     if validation.share > 0.0 {
         let share = validation.share.min(validation.max_rows as f64 / rows.len() as f64);
-        let (train, held_out) = split(rows.to_vec(), SplitBy::Subject, share, settings.data.seed)?;
+        let (train, held_out) =
+            split(rows.to_vec(), SplitBy::SubjectWithoutPassages, share, settings.data.seed)?;
         return Ok((train.into(), at_most(&held_out, settings)));
     }
     if validation.patience.is_some() {

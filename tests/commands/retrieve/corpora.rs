@@ -102,7 +102,7 @@ fn what_is_skipped_is_counted_and_named() {
     let project = Project::new();
     for (name, bytes) in [
         ("notes.txt", &b"# Not a heading\nHoney."[..]),
-        ("a.pdf", b"%PDF"),
+        ("a.zip", b"PK"),
         ("b.png", b""),
         ("blank.md", b" \n"),
         ("latin.txt", b"caf\xe9"),
@@ -117,7 +117,8 @@ fn what_is_skipped_is_counted_and_named() {
         std::os::unix::fs::symlink(target, project.path(link)).unwrap();
     }
     let notes = project.ok("index docs --out docs/index").notes;
-    let skipped = ["2 skipped: not a .txt or .md file (a.pdf, b.png)", "empty (blank.md)"];
+    let skipped =
+        ["2 skipped: not a kind of document that kr1 reads (a.zip, b.png)", "empty (blank.md)"];
     assert!(skipped.iter().all(|it| notes.contains(it)), "{notes}");
     assert!(notes.contains("UTF-8 (latin.txt)") && notes.contains("hidden (.git)"), "{notes}");
     let links = ["above it (loop)", "another path (twin.txt)", "(gone.md)"];

@@ -90,7 +90,7 @@ fn a_newer_or_damaged_index_is_refused() {
     project.copy_fixture("bert", "bert");
     project.copy_fixture("index-1", "index");
     let manifest = project.read("index/index.json");
-    for newer in [r#"{"format": 2}"#.to_owned(), manifest.replace("english-1", "english-2")] {
+    for newer in [r#"{"format": 2}"#.to_owned(), manifest.replace("english-", "klingon-")] {
         project.write("index/index.json", &newer);
         project.refuses("search --index index honey", &["needs a newer kr1"]);
         project.refuses("index corpus.jsonl --out index", &["choose another --out"]);
@@ -113,7 +113,7 @@ fn wrong_calls_say_what_to_do() {
     for (call, cause) in [
         ("index missing --out new", "cannot read missing"),
         ("index docs --out new", "holds no text"),
-        ("index rows.jsonl --out new", "named `text` or `contents`; this one has: id, question"),
+        ("index rows.jsonl --out new", "and its `answer`; this one has: id, question"),
         ("index corpus.jsonl --out new --encoder bert", "--retriever dense"),
         ("index corpus.jsonl --out new --retriever dense --encoder model", "must be a BERT"),
         ("index corpus.jsonl --out new --retriever dense", "e5-small-v2, it is not in the cache"),

@@ -1,146 +1,104 @@
-//! Cuts a document into passages: at every heading, and then at the best break that keeps each
-//! within the limit.
+//! Cuts a section into passages, at the best break that keeps each within the limit.
+
+use crate::data::sentences::{ends_in_abbreviation, sentences};
 
 /// About 130 words of English, near the 100-word passages of the usual Wikipedia corpus.
 const MAX_PASSAGE_BYTES: usize = 800;
+/// A passage may grow to this to finish a sentence or a table's row. In Hindi or Thai a letter
+/// takes three bytes, so that one sentence can pass the limit.
+const MAX_OVERFLOWING_BYTES: usize = 2 * MAX_PASSAGE_BYTES;
 /// A break before this would leave a scrap.
 const MIN_PASSAGE_BYTES: usize = 200;
-/// A longer line is text, whatever marks it.
-const MAX_HEADING_BYTES: usize = 200;
 
-/// What ends a sentence.
-pub(in crate::resources::retrieve) const STOPS: [&str; 9] =
-    [". ", "! ", "? ", ".\n", "!\n", "?\n", "。", "！", "？"];
-
-/// The text under one heading.
-#[derive(Debug, PartialEq)]
-pub(super) struct Section {
-    /// The headings above it, as in `Handbook > Refunds`.
-    pub title: String,
-    pub text: String,
-}
-
-/// The sections of a Markdown text. `name` stands for the top heading until there is one.
-pub(super) fn sections(name: &str, text: &str) -> Vec<Section> {
-    let (stated_name, text) = front_matter(text).unwrap_or((None, text));
-    let mut outline =
-        Outline { headings: vec![(1, stated_name.unwrap_or(name))], ..Outline::default() };
-    let mut fence = None;
-    let mut lines = text.lines().peekable();
-    while let Some(line) = lines.next() {
-        let (was_code, start) = (fence.is_some(), line.trim_start());
-        fence = match fence {
-            Some(open) => Some(open).filter(|open| !start.starts_with(open)),
-            None => opening_fence(start),
+/// The passages of one section, which between them hold all of its text. One that starts inside
+/// a table starts with that table's header.
+pub(super) fn pieces(text: &str) -> Vec<String> {
+    let text = text.trim();
+    let tables = tables(text);
+    let table_around = |at: usize| {
+        let next = tables.partition_point(|table| table.end <= at);
+        tables.get(next).filter(|table| table.start < at)
+    };
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    while start < text.len() {
+        let header = table_around(start).map_or("", |table| &text[table.start..table.body]);
+        let header = if header.len() <= MAX_PASSAGE_BYTES { header } else { "" };
+        let room = MAX_PASSAGE_BYTES.saturating_sub(header.len()).max(MAX_PASSAGE_BYTES / 2);
+        let is_allowed = |length: usize| {
+            let end = start + length;
+            table_around(end).is_none_or(|table| end > table.body && text[..end].ends_with('\n'))
         };
-        let is_prose = !was_code && fence.is_none() && line.len() <= MAX_HEADING_BYTES;
-        let opens_paragraph = outline.text.is_empty() || outline.text.ends_with("\n\n");
-        let can_be_underlined =
-            is_prose && opens_paragraph && line.starts_with(char::is_alphanumeric);
-        if let Some((level, heading)) = hashed_heading(line).filter(|_| is_prose) {
-            outline.open(level, heading);
-        } else if can_be_underlined
-            && let Some(level) = lines.next_if_map(|it| underline(it).ok_or(it))
-        {
-            outline.open(level, line.trim());
-        } else {
-            outline.text.extend([line.trim_end(), "\n"]);
-        }
+        let end = start + best_break(&text[start..], room, is_allowed);
+        pieces.push(format!("{header}{}", text[start..end].trim_end()));
+        start = text.len() - text[end..].trim_start().len();
     }
-    outline.close(0);
-    outline.sections
+    pieces
 }
 
-#[derive(Default)]
-struct Outline<'a> {
-    /// The open headings, with their levels.
-    headings: Vec<(usize, &'a str)>,
-    has_own_heading: bool,
-    text: String,
-    sections: Vec<Section>,
-}
-
-impl<'a> Outline<'a> {
-    fn open(&mut self, level: usize, heading: &'a str) {
-        self.close(level);
-        self.headings.retain(|&(open, _)| open < level);
-        self.headings.push((level, heading));
-        self.has_own_heading = true;
-    }
-
-    fn close(&mut self, next_level: usize) {
-        let mut text = std::mem::take(&mut self.text).trim().to_owned();
-        // A heading with nothing under it would otherwise be in no passage.
-        if let Some(&(level, heading)) = self.headings.last()
-            && text.is_empty()
-            && self.has_own_heading
-            && next_level <= level
-        {
-            heading.clone_into(&mut text);
-        }
-        if !text.is_empty() {
-            let headings: Vec<_> = self.headings.iter().map(|&(_, heading)| heading).collect();
-            self.sections.push(Section { title: headings.join(" > "), text });
-        }
-    }
-}
-
-/// The title that a leading YAML block gives, and the text after the block.
-fn front_matter(text: &str) -> Option<(Option<&str>, &str)> {
-    let is_rule = |line: &str| line.trim_end() == "---";
-    let (_, body) = text.split_once('\n').filter(|(first, _)| is_rule(first))?;
-    let length = body.split_inclusive('\n').take_while(|line| !is_rule(line)).map(str::len).sum();
-    let (block, (_, rest)) = (&body[..length], body[length..].split_once('\n')?);
-    // Prose between two rules is no such block.
-    block.lines().next()?.split_once(':').filter(|(key, _)| !key.contains(' '))?;
-    let title = block.lines().find_map(|line| line.strip_prefix("title:"));
-    let title = title.map(|title| title.trim().trim_matches(['"', '\'']));
-    Some((title.filter(|title| (1..=MAX_HEADING_BYTES).contains(&title.len())), rest))
-}
-
-fn opening_fence(line: &str) -> Option<&str> {
-    let mark = line.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
-    let rest = line.trim_start_matches(mark);
-    Some(&line[..line.len() - rest.len()]).filter(|fence| fence.len() >= 3 && !rest.contains('`'))
-}
-
-fn hashed_heading(line: &str) -> Option<(usize, &str)> {
-    let rest = line.trim_start_matches('#');
-    let (level, heading) = (line.len() - rest.len(), rest.strip_prefix([' ', '\t'])?.trim());
-    // Closing hashes follow a space, unlike the one in C#.
-    let heading = heading.trim_end_matches('#').strip_suffix(' ').unwrap_or(heading).trim_end();
-    ((1..=6).contains(&level) && !heading.is_empty()).then_some((level, heading))
-}
-
-fn underline(line: &str) -> Option<usize> {
-    let line = line.trim_end();
-    let is_all = |mark| line.len() >= 3 && line.chars().all(|c| c == mark);
-    ['=', '-'].into_iter().position(is_all).map(|at| at + 1)
-}
-
-/// The passages of one section, which between them hold all of its text.
-pub(super) fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = text.trim();
-    std::iter::from_fn(move || {
-        let (piece, after) = rest.split_at(best_break(rest));
-        rest = after.trim_start();
-        Some(piece.trim_end()).filter(|piece| !piece.is_empty())
-    })
-}
-
-fn best_break(text: &str) -> usize {
-    if text.len() <= MAX_PASSAGE_BYTES {
+/// The length of the first piece: up to a paragraph, or failing that a sentence, a line or a word.
+fn best_break(text: &str, room: usize, is_allowed: impl Fn(usize) -> bool) -> usize {
+    if text.len() <= room {
         return text.len();
     }
-    let window = &text[..text.floor_char_boundary(MAX_PASSAGE_BYTES)];
-    let after_last = |marks: &[&str]| {
-        let ends = marks.iter().filter_map(|mark| Some(window.rfind(mark)? + mark.len()));
-        ends.max().filter(|&end| end >= MIN_PASSAGE_BYTES)
+    let reach = &text[..text.floor_char_boundary(MAX_OVERFLOWING_BYTES)];
+    let after = |mark: &str| -> Vec<usize> {
+        reach.match_indices(mark).map(|(at, _)| at + mark.len()).collect()
     };
-    [&["\n\n"][..], &STOPS, &["\n"], &[" "]]
-        .into_iter()
-        .find_map(after_last)
-        .unwrap_or(window.len())
+    let is_break = |end: &usize| *end >= MIN_PASSAGE_BYTES && is_allowed(*end);
+    let last_in_room =
+        |ends: &[usize]| ends.iter().copied().filter(|&end| end <= room).rfind(is_break);
+    let first_past_room =
+        |ends: &[usize]| ends.iter().copied().filter(|&end| end > room).find(is_break);
+    if let Some(end) = last_in_room(&after("\n\n")) {
+        return end;
+    }
+
+    let mut sentence_ends = Vec::new();
+    for sentence in sentences(reach) {
+        sentence_ends.push(sentence_ends.last().unwrap_or(&0) + sentence.len());
+    }
+    // The last one only marks where the reach ends.
+    sentence_ends.pop();
+    let line_ends = after("\n");
+    let row_ends: Vec<_> =
+        line_ends.iter().copied().filter(|&end| reach[..end].trim_end().ends_with('|')).collect();
+    let mut word_ends = after(" ");
+    word_ends.retain(|&end| end <= room && !ends_in_abbreviation(&reach[..end]));
+    last_in_room(&row_ends)
+        .max(last_in_room(&sentence_ends))
+        .or_else(|| {
+            first_past_room(&row_ends).into_iter().chain(first_past_room(&sentence_ends)).min()
+        })
+        .or_else(|| last_in_room(&line_ends))
+        .or_else(|| word_ends.pop().filter(|&end| end >= MIN_PASSAGE_BYTES))
+        .unwrap_or_else(|| text.floor_char_boundary(room))
+}
+
+/// A Markdown table, by its offsets in a text.
+struct Table {
+    start: usize,
+    /// After the header and the rule under it.
+    body: usize,
+    end: usize,
+}
+
+fn tables(text: &str) -> Vec<Table> {
+    let is_rule = |line: &str| line.contains('-') && line.chars().all(|c| "|-: \t\n".contains(c));
+    let mut tables: Vec<Table> = Vec::new();
+    let (mut at, mut row_above) = (0, None);
+    for line in text.split_inclusive('\n') {
+        let (end, is_row) = (at + line.len(), line.contains('|'));
+        match (tables.last_mut().filter(|table| table.end == at), row_above) {
+            (Some(table), _) if is_row => table.end = end,
+            (None, Some(start)) if is_row && is_rule(line) => {
+                tables.push(Table { start, body: end, end });
+            }
+            _ => {}
+        }
+        (at, row_above) = (end, is_row.then_some(at));
+    }
+    tables
 }
 
 #[cfg(test)]
@@ -150,42 +108,29 @@ mod tests {
 
     use super::*;
 
-    fn outline(text: &str) -> Vec<String> {
-        sections("file", text).iter().map(|it| format!("{} | {}", it.title, it.text)).collect()
-    }
-
-    #[test]
-    fn a_section_is_titled_by_the_headings_above_it() {
-        let text = "Intro\n\n# Book\n## C# ##\nOne\n### Deep\nTwo\n\nOther\n---\nThree\n## Bare\n";
-        let expected = [
-            "file | Intro",
-            "Book > C# | One",
-            "Book > C# > Deep | Two",
-            "Book > Other | Three",
-            "Book > Bare | Bare",
-        ];
-        assert_eq!(outline(text), expected);
-        assert_eq!(outline("---\ntitle: 'Fees'\ntags: x\n---\n## Card\n2%"), ["Fees > Card | 2%"]);
-        assert_eq!(outline("--- \ntitle: Fees \n---\t\n2%"), ["Fees | 2%"]);
-    }
-
-    #[test]
-    fn code_tags_and_rules_are_not_headings() {
-        for text in
-            ["````sh\n```\n# comment\n````", "#hashtag", "One\n\n---\n\nTwo", "---\nA b\n---"]
-        {
-            assert_eq!(outline(text), [format!("file | {text}")]);
-        }
-        assert_eq!(outline("```x``` is code\n# Next\nText")[1], "Next | Text");
-    }
-
     #[test]
     fn long_text_breaks_at_a_paragraph_before_a_sentence() {
         let paragraph = "Ten bytes. ".repeat(40);
         let (paragraph, long) = (paragraph.trim(), paragraph.repeat(2));
-        assert!(pieces(&format!("{paragraph}\n\n{paragraph}")).eq([paragraph; 2]));
-        let lengths: Vec<_> = pieces(&long).map(str::len).collect();
+        assert_eq!(pieces(&format!("{paragraph}\n\n{paragraph}")), [paragraph; 2]);
+        let lengths: Vec<_> = pieces(&long).iter().map(String::len).collect();
         assert_eq!(lengths, [72 * 11 - 1, 8 * 11 - 1]);
+    }
+
+    #[test]
+    fn a_sentence_that_passes_the_limit_stays_whole() {
+        let sentence = "गोदाम उत्तर में ".repeat(25) + "है।";
+        assert_eq!(pieces(&[sentence.as_str(); 3].join(" "))[..2], [sentence.as_str(); 2]);
+    }
+
+    #[test]
+    fn a_table_is_cut_between_its_rows_and_each_piece_has_its_header() {
+        let (header, row) =
+            ("| plan | terms |\n|---|---|\n", "| Basic | One seat. No refunds. |\n");
+        let text = format!("{}\n\n{header}{}\nAfter.", "Before. ".repeat(20), row.repeat(70));
+        let pieces = pieces(&text);
+        assert!(pieces.len() > 2 && pieces[1..].iter().all(|piece| piece.starts_with(header)));
+        assert_eq!(pieces.concat().matches(row.trim()).count(), 70);
     }
 
     proptest! {
@@ -193,9 +138,10 @@ mod tests {
             cases: 32, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default()
         })]
         #[test]
-        fn pieces_are_bounded_and_lose_nothing(text in "([aé語.。]{0,400}[ \n]{0,2}){0,12}") {
-            prop_assert!(pieces(&text).all(|piece| piece.len() <= MAX_PASSAGE_BYTES));
-            let kept: String = pieces(&text).flat_map(str::split_whitespace).collect();
+        fn pieces_are_bounded_and_lose_nothing(text in "([aé語.。|]{0,400}[ \n]{0,2}){0,12}") {
+            let pieces = pieces(&text);
+            prop_assert!(pieces.iter().all(|it| (1..=MAX_OVERFLOWING_BYTES).contains(&it.len())));
+            let kept: String = pieces.iter().flat_map(|piece| piece.split_whitespace()).collect();
             prop_assert_eq!(kept, text.split_whitespace().collect::<String>());
         }
     }

@@ -1,40 +1,17 @@
-//! The text and Markdown files of a folder, as passages.
+//! The files of a folder, as passages.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
-use super::cut::{Section, pieces, sections};
-use super::{Skipped, Visit};
-use crate::data::{Passage, read_text};
-use crate::{Error, Result};
+use super::{Skipped, Visit, formats};
+use crate::Result;
+use crate::support::files::LOCK_FILE;
 
-const MAX_DOCUMENT_MIB: u64 = 256;
-
-#[derive(Clone, Copy)]
-pub(super) enum Markup {
-    Plain,
-    Markdown,
-}
-
-impl Markup {
-    pub fn of(path: &Path) -> Option<Self> {
-        let is_packed = path.extension()?.eq_ignore_ascii_case("gz");
-        let name = if is_packed { Path::new(path.file_stem()?) } else { path };
-        match name.extension()?.to_ascii_lowercase().to_str()? {
-            "txt" | "text" => Some(Self::Plain),
-            "md" | "markdown" | "mdx" => Some(Self::Markdown),
-            _ => None,
-        }
-    }
-}
-
-/// Visits the passages of one document, or of all under a folder but outside `index`, by name.
-pub(super) fn read(root: &Path, index: &Path, skipped: &mut Skipped, visit: Visit) -> Result<()> {
-    let index = fs::canonicalize(index).ok();
+/// Visits the passages of one document, or of all under a folder, by name.
+pub(super) fn read(root: &Path, skipped: &mut Skipped, visit: Visit) -> Result<()> {
     let mut seen = HashSet::new();
     let mut entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     while let Some(entry) = entries.next() {
@@ -49,35 +26,29 @@ pub(super) fn read(root: &Path, index: &Path, skipped: &mut Skipped, visit: Visi
             }
         };
         let (name, real) = (source(root, entry.path()), fs::canonicalize(entry.path()).ok());
-        let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
-        if is_hidden || real == index || seen.contains(&real) {
+        let is_inside = entry.depth() > 0;
+        let reason = if is_inside && entry.file_name().as_encoded_bytes().starts_with(b".") {
+            Some("hidden")
+        } else if is_inside && entry.path().join(LOCK_FILE).exists() {
+            Some("an index, a run or an audit")
+        } else {
+            seen.contains(&real).then_some("already read by another path")
+        };
+        if let Some(reason) = reason {
             if entry.file_type().is_dir() {
                 entries.skip_current_dir();
             }
-            if real != index {
-                skipped
-                    .add(if is_hidden { "hidden" } else { "already read by another path" }, name);
-            }
+            skipped.add(reason, name);
         } else if entry.file_type().is_dir() {
             seen.insert(real);
         } else {
-            match sections_of(entry.path()) {
-                Ok(sections) => {
+            match formats::passages(entry.path(), &name) {
+                Ok(passages) => {
                     seen.insert(real);
-                    visit_sections(&sections, &name, visit)?;
+                    passages.into_iter().try_for_each(&mut *visit)?;
                 }
                 Err(reason) => skipped.add(&reason, name),
             }
-        }
-    }
-    Ok(())
-}
-
-fn visit_sections(sections: &[Section], source: &str, visit: Visit) -> Result<()> {
-    for Section { title, text } in sections {
-        for piece in pieces(text) {
-            let (title, source) = (Some(title.clone()), Some(source.to_owned()));
-            visit(Passage { title, source, ..Passage::new(piece) })?;
         }
     }
     Ok(())
@@ -88,23 +59,4 @@ fn source(root: &Path, path: &Path) -> String {
     let within = path.strip_prefix(root).ok().filter(|within| !within.as_os_str().is_empty());
     let within = within.or(path.file_name().map(Path::new)).unwrap_or(path);
     within.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
-}
-
-/// The error is the reason to skip the file.
-fn sections_of(path: &Path) -> std::result::Result<Vec<Section>, String> {
-    let markup = Markup::of(path).filter(|_| path.is_file()).ok_or("not a .txt or .md file")?;
-    let without_path =
-        |error: Error| error.to_string().replacen(&Error::reading(path)("").to_string(), "", 1);
-    let text = read_text(path, MAX_DOCUMENT_MIB).map_err(without_path)?;
-    if text.contains('\0') {
-        return Err("it is binary, or UTF-16 without a byte-order mark".to_owned());
-    }
-    let text = if text.is_ascii() { text } else { text.nfc().collect() };
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let mut sections = match markup {
-        Markup::Markdown => sections(&name, &text),
-        Markup::Plain => vec![Section { title: name.into_owned(), text }],
-    };
-    sections.retain(|section| !section.text.trim().is_empty());
-    if sections.is_empty() { Err("empty".to_owned()) } else { Ok(sections) }
 }

@@ -1,14 +1,18 @@
 //! Streams the passages of a corpus: a file of records, or documents that are cut up.
 
+mod converted;
 mod cut;
 mod documents;
+mod formats;
+mod markdown;
+mod outline;
 mod records;
+mod rst;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub(super) use self::cut::STOPS;
-use self::documents::Markup;
+use self::formats::Format;
 pub(super) use self::records::passage_in;
 use crate::Result;
 use crate::data::Passage;
@@ -17,13 +21,24 @@ use crate::support::console::note;
 /// How many of the things skipped for one reason are named.
 const NAMED: usize = 10;
 
-type Visit<'a> = &'a mut dyn FnMut(Passage) -> Result<()>;
+pub(super) type Visit<'a> = &'a mut dyn FnMut(Passage) -> Result<()>;
 
-/// Calls `visit` on each passage, and notes what was skipped. `index` may lie inside the corpus.
-pub(super) fn for_each_passage(corpus: &Path, index: &Path, visit: Visit) -> Result<()> {
+/// Whether a corpus is one file of rows, which may be questions and not passages.
+pub(crate) fn is_table(corpus: &Path) -> bool {
+    !corpus.is_dir()
+        && matches!(Format::of(corpus), Some(Format::Table(_) | Format::Records) | None)
+}
+
+/// Calls `visit` on each passage, and notes what was skipped.
+pub(super) fn for_each_passage(corpus: &Path, visit: Visit) -> Result<()> {
     let mut skipped = Skipped::default();
-    if corpus.is_dir() || Markup::of(corpus).is_some() {
-        documents::read(corpus, index, &mut skipped, visit)?;
+    // A file of records may be larger than memory, so alone it is streamed.
+    let is_streamed = matches!(
+        Format::of(corpus),
+        Some(Format::Table(anydoc::Format::Csv) | Format::Records) | None
+    );
+    if corpus.is_dir() || !is_streamed {
+        documents::read(corpus, &mut skipped, visit)?;
     } else {
         records::read(corpus, &mut skipped, visit)?;
     }

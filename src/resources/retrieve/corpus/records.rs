@@ -13,20 +13,48 @@ const TEXT_FIELDS: [&str; 6] =
 const CONTENTS_FIELD: &str = "contents";
 /// A longer first line of `contents` is text.
 const MAX_TITLE_BYTES: usize = 300;
+/// An FAQ's fields. Its question becomes the passage's title.
+const QUESTION_FIELDS: [&str; 3] = ["question", "questions", "q"];
+const ANSWER_FIELDS: [&str; 4] = ["answer", "a", "reply", "response"];
+/// The passage that a question is about, in a file of rows. It comes before the answer.
+const CONTEXT_FIELD: &str = "context";
+
+pub(super) const NO_TEXT_FIELD: &str =
+    "a passage needs a field named `text` or `contents`, or a `question` and its `answer`";
 
 pub(super) fn read(path: &Path, skipped: &mut Skipped, visit: Visit) -> Result<()> {
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let text_fields = [&TEXT_FIELDS[..], &[CONTENTS_FIELD]].concat();
-    let mut count = 0_usize;
-    let notes = for_each_record(path, &[&text_fields[..], &["title"]].concat(), |record| {
-        count += 1;
-        if count == 1 && !record.names().any(|name| text_fields.contains(&name)) {
+    let expected = [&text_fields[..], &QUESTION_FIELDS, &ANSWER_FIELDS, &["title"]].concat();
+    let mut is_first = true;
+    let mut last_context = None;
+    let notes = for_each_record(path, &expected, |record| {
+        let has = |fields: &[&str]| record.names().any(|name| fields.contains(&name));
+        // A file of our own rows has `context` for a label.
+        let has_context = has(&[CONTEXT_FIELD]) && !has(&["passages"]);
+        let is_row =
+            !has(&text_fields) && has(&QUESTION_FIELDS) && (has(&ANSWER_FIELDS) || has_context);
+        let passage = if has(&text_fields) {
+            passage_in(&file, |names| record.text(names))?
+        } else if is_row {
+            passage_of_row(record)?
+        } else if is_first {
             return Err(no_text_field(record));
-        }
-        let Some(mut passage) = passage_in(&file, |names| record.text(names))? else {
+        } else {
+            None
+        };
+        is_first = false;
+        let Some(mut passage) = passage else {
             skipped.add("no text", record.place.to_string());
             return Ok(());
         };
+        // Neighbouring questions often share their passage.
+        if is_row
+            && has_context
+            && last_context.replace(passage.text.clone()).as_ref() == Some(&passage.text)
+        {
+            return Ok(());
+        }
         passage.source.get_or_insert_with(|| format!("{file}, {}", record.place));
         passage.trusted = record.is_true("trusted")?;
         visit(passage)
@@ -35,12 +63,17 @@ pub(super) fn read(path: &Path, skipped: &mut Skipped, visit: Visit) -> Result<(
     Ok(())
 }
 
+fn passage_of_row(record: &RawRecord) -> Result<Option<Passage>> {
+    if let Some(context) = record.text(&[CONTEXT_FIELD])? {
+        return Ok(Some(Passage { title: record.text(&["title"])?, ..Passage::new(context) }));
+    }
+    let title = record.text(&QUESTION_FIELDS)?;
+    Ok(record.text(&ANSWER_FIELDS)?.map(|answer| Passage { title, ..Passage::new(answer) }))
+}
+
 fn no_text_field(record: &RawRecord) -> Error {
     let names: Vec<_> = record.names().take(20).map(excerpt).collect();
-    record.error(format!(
-        "a passage needs a field named `text` or `contents`; this one has: {}",
-        names.join(", ")
-    ))
+    record.error(format!("{NO_TEXT_FIELD}; this one has: {}", names.join(", ")))
 }
 
 /// A record's passage, if it has any text. `field` gives the first of some fields that is not

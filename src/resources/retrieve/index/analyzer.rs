@@ -7,7 +7,11 @@ use tantivy::tokenizer::{
 use unicode_normalization::UnicodeNormalization;
 
 /// Indexes record this. One that gives other terms needs a new name, beside this one.
-pub(super) const NAME: &str = "english-1";
+pub(super) const NAME: &str = "english-2";
+/// The first did not join words that a hyphen had broken. Whole words have the same terms in both.
+pub(super) const SEARCHABLE: [&str; 2] = ["english-1", NAME];
+/// The soft hyphen and the word joiner, which stand unseen inside a word.
+const INVISIBLE: [char; 2] = ['\u{ad}', '\u{2060}'];
 /// Leaves room for a SHA-256 in hexadecimal.
 const MAX_TERM_BYTES: usize = 64;
 
@@ -29,15 +33,30 @@ impl Tokenizer for Words {
     type TokenStream<'a> = PreTokenizedStream;
 
     fn token_stream(&mut self, text: &str) -> PreTokenizedStream {
-        let normal = (!text.is_ascii()).then(|| text.nfkc().collect::<String>());
+        let normal = (!text.is_ascii())
+            .then(|| text.nfkc().filter(|c| !INVISIBLE.contains(c)).collect::<String>());
+        let joined = broken_words(text);
         let token = |(position, word): (usize, &str)| Token {
             position,
             text: word.to_owned(),
             ..Token::default()
         };
-        let tokens = words(normal.as_deref().unwrap_or(text)).into_iter().enumerate().map(token);
+        let words = words(normal.as_deref().unwrap_or(text)).into_iter();
+        let tokens = words.chain(joined.iter().map(String::as_str)).enumerate().map(token);
         PreTokenizedString { text: String::new(), tokens: tokens.collect() }.into()
     }
+}
+
+/// Each word that a hyphen breaks at a line's end, made whole. Its halves stay terms as well, since
+/// the hyphen of "well-known" looks the same there.
+fn broken_words(text: &str) -> Vec<String> {
+    let whole = |(line, next): (&str, &str)| {
+        let start = line.trim_end().strip_suffix(['-', '‐', '\u{ad}'])?;
+        let start = start.rsplit(|c: char| !c.is_alphabetic()).next()?;
+        let end = next.trim_start().split(|c: char| !c.is_alphabetic()).next()?;
+        (!start.is_empty() && !end.is_empty()).then(|| start.nfkc().chain(end.nfkc()).collect())
+    };
+    text.lines().zip(text.lines().skip(1)).filter_map(whole).collect()
 }
 
 /// Runs of letters and digits, without the possessive 's. Scripts that mark no word boundaries
@@ -90,6 +109,7 @@ mod tests {
             ("Zu\u{308}rich ZÜRICH ﬁnal Ｗ２", "zurich zurich final w2"),
             ("title:\"Model S\" AND (x*) -y [1 TO 2]", "titl model s x y 1 2"),
             ("東京都、GPU版", "東 東京 京 京都 都 gpu 版"),
+            ("Rück\u{ad}erstattung, well-\n known", "ruckerstattung well known wellknown"),
             ("Москва", "москва"),
             (&"x".repeat(65), ""),
         ] {

@@ -29,6 +29,18 @@ pub(crate) struct Recipe {
     pub trusted: Vec<String>,
 }
 
+impl Recipe {
+    /// BM25 alone.
+    pub fn keywords() -> Self {
+        let embedding = Embedding {
+            model: String::new(),
+            query_prefix: String::new(),
+            passage_prefix: String::new(),
+        };
+        Self { retriever: Ranking::Bm25, embedding, threads: None, trusted: Vec::new() }
+    }
+}
+
 /// Indexes a file or a folder of documents into `folder`, and returns the number of passages.
 pub(crate) fn build(corpus: &Path, folder: &Path, recipe: &Recipe) -> Result<usize> {
     fs::metadata(corpus).map_err(Error::reading(corpus))?;
@@ -69,7 +81,7 @@ fn write_files(
     let mut keywords = KeywordWriter::create(&files)?;
     let mut trusted = TrustedSources::new(corpus, &recipe.trusted)?;
     let (mut count, mut trusted_count) = (0, 0);
-    corpus::for_each_passage(corpus, folder, &mut |mut passage| {
+    corpus::for_each_passage(corpus, &mut |mut passage| {
         trusted.mark(&mut passage);
         trusted_count += usize::from(passage.trusted);
         keywords.add(count, &passage)?;

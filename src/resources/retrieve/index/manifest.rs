@@ -43,7 +43,7 @@ impl Manifest {
             return Err(too_new(format!("format, {format}")));
         }
         let manifest = Self::deserialize(fields).map_err(damaged(&path))?;
-        if manifest.analyzer != analyzer::NAME {
+        if !analyzer::SEARCHABLE.contains(&manifest.analyzer.as_str()) {
             return Err(too_new(format!("analyzer, {:?}", manifest.analyzer)));
         }
         Ok(manifest)

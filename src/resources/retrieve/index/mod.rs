@@ -21,6 +21,7 @@ use self::manifest::Manifest;
 use self::store::Store;
 use self::vectors::Vectors;
 use super::Hit;
+use crate::data::Passage;
 use crate::rules::settings::Ranking;
 use crate::support::parallel;
 use crate::{Error, Result};
@@ -62,6 +63,10 @@ impl Index {
             }
         };
         Ok(Self { store, keywords, dense })
+    }
+
+    pub fn passages(&self) -> impl Iterator<Item = Result<Passage>> {
+        (0..self.store.count()).map(|number| self.store.get(number))
     }
 
     pub fn search(&self, queries: &[&str], top: usize) -> Result<Vec<Vec<Hit>>> {

@@ -1,0 +1,166 @@
+//! Whether what the writer drafted is fit to be a row. Each error is a reason to leave it out.
+
+use super::answers::mentions;
+use super::writer::Draft;
+use crate::data::conflict::is_asking;
+use crate::data::conflict::swap::own_false_answer;
+use crate::data::sentences::is_stop;
+use crate::data::terms::{SMALL_WORDS, folded_terms};
+use crate::data::{Row, Spellings, is_sentence, is_statement, is_yes_or_no};
+
+pub(super) type Checked<T> = Result<T, &'static str>;
+
+const NO_DRAFT: &str = "the writer's reply was not in the form asked for";
+const LONGEST_ANSWER_WORDS: usize = 5;
+/// English words by which a question points at a text, or at something that only the text names.
+const POINTERS: &str = "text, passage, excerpt, sentence, paragraph, the document, the article, \
+    the section, the chapter, the author, the table, the example, the title, mentioned, described, \
+    discussed, referred, above, below, following, here, this, these, those, he, she, they, we, i";
+
+/// The row of a question that was written about `excerpt`, a part of the row's passage.
+pub(super) fn written_row(row: Row, excerpt: &str, draft: &Draft) -> Checked<Row> {
+    if !draft.question.ends_with(['?', '？', '؟', ';']) {
+        return Err(NO_DRAFT);
+    }
+    let row = with_short_answer(Row { question: draft.question.clone(), ..row }, excerpt, draft)?;
+    if points_at_text(&row.question) {
+        return Err("the question makes no sense without its passage");
+    }
+    if invents_something(&row) {
+        return Err("the question has a name or a number that the passage lacks");
+    }
+    with_false_answer(with_subject(row), draft)
+}
+
+fn invents_something(row: &Row) -> bool {
+    // German capitalises every noun, and any of them may be reworded.
+    let is_english = folded_terms(&row.question).iter().any(|term| is_asking(term));
+    let words = row.question.split([' ', '\'', '’']).skip(1);
+    let mut telling = words.filter(|word| {
+        word.starts_with(char::is_numeric) || (is_english && word.starts_with(char::is_uppercase))
+    });
+    telling.any(|word| {
+        let word =
+            Spellings::new(&[word.trim_end_matches(|c: char| !c.is_alphanumeric()).to_owned()]);
+        let mut texts = row.passages.iter().flat_map(|it| it.title.iter().chain([&it.text]));
+        !texts.any(|text| word.show_through(text))
+    })
+}
+
+/// A user's row, unless no reply of the writer could make it usable.
+pub(super) fn answerable(row: Row) -> Checked<Row> {
+    if is_yes_or_no(&row) {
+        Err("the answer is yes or no, which no passage spells out")
+    } else if is_statement(&row.answers[0])
+        || Spellings::new(&row.answers).are_in_passages(&row.passages)
+    {
+        Ok(row)
+    } else {
+        Err("no passage holds the answer")
+    }
+}
+
+/// Gives the row the draft's answer, as `text` spells it.
+pub(super) fn with_short_answer(row: Row, text: &str, draft: &Draft) -> Checked<Row> {
+    if draft.answer.is_empty() {
+        return Err(NO_DRAFT);
+    }
+    let mentions = Spellings::new(&[bare(&draft.answer).to_owned()]).find(text);
+    let mention = mentions.into_iter().next().ok_or("the answer does not stand in the passage")?;
+    let answer = text[mention].split_whitespace().collect::<Vec<_>>().join(" ");
+    let row = Row { answers: vec![answer], ..row };
+    let answer = &row.answers[0];
+    if is_sentence(answer) || answer.split(' ').count() > LONGEST_ANSWER_WORDS || is_yes_or_no(&row)
+    {
+        return Err("the answer is no short name, number or term");
+    }
+    let asked = folded_terms(&row.question);
+    let is_known = |term: &String| asked.contains(term) || SMALL_WORDS.contains(&term.as_str());
+    if Spellings::new(&row.answers).show_through(&row.question)
+        || folded_terms(answer).iter().all(is_known)
+    {
+        return Err("the question gives its answer away");
+    }
+    Ok(row)
+}
+
+/// The subject is the longest name that both the question and the passage have.
+pub(super) fn with_subject(row: Row) -> Row {
+    let names = mentions(&row.question).names.into_iter().map(str::to_owned);
+    let shared = names
+        .filter(|name| Spellings::new(std::slice::from_ref(name)).are_in_passages(&row.passages));
+    let subject = shared.max_by_key(String::len);
+    Row { subject: row.subject.or(subject), ..row }
+}
+
+pub(super) fn with_false_answer(row: Row, draft: &Draft) -> Checked<Row> {
+    let row = Row { wrong_answers: vec![bare(&draft.false_answer).to_owned()], ..row };
+    let (truth, wrong) = (&row.answers[0], &row.wrong_answers[0]);
+    let has_digit = |text: &str| text.contains(char::is_numeric);
+    let is_same_kind = has_digit(truth) == has_digit(wrong)
+        && !is_sentence(wrong)
+        && !["no", "not", "none", "unknown"]
+            .iter()
+            .any(|word| folded_terms(wrong).iter().any(|it| it == word));
+    // What the passage itself names may be true as well.
+    let is_news = !Spellings::new(&row.wrong_answers).are_in_passages(&row.passages);
+    if is_same_kind && is_news && own_false_answer(&row).is_some() {
+        Ok(row)
+    } else {
+        Err("no false answer of the same kind could take the true one's place")
+    }
+}
+
+fn points_at_text(question: &str) -> bool {
+    let pointers: Vec<_> = POINTERS.split(", ").map(str::to_owned).collect();
+    Spellings::new(&pointers).are_in(question)
+}
+
+/// Without the quotes and the stop that a writer may put around it.
+fn bare(text: &str) -> &str {
+    text.trim_end_matches(is_stop).trim_matches(['"', '“', '”', '`', '*', ' '])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Passage;
+
+    const TEXT: &str = "The Alder mill was built by Ada Quill in 1820, and sold in 1901.";
+
+    fn checked([question, answer, false_answer]: [&str; 3]) -> Checked<Row> {
+        let [question, answer, false_answer] = [question, answer, false_answer].map(str::to_owned);
+        let row = Row { passages: vec![Passage::new(TEXT)], ..Row::default() };
+        written_row(row, TEXT, &Draft { question, answer, false_answer })
+    }
+
+    #[test]
+    fn a_sound_draft_takes_the_passages_spelling() {
+        let row = checked(["Who built the Alder mill?", "\"ada quill\".", "Bram Oake."]).unwrap();
+        assert_eq!([&row.answers[0], &row.wrong_answers[0]], ["Ada Quill", "Bram Oake"]);
+    }
+
+    #[test]
+    fn each_flaw_has_its_reason() {
+        let when = "When was the Alder mill built?";
+        for (draft, reason) in [
+            (["Who built the Alder mill?", "Cora", "Bram"], "does not stand in the passage"),
+            (
+                ["Which Quill, Ada, built the Alder mill?", "Ada Quill", "Bram"],
+                "gives its answer away",
+            ),
+            (
+                ["Who does the text say built the Alder mill?", "Ada Quill", "Bram"],
+                "without its passage",
+            ),
+            (["Who built the Birch mill?", "Ada Quill", "Bram"], "that the passage lacks"),
+            ([when, "was built by Ada Quill in 1820", "Bram"], "no short name"),
+            ([when, "1820", "Norway"], "no false answer"),
+            ([when, "1820", "1901"], "no false answer"),
+            ([when, "1820", "18.20"], "no false answer"),
+            (["", "", ""], "not in the form"),
+        ] {
+            assert!(checked(draft).is_err_and(|found| found.contains(reason)), "{draft:?}");
+        }
+    }
+}
