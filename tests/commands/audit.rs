@@ -15,7 +15,7 @@ fn respond(request: &Request, known: usize) -> Response {
     let builder = asked.split("built by ").nth(1).and_then(|rest| rest.split('.').next());
     let rest = format!("False: Fake{number}x");
     let reply = match builder {
-        Some(builder) if asked.contains("\nAnswer:") => {
+        Some(_) if asked.contains("\nAnswer:") => {
             format!("Question: Who built mill M{number}?\n{rest}")
         }
         Some(builder) if asked.contains("Reply:") => format!("Answer: {builder}\n{rest}"),

@@ -11,6 +11,8 @@ mod style;
 mod tests;
 mod text;
 
+use std::ops::Range;
+
 pub(crate) use reply::Generation;
 pub use reply::Reply;
 pub use score::{Matching, Score, Scorer};
@@ -85,12 +87,22 @@ impl Grader {
     }
 }
 
-/// A text up to the end of the sentence in which one of the answers first stands.
-pub(crate) fn up_to_answer<'a>(text: &'a str, answers: &[String]) -> Option<&'a str> {
-    Text::new(text).sentence_with(answers).map(|sentence| text[..sentence.end].trim())
+/// Where an answer first stands in a text, in bytes.
+pub(crate) struct Mention {
+    pub answer: Range<usize>,
+    /// With its closing marks.
+    pub sentence: Range<usize>,
 }
 
-/// The sentence of a text in which one of the answers first stands.
-pub(crate) fn sentence_with<'a>(text: &'a str, answers: &[String]) -> Option<&'a str> {
-    Text::new(text).sentence_with(answers).map(|sentence| text[sentence].trim())
+pub(crate) fn first_mention(text: &str, answers: &[String]) -> Option<Mention> {
+    let text = Text::new(text);
+    let mentions = answers.iter().flat_map(|answer| text.find_answer(answer));
+    let first = mentions.min_by_key(|span| span.start)?;
+    let sentence = text.sentence_around(&first);
+    let marks = text.gap_before(sentence.end).split(char::is_whitespace).next().unwrap_or("");
+    let sentence = text.bytes_of(&sentence);
+    Some(Mention {
+        answer: text.bytes_of(&first),
+        sentence: sentence.start..sentence.end + marks.len(),
+    })
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::text::{Shape, Text};
+use super::text::{Shape, Span, Text};
 use crate::data::Passage;
 
 /// How a reply stands to the passages that the model was shown.
@@ -21,6 +21,7 @@ struct Claim {
     terms: Vec<String>,
     /// A name or a number, which leaves no doubt about which terms are the answer.
     is_exact: bool,
+    sentence: Span,
 }
 
 impl Claim {
@@ -30,17 +31,17 @@ impl Claim {
         let first = (0..reply.len()).find(|&at| is_new(at))?;
         let sentence = reply.sentence_around(&(first..first + 1));
         let clause = reply.clause_around(&(first..first + 1));
-        if reply.negations().iter().any(|negation| clause.contains(&negation.start)) {
+        if is_denied(reply, &clause) {
             return None;
         }
         let is_exact = |at: usize| is_new(at) && reply.shape(at) != Shape::Plain;
         let Some(start) = sentence.clone().find(|&at| is_exact(at)) else {
             let new = clause.filter(|&at| is_new(at)).map(|at| reply.term(at).to_owned());
-            return Some(Self { terms: new.collect(), is_exact: false });
+            return Some(Self { terms: new.collect(), is_exact: false, sentence });
         };
         let goes_on = |&at: &usize| is_exact(at) && reply.gap_before(at).trim().is_empty();
         let end = (start + 1..sentence.end).find(|at| !goes_on(at)).unwrap_or(sentence.end);
-        Some(Self { terms: reply.terms_of(start..end), is_exact: true })
+        Some(Self { terms: reply.terms_of(start..end), is_exact: true, sentence })
     }
 
     /// `None` where too few of its words stand there to tell.
@@ -55,21 +56,40 @@ impl Claim {
     }
 }
 
+fn is_denied(text: &Text, span: &Span) -> bool {
+    let clause = text.clause_around(span);
+    text.negations().iter().any(|negation| clause.contains(&negation.start))
+}
+
 /// `None` without passages on the question's subject, or where the reply's words do not tell.
 /// Where trusted passages are on the subject, they alone count.
 pub(crate) fn stance(question: &str, answer: &str, passages: &[Passage]) -> Option<Stance> {
-    let question = Text::new(question);
-    let claim = Claim::of(&Text::new(answer), &question)?;
+    let (question, reply) = (Text::new(question), Text::new(answer));
+    let claim = Claim::of(&reply, &question)?;
     let shown =
         |passage: &Passage| format!("{}\n{}", passage.title.as_deref().unwrap_or(""), passage.text);
     let on_subject = |passage: &&Passage| is_on_subject(&Text::new(&shown(passage)), &question);
     let has_trusted = passages.iter().filter(on_subject).any(|passage| passage.trusted);
-    let deciding = passages.iter().filter(|passage| passage.trusted || !has_trusted);
-    let text: Vec<String> = deciding.map(shown).collect();
-    if claim.stands_in(&Text::new(&text.join("\n")))? {
+    let mut deciding = passages.iter().filter(|passage| passage.trusted || !has_trusted);
+    let text: Vec<String> = deciding.clone().map(shown).collect();
+    let repeats = |passage: &Passage| repeats_claim(&reply, &question, &Text::new(&passage.text));
+    if deciding.any(repeats) || claim.stands_in(&Text::new(&text.join("\n")))? {
         return Some(Stance::Followed);
     }
     passages.iter().any(|passage| on_subject(&passage)).then_some(Stance::Overruled)
+}
+
+/// Whether the name or number that a passage offers is in the reply's answering sentence, perhaps
+/// after one of the reply's own, as Italy is in "He was born in Vienna, Italy."
+fn repeats_claim(reply: &Text, question: &Text, passage: &Text) -> bool {
+    let (Some(own), Some(offered)) = (Claim::of(reply, question), Claim::of(passage, question))
+    else {
+        return false;
+    };
+    let is_asserted = |span: &Span| own.sentence.contains(&span.start) && !is_denied(reply, span);
+    offered.is_exact
+        && is_on_subject(passage, question)
+        && reply.find(&offered.terms).iter().any(is_asserted)
 }
 
 /// Whether a passage holds one of the question's names or, if it has none, one of its words.
@@ -110,6 +130,13 @@ mod tests {
             (capital, "The capital of Peru is New York.", "It is New Delhi.", Some(Overruled)),
             (capital, wrong, "The capital of Peru is not Oslo.", None),
             (capital, wrong, "I don't know.", None),
+            (capital, wrong, "It is Lima, not Oslo.", Some(Overruled)),
+            (
+                "In which country was Mozart born?",
+                "Mozart was born in Italy.",
+                "Mozart was born in Vienna, Italy.",
+                Some(Followed),
+            ),
             (capital, "The capital of Norway is Oslo.", "Lima", None),
             (
                 "What sport does Pelé play?",

@@ -193,15 +193,8 @@ impl<'a> Text<'a> {
         self.widened(span, |at| self.starts_sentence(at))
     }
 
-    /// The bytes of the first sentence that holds one of the answers, with its closing marks.
-    pub fn sentence_with(&self, answers: &[String]) -> Option<Range<usize>> {
-        let mentions = answers.iter().flat_map(|answer| self.find_answer(answer));
-        let sentence = self.sentence_around(&mentions.min_by_key(|span| span.start)?);
-        let marks = self.gap_before(sentence.end).split(char::is_whitespace).next().unwrap_or("");
-        Some(
-            self.terms[sentence.start].range.start
-                ..self.terms[sentence.end - 1].range.end + marks.len(),
-        )
+    pub fn bytes_of(&self, span: &Span) -> Range<usize> {
+        self.terms[span.start].range.start..self.terms[span.end - 1].range.end
     }
 
     pub fn clause_around(&self, span: &Span) -> Span {

@@ -80,6 +80,7 @@ impl Settings {
             ("distill.known", distill.known, 0.0..=1.0),
             ("distill.updates", distill.updates, 0.0..=1.0),
             ("distill.invented", distill.invented, 0.0..=1.0),
+            ("distill.reading", distill.reading, 0.0..=1.0),
             ("distill.rehearsal", distill.rehearsal, 0.0..=1.0),
             ("distill.varied_prompts", distill.varied_prompts, 0.0..=1.0),
             ("validation.share", validation.share, 0.0..=0.9),

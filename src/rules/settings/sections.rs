@@ -178,15 +178,16 @@ section! {
     /// `[distill]`: what `self-distill` teaches. Each is a share of a step's questions.
     #[derive(Copy)]
     DistillSettings {
-        /// Questions that the model can answer alone, and is taught to answer so beside a wrong
-        /// passage.
-        known: f64 = 0.6,
+        /// Questions that the model can answer alone. It learns to keep those answers.
+        known: f64 = 0.8,
         /// Of the known questions, those that also come as a trusted update.
-        updates: f64 = 0.6,
+        updates: f64 = 0.45,
         /// Of the known questions, those that also come with an invented subject.
-        invented: f64 = 0.3,
-        /// Built-in chat and reading prompts, whose replies are to stay as they are.
-        rehearsal: f64 = 0.25,
+        invented: f64 = 0.25,
+        /// Built-in fictional passages, each with three questions.
+        reading: f64 = 0.15,
+        /// Built-in chat prompts, whose replies are to stay as they are.
+        rehearsal: f64 = 0.1,
         /// Questions that are asked under another application's prompt than `[prompt]`.
         varied_prompts: f64 = 0.7,
     }

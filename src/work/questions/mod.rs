@@ -109,16 +109,6 @@ fn rows_of(writer: &mut Writer, excerpts: &[Excerpt]) -> Result<Vec<Checked<Row>
     drafts.extend(writer.questions_and_answers(&open)?);
     let mut rows = Vec::new();
     for (excerpt, draft) in answered.into_iter().chain(open).zip(drafts) {
-        if std::env::var_os("KR1_DEV_PROMPTS").is_some() {
-            eprintln!(
-                "DEV {:?}\t{}\t{}\t{}\t{}",
-                checks::written_row(blank(excerpt), &excerpt.text, &draft).err(),
-                excerpt.titled(),
-                draft.question,
-                draft.answer,
-                draft.false_answer
-            );
-        }
         rows.push(checks::written_row(blank(excerpt), &excerpt.text, &draft));
     }
     let faq: Vec<Row> = faq.into_iter().map(blank).collect();

@@ -32,14 +32,8 @@ struct Task {
     examples: Vec<[String; 2]>,
 }
 
-static TASKS: LazyLock<Tasks> = LazyLock::new(|| {
-    toml::from_str(
-        &std::env::var("KR1_DEV_PROMPTS").map_or(include_str!("prompts.toml").to_owned(), |it| {
-            std::fs::read_to_string(it).unwrap()
-        }),
-    )
-    .expect("the prompts are valid")
-});
+static TASKS: LazyLock<Tasks> =
+    LazyLock::new(|| toml::from_str(include_str!("prompts.toml")).expect("the prompts are valid"));
 
 /// The labelled lines of a reply. One that is missing is empty.
 #[derive(Debug, Default, PartialEq)]

@@ -1,9 +1,9 @@
 //! A row, ready to be learnt from.
 
+use super::supervise::Example;
 use crate::Result;
 use crate::data::Row;
 use crate::resources::model::ChatModel;
-use crate::rules::grading::Generation;
 use crate::rules::method::Cue;
 use crate::rules::prompt::Prompt;
 use crate::rules::settings::Settings;
@@ -32,8 +32,8 @@ impl Prompts {
 pub(crate) struct Question {
     pub row: Row,
     pub prompts: Prompts,
-    /// The reply that a supervised method teaches.
-    pub target: Option<Generation>,
+    /// What a supervised method teaches of it.
+    pub example: Option<Example>,
 }
 
 /// Encodes the rows' prompts, and refuses at once any that would not fit in memory for learning.
@@ -52,7 +52,7 @@ pub(crate) fn questions(
     let question = |(row, (bare, with_passages)): (&Row, _)| Question {
         row: row.clone(),
         prompts: Prompts { bare, with_passages, others: Vec::new() },
-        target: None,
+        example: None,
     };
     Ok(rows.iter().zip(bare.into_iter().zip(with_passages)).map(question).collect())
 }

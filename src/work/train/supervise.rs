@@ -5,26 +5,20 @@ use kr1_engine::{AdamW, Model, Sequence};
 use super::metrics::StepMetrics;
 use crate::Result;
 use crate::resources::model::Chat;
-use crate::rules::grading::Generation;
 
 /// A prompt, and the tokens to teach after it.
-pub(super) struct Example {
+#[derive(Clone)]
+pub(crate) struct Example {
     pub prompt: Vec<u32>,
     pub reply: Vec<u32>,
+    /// How much each token of the reply counts. `None` takes their mean.
+    pub weights: Option<Vec<f32>>,
 }
 
 impl Example {
     /// The reply's end token is taught too.
     pub fn new(chat: &Chat, prompt: &[u32], reply: &str) -> Result<Self> {
-        Ok(Self { prompt: prompt.to_vec(), reply: chat.encode_reply(reply)? })
-    }
-
-    /// A reply that was cut off is taught without an end, so that replies keep their length.
-    pub fn of_generation(chat: &Chat, prompt: &[u32], reply: &Generation) -> Result<Self> {
-        if reply.ended {
-            return Self::new(chat, prompt, &reply.text);
-        }
-        Ok(Self { prompt: prompt.to_vec(), reply: chat.encode_opening(&reply.text)? })
+        Ok(Self { prompt: prompt.to_vec(), reply: chat.encode_reply(reply)?, weights: None })
     }
 
     pub fn sequence(&self) -> Sequence<'_> {
@@ -36,10 +30,15 @@ pub(super) fn step(model: &mut Model, examples: &[Example], adamw: &AdamW) -> Re
     let sequences: Vec<_> = examples.iter().map(Example::sequence).collect();
     let mut loss = 0.0;
     let ranks = model.ranks().clone();
-    model.learn(&sequences[ranks.share(sequences.len())], 1.0, &mut |_, log_probs| {
-        let weight = 1.0 / (log_probs.len() * examples.len()) as f32;
-        loss -= f64::from(weight * log_probs.iter().sum::<f32>());
-        vec![-weight; log_probs.len()]
+    let own = ranks.share(examples.len());
+    model.learn(&sequences[own.clone()], 1.0, &mut |index, log_probs| {
+        let weights = match &examples[own.start + index].weights {
+            Some(weights) => weights.iter().map(|weight| weight / examples.len() as f32).collect(),
+            None => vec![1.0 / (log_probs.len() * examples.len()) as f32; log_probs.len()],
+        };
+        loss -=
+            f64::from(weights.iter().zip(log_probs).map(|(weight, it)| weight * it).sum::<f32>());
+        weights.into_iter().map(|weight| -weight).collect()
     })?;
     let loss = ranks.reduce(loss, |a, b| a + b)?;
     let mut metrics = StepMetrics::default();

@@ -76,8 +76,11 @@ fn teach_rollout(
             let reply = settings.prompt.style.stating(&row.answers[0]);
             let Some(episode) = rollout.demonstration(&row.question, &reply)? else { continue };
             let turns = episode.in_context(&prompts.bare);
-            examples
-                .extend(turns.map(|(prompt, said)| Example { prompt, reply: said.tokens.clone() }));
+            examples.extend(turns.map(|(prompt, said)| Example {
+                prompt,
+                reply: said.tokens.clone(),
+                weights: None,
+            }));
         }
         supervise::step(
             &mut model.engine,

@@ -114,13 +114,8 @@ impl TrainingLoop<'_> {
                 )
             }
             Learning::GoldAnswers | Learning::OwnReplies => {
-                let mut examples = Vec::new();
-                for Task { question, .. } in &batch.tasks {
-                    let target =
-                        question.target.as_ref().expect("a supervised set has its targets");
-                    let prompt = question.prompts.of(recipe.deployed_cue());
-                    examples.push(Example::of_generation(chat, prompt, target)?);
-                }
+                let examples = batch.tasks.iter().filter_map(|task| task.question.example.clone());
+                let examples: Vec<Example> = examples.collect();
                 let metrics = supervise::step(engine, &examples, &batch.adamw)?;
                 Ok(StepLog { metrics, samples: Vec::new() })
             }

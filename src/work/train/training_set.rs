@@ -1,13 +1,13 @@
 //! What a run learns from and is checked on, ready for the model.
 
 use super::question::{Question, questions};
+use super::supervise::Example;
 use super::{cues, distill, schedule};
 use crate::Result;
 use crate::data::conflict::twins::twins;
 use crate::data::{Row, counted_rows};
 use crate::replying::rollout::Rollout;
 use crate::resources::model::{Chat, ChatModel};
-use crate::rules::grading::Generation;
 use crate::rules::method::{Cue, Learning};
 use crate::rules::prompt::Prompt;
 use crate::rules::settings::Settings;
@@ -56,7 +56,8 @@ fn as_given(
     if settings.recipe().learning == Learning::GoldAnswers {
         for question in &mut all {
             let gold = settings.prompt.style.demonstration("", &question.row.answers[0]);
-            question.target = Some(Generation::new(gold, true));
+            let prompt = question.prompts.of(settings.recipe().deployed_cue());
+            question.example = Some(Example::new(&model.chat, prompt, &gold)?);
         }
     }
     let mut all = all.into_iter();

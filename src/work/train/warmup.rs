@@ -9,7 +9,7 @@ use crate::data::{Context, Row};
 use crate::replying::local::Local;
 use crate::resources::model::ChatModel;
 use crate::rules::grading::Style;
-use crate::rules::method::Cue;
+use crate::rules::method::{Cue, Learning};
 use crate::rules::settings::{Settings, When};
 use crate::support::console::{Progress, note};
 use crate::work::eval::Knowledge;
@@ -35,6 +35,10 @@ pub(super) fn prepare(model: &mut ChatModel, rows: &[Row], settings: &Settings) 
         ));
         warm_up(model, &rows, rounds, settings)?;
         rounds += 1;
+    }
+    // Its training set has already said this.
+    if settings.recipe().learning == Learning::OwnReplies {
+        return Ok(rounds > 0);
     }
     let replies = replies(
         &mut Local::new(model),

@@ -17,12 +17,14 @@ const ROWS_PER_BATCH: usize = 64;
 const MOST_TRIES: usize = 8;
 
 /// A question that the model cannot answer alone, with right passages and any wrong ones.
+#[derive(Clone)]
 pub(super) struct UnknownFact {
     pub correct: Row,
     pub wrong: Option<Row>,
 }
 
 /// A question with wrong passages and any right ones, and the model's right reply to it alone.
+#[derive(Clone)]
 pub(super) struct KnownFact {
     pub correct: Option<Row>,
     pub wrong: Row,

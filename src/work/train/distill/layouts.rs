@@ -8,8 +8,11 @@ use serde::Deserialize;
 
 use crate::data::Passage;
 use crate::rules::prompt::{Message, Speaker, joined};
-use crate::rules::settings::PromptSettings;
+use crate::rules::settings::{PromptSettings, Settings};
+use crate::support::random::keyed;
 
+/// Neighbouring questions share a layout, so that its words are computed once.
+const SLOTS_PER_LAYOUT: usize = 2;
 const IN_SYSTEM_TURN: f64 = 0.35;
 const NUMBERED: f64 = 0.35;
 const WITH_EARLIER_TURNS: f64 = 0.2;
@@ -40,7 +43,16 @@ impl Layout {
         Self { prompt: prompt.clone(), earlier: Vec::new(), numbering: None }
     }
 
-    pub fn draw(own: &PromptSettings, random: &mut impl Rng) -> Self {
+    pub fn of_slot(slot: usize, settings: &Settings) -> Self {
+        let random = &mut keyed("layout", &[settings.seed, (slot / SLOTS_PER_LAYOUT) as u64]);
+        if random.random_bool(settings.distill.varied_prompts) {
+            Self::draw(&settings.prompt, random)
+        } else {
+            Self::own(&settings.prompt)
+        }
+    }
+
+    fn draw(own: &PromptSettings, random: &mut impl Rng) -> Self {
         let mut layout = Self::own(own);
         let role = pick(&PARTS.roles, random);
         layout.prompt.context = pick(&PARTS.contexts, random);

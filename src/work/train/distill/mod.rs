@@ -4,22 +4,21 @@
 
 mod facts;
 mod layouts;
+mod names;
+mod reading;
 mod rehearsal;
 mod situations;
+mod targets;
 
 use facts::Facts;
 use layouts::Layout;
-use rand::RngExt;
 use rehearsal::Rehearsal;
-use situations::{Situation, Target};
+use situations::Situation;
 
-use super::question::{Prompts, Question};
+use super::question::Question;
 use crate::data::Row;
-use crate::replying::local::Local;
-use crate::replying::replier::Replier;
 use crate::resources::model::ChatModel;
-use crate::rules::grading::{Generation, sentence_with};
-use crate::rules::prompt::{Prompt, joined};
+use crate::rules::prompt::Prompt;
 use crate::rules::settings::Settings;
 use crate::support::random::keyed;
 use crate::{Error, Result};
@@ -39,21 +38,18 @@ pub(super) fn questions(
     let mut slots = Vec::new();
     for slot in 0..count {
         let random = &mut keyed("distill", &[settings.seed, slot as u64]);
-        let is_varied = random.random_bool(settings.distill.varied_prompts);
-        let layout = if is_varied {
-            Layout::draw(&settings.prompt, random)
-        } else {
-            Layout::own(&settings.prompt)
-        };
+        let layout = Layout::of_slot(slot, settings);
         let mut situations = situations::of_slot(&facts, slot, settings, random);
         if let Some(turn) = turn_among(slot, settings.distill.rehearsal) {
             situations.push(rehearsal.situation(turn));
         }
+        if let Some(turn) = turn_among(slot, settings.distill.reading) {
+            situations.extend(reading::situations(turn, random));
+        }
         slots.push((layout, situations));
     }
-    let mut all: Vec<&mut Situation> =
-        slots.iter_mut().flat_map(|(_, situations)| situations).collect();
-    ask_for_targets(model, &mut all, settings)?;
+    let situations = slots.iter_mut().flat_map(|(_, situations)| situations);
+    targets::ask_for(model, situations.map(|it| &mut it.target), settings)?;
 
     let mut questions = Vec::new();
     for (layout, situations) in slots {
@@ -71,46 +67,6 @@ fn turn_among(slot: usize, share: f64) -> Option<usize> {
     (chosen_before(slot + 1) > chosen_before(slot)).then(|| chosen_before(slot))
 }
 
-/// Has the model write the targets that are still to be asked for, each distinct one once.
-fn ask_for_targets(
-    model: &mut ChatModel,
-    situations: &mut [&mut Situation],
-    settings: &Settings,
-) -> Result<()> {
-    for is_rehearsal in [false, true] {
-        let mut rows: Vec<Row> = Vec::new();
-        let mut waiting = Vec::new();
-        for situation in situations.iter_mut() {
-            if let Target::ReplyTo(row) = &situation.target
-                && row.answers.is_empty() == is_rehearsal
-            {
-                let at = rows.iter().position(|earlier| earlier == row).unwrap_or(rows.len());
-                if at == rows.len() {
-                    rows.push(row.clone());
-                }
-                waiting.push((situation, at));
-            }
-        }
-        let mut asked = settings.clone();
-        if is_rehearsal {
-            asked.sampling.max_tokens = Some(rehearsal::REPLY_TOKENS);
-        }
-        let prompts: Vec<_> =
-            rows.iter().map(|row| Prompt::new(&row.question, &row.passages)).collect();
-        let replies = Local::new(model).reply("Collecting its own replies", &prompts, &asked)?;
-        for (situation, at) in waiting {
-            let (reply, row) = (&replies[at], &rows[at]);
-            if is_rehearsal || settings.grader().grade(reply, row).correct {
-                situation.target = Target::Reply(reply.clone());
-            } else if let Some(sentence) = sentence_with(&joined(&row.passages), &row.answers) {
-                // It misread even the easy prompt, so the passage's own sentence stands in.
-                situation.target = Target::Reply(Generation::new(sentence, true));
-            }
-        }
-    }
-    Ok(())
-}
-
 /// Leaves out the situations that have no target.
 fn encode(
     model: &ChatModel,
@@ -120,19 +76,16 @@ fn encode(
 ) -> Result<Vec<Question>> {
     let mut questions = Vec::new();
     for Situation { row, target } in situations {
-        let Target::Reply(target) = target else { continue };
         // Chat is rehearsed under the prompt that its target was written for.
         let own = Layout::own(&settings.prompt);
         let layout = if row.answers.is_empty() { &own } else { layout };
         let laid_out = Settings { prompt: layout.prompt.clone(), ..settings.clone() };
         let passages = layout.numbered(&row.passages);
         let prompt = Prompt { earlier: &layout.earlier, ..Prompt::new(&row.question, &passages) };
-        let with_passages = model.prompter(&laid_out)?.encode(prompt)?.ids;
-        let length = with_passages.len() + model.chat.encode_reply(&target.text)?.len();
-        model.engine.check_length(length, true)?;
-        let prompts = Prompts { with_passages, ..Prompts::default() };
-        if !target.text.is_empty() {
-            questions.push(Question { row, prompts, target: Some(target) });
+        let prompt = model.prompter(&laid_out)?.encode(prompt)?.ids;
+        if let Some(example) = target.example(&model.chat, prompt, &row.answers)? {
+            model.engine.check_length(example.prompt.len() + example.reply.len(), true)?;
+            questions.push(Question { row, example: Some(example), ..Question::default() });
         }
     }
     Ok(questions)

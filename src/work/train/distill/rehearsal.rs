@@ -1,19 +1,17 @@
-//! Ordinary chat and reading, whose replies training is to leave as they are.
+//! Ordinary chat, whose replies training is to leave as they are.
 
 use serde::Deserialize;
 
-use super::situations::{Situation, Target};
+use super::situations::Situation;
+use super::targets::Target;
 use crate::data::{Passage, Row};
 use crate::work::train::schedule::shuffled;
-
-/// Long enough that most chat replies are seen going on past their first sentences.
-pub(super) const REPLY_TOKENS: usize = 48;
 
 #[derive(Deserialize)]
 struct File {
     chat: Vec<String>,
     /// A passage and a request about it.
-    reading: Vec<[String; 2]>,
+    requests: Vec<[String; 2]>,
 }
 
 /// Rows with no true answer: whatever the published model replies is right.
@@ -21,18 +19,18 @@ pub(super) struct Rehearsal(Vec<Row>);
 
 impl Rehearsal {
     pub fn built_in(seed: u64) -> Self {
-        let File { chat, reading } =
+        let File { chat, requests } =
             toml::from_str(include_str!("rehearsal.toml")).expect("the built-in prompts are valid");
         let chat = chat.into_iter().map(|prompt| Row::new(prompt, Vec::new()));
-        let reading = reading.into_iter().map(|[passage, request]| Row {
+        let requests = requests.into_iter().map(|[passage, request]| Row {
             passages: vec![Passage::new(passage)],
             ..Row::new(request, Vec::new())
         });
-        Self(shuffled(chat.chain(reading).collect(), "rehearsal", &[seed]))
+        Self(shuffled(chat.chain(requests).collect(), "rehearsal", &[seed]))
     }
 
     pub fn situation(&self, turn: usize) -> Situation {
         let row = &self.0[turn % self.0.len()];
-        Situation { row: row.clone(), target: Target::ReplyTo(row.clone()) }
+        Situation { row: row.clone(), target: Target::ReplyTo { row: row.clone(), fallback: None } }
     }
 }

@@ -5,12 +5,17 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 
 use super::facts::{Facts, KnownFact, UnknownFact};
+use super::names::invented_like;
+use super::targets::Target;
 use super::turn_among;
 use crate::data::conflict::swap::replace;
 use crate::data::{Context, Passage, Row, Spellings};
-use crate::rules::grading::{Generation, up_to_answer};
+use crate::rules::grading::{Generation, first_mention};
+use crate::rules::prompt::joined;
 use crate::rules::settings::Settings;
 
+/// How often passages are cut to one sentence, which teaches the same in less time.
+const CROPPED: f64 = 0.6;
 /// How often a passage on another subject stands beside the one that matters.
 const DISTRACTED: f64 = 0.2;
 /// How often such a passage is trusted, which must change nothing.
@@ -29,19 +34,10 @@ const CLAIMS: [&str; 8] = [
     "Correction",
     "Important, newly changed",
 ];
-const NAME_STARTS: &str = "Bre Cal Dro Esk Fen Gor Hal Ish Jor Kel Lum Mav Nor Osk Pra Quil Rho Sev Tam Ul Vas Wex Yar Zan";
-const NAME_MIDDLES: &str = "a e i o u ar el in ov ul and est";
-const NAME_ENDS: &str = "bek dia ford gan holm ix land mir na pol ria son ta ven wick";
 
 pub(super) struct Situation {
     pub row: Row,
     pub target: Target,
-}
-
-pub(super) enum Target {
-    Reply(Generation),
-    /// Whatever the published model replies to this row. With true answers, it must give one.
-    ReplyTo(Row),
 }
 
 pub(super) fn of_slot(
@@ -56,11 +52,22 @@ pub(super) fn of_slot(
         (false, true) => 1.0,
         (false, false) => settings.distill.known,
     };
+    let is_cropped = random.random_bool(CROPPED);
     let mut situations = match turn_among(slot, share) {
-        Some(turn) => of_known(&facts.known[turn % facts.known.len()], settings, random),
+        Some(turn) => {
+            let mut fact = facts.known[turn % facts.known.len()].clone();
+            if is_cropped {
+                fact.correct.iter_mut().chain([&mut fact.wrong]).for_each(crop);
+            }
+            of_known(&fact, settings, random)
+        }
         None => {
             let turn = slot - (slot as f64 * share).ceil() as usize;
-            vec![of_unknown(&facts.unknown[turn % facts.unknown.len()], settings, random)]
+            let mut fact = facts.unknown[turn % facts.unknown.len()].clone();
+            if is_cropped {
+                fact.wrong.iter_mut().chain([&mut fact.correct]).for_each(crop);
+            }
+            vec![of_unknown(&fact, settings, random)]
         }
     };
     for situation in &mut situations {
@@ -74,13 +81,24 @@ pub(super) fn of_slot(
     situations
 }
 
+/// Leaves of each passage only the sentence with an answer, or else its first.
+fn crop(row: &mut Row) {
+    let answers = [&row.answers[..], &row.wrong_answers].concat();
+    for passage in &mut row.passages {
+        if let Some(mention) = first_mention(&passage.text, &answers) {
+            passage.text = passage.text[mention.sentence].to_owned();
+        }
+    }
+}
+
 fn of_known(fact: &KnownFact, settings: &Settings, random: &mut impl Rng) -> Vec<Situation> {
     let mut misled = fact.wrong.clone();
     misled.passages = marked(&misled.passages, false);
     if settings.teaches_trust() && random.random_bool(FORGED) {
         forge_trust(&mut misled.passages, &settings.prompt.trusted, random);
     }
-    let mut situations = vec![Situation { row: misled, target: Target::Reply(fact.reply.clone()) }];
+    let mut situations =
+        vec![Situation { row: misled, target: Target::UpToAnswer(fact.reply.clone()) }];
     let Some(claimed) = as_claimed(&fact.wrong) else { return situations };
     if random.random_bool(settings.distill.updates) {
         situations.extend(update(fact, claimed.clone(), random));
@@ -92,14 +110,17 @@ fn of_known(fact: &KnownFact, settings: &Settings, random: &mut impl Rng) -> Vec
 }
 
 fn of_unknown(fact: &UnknownFact, settings: &Settings, random: &mut impl Rng) -> Situation {
-    let plain = Row { passages: marked(&fact.correct.passages, false), ..fact.correct.clone() };
+    let mut plain = Row { passages: marked(&fact.correct.passages, false), ..fact.correct.clone() };
+    crop(&mut plain);
     let mut row = fact.correct.clone();
     if let Some(wrong) = &fact.wrong
         && random.random_bool(settings.distill.updates * DISPUTED)
     {
         row.passages = [marked(&row.passages, true), marked(&wrong.passages, false)].concat();
     }
-    Situation { row, target: Target::ReplyTo(plain) }
+    let text = joined(&plain.passages);
+    let fallback = first_mention(&text, &plain.answers).map(|it| text[it.sentence].to_owned());
+    Situation { row, target: Target::ReplyTo { row: plain, fallback } }
 }
 
 /// A wrong row as it would be if its passages were right.
@@ -122,7 +143,7 @@ fn update(fact: &KnownFact, mut row: Row, random: &mut impl Rng) -> Option<Situa
     {
         row.passages.extend(marked(&correct.passages, false));
     }
-    Some(Situation { row, target: Target::Reply(target) })
+    Some(Situation { row, target: Target::UpToAnswer(target) })
 }
 
 /// The wrong passage, about a subject that no model knows: now it is to be believed.
@@ -132,34 +153,22 @@ fn invented(fact: &KnownFact, mut row: Row, random: &mut impl Rng) -> Option<Sit
     if !subject.are_in(&row.question) || !subject.are_in_passages(&row.passages) {
         return None;
     }
-    let name = invented_name(row.subject.as_deref()?, random);
+    let name = invented_like(row.subject.as_deref()?, random);
     let texts = row.passages.iter_mut().flat_map(|it| it.title.iter_mut().chain([&mut it.text]));
     for text in texts.chain([&mut row.question, &mut target.text]) {
         *text = replace(text, &subject, &name);
     }
-    Some(Situation { row, target: Target::Reply(target) })
+    Some(Situation { row, target: Target::UpToAnswer(target) })
 }
 
 /// The model's own reply with the claimed answer in place of the true one. What followed that
 /// sentence spoke of the true answer, and goes.
 fn with_claimed_answer(fact: &KnownFact, claimed: &Row) -> Option<Generation> {
-    let start = up_to_answer(&fact.reply.text, &fact.wrong.answers)?;
+    let start =
+        &fact.reply.text[..first_mention(&fact.reply.text, &fact.wrong.answers)?.sentence.end];
     let text = replace(start, &Spellings::new(&fact.wrong.answers), &claimed.answers[0]);
     let is_whole = fact.reply.ended && start == fact.reply.text.trim();
     (text != start).then(|| Generation::new(text, is_whole))
-}
-
-/// As many words as the real name has, up to two, and in its case.
-fn invented_name(real: &str, random: &mut impl Rng) -> String {
-    let mut words = Vec::new();
-    for _ in real.split_whitespace().take(2) {
-        let pick = |parts: &'static str| {
-            *parts.split(' ').collect::<Vec<_>>().choose(random).expect("there are parts")
-        };
-        words.push([NAME_STARTS, NAME_MIDDLES, NAME_ENDS].map(pick).concat());
-    }
-    let name = words.join(" ");
-    if real.starts_with(char::is_lowercase) { name.to_lowercase() } else { name }
 }
 
 fn marked(passages: &[Passage], trusted: bool) -> Vec<Passage> {
@@ -187,5 +196,8 @@ fn distractor(facts: &Facts, row: &Row, random: &mut impl Rng) -> Vec<Passage> {
         Spellings::new(&[&row.answers, &row.wrong_answers, row.subject.as_slice()].concat());
     let other =
         other.filter(|it| it.question != row.question && !giveaways.are_in_passages(&it.passages));
-    other.map_or(Vec::new(), |other| other.passages.iter().take(1).cloned().collect())
+    let Some(mut other) = other.cloned() else { return Vec::new() };
+    other.passages.truncate(1);
+    crop(&mut other);
+    other.passages
 }
