@@ -79,6 +79,13 @@ fn score_gives_each_row_and_the_means() {
 }
 
 #[test]
+fn a_demo_in_sentences_is_measured_with_its_own_settings() {
+    let project = Project::new();
+    let shown = project.ok("demo --config tiny.toml --style natural --steps 1 --limit 8").out;
+    assert!(shown.contains("8 questions") && !shown.contains("not the run's own"), "{shown}");
+}
+
+#[test]
 fn the_demo_and_the_benchmarks_run_on_any_model() {
     let project = Project::new();
     let shown = project.ok("demo --config tiny.toml --steps 1 --limit 8 --set warmup.steps=1").out;

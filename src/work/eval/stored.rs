@@ -81,8 +81,9 @@ pub(crate) fn changed_settings(settings: &Settings) -> Result<Vec<String>> {
 }
 
 fn deciding(settings: &Settings) -> Value {
+    let settings = settings.resolved();
     json!({
-        "prompt": settings.resolved().prompt,
+        "prompt": settings.prompt,
         "scoring": settings.scoring,
         "eval": settings.eval,
         "sampling": {"max_tokens": settings.answer_tokens()},
