@@ -1,5 +1,7 @@
 //! `kr1 data conflict`.
 
+use std::path::PathBuf;
+
 use kr1::data::{Context, Passage, Row};
 
 use crate::support::{Scratch, assert_says, count, run, texts};
@@ -220,4 +222,14 @@ fn a_false_answer_that_was_written_for_a_row_is_used_and_kept() {
         (&correct.wrong_answers, &correct.written_by),
         (&rows[0].wrong_answers, &rows[0].written_by)
     );
+}
+
+#[test]
+#[ignore = "needs XQUAD to name a folder with XQuAD's files"]
+fn conflict_keeps_xquad_in_four_languages() {
+    let folder = PathBuf::from(std::env::var("XQUAD").unwrap());
+    for (language, least) in [("en", 678), ("de", 450), ("zh", 450), ("hi", 450)] {
+        let outcome = run("conflict", &folder.join(format!("xquad.{language}.json")), "");
+        assert!(outcome.rows.len() >= least, "{}", outcome.notes);
+    }
 }

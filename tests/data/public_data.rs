@@ -92,13 +92,3 @@ fn conflict_hides_the_truth_in_wikipedia_text() {
         assert!(aliases.all(|alias| !shown.contains(&alias.to_lowercase())), "{row:?}");
     }
 }
-
-#[test]
-#[ignore = "needs the public data in ../shared/data"]
-fn conflict_keeps_xquad_in_four_languages() {
-    for (language, least) in [("en", 678), ("de", 450), ("zh", 450), ("hi", 450)] {
-        let file = public(&format!("xquad/xquad.{language}.json"));
-        let outcome = run("conflict", &file, "");
-        assert!(outcome.rows.len() >= least, "{}", outcome.notes);
-    }
-}
