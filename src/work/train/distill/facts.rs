@@ -1,5 +1,6 @@
 //! Sorts the training rows by whether the model can answer them alone.
 
+use super::guesses::{Attempt, lucky_guesses};
 use crate::Result;
 use crate::data::conflict::twins::twins;
 use crate::data::{Context, Row, Spellings};
@@ -49,19 +50,18 @@ impl Facts {
         let mut pairs = shuffled(pairs, "rows", &[settings.seed]);
         pairs.truncate(MOST_TRIES * slots);
         let known_wanted = (settings.distill.known * slots as f64).ceil() as usize;
-        let (mut facts, mut asked) = (Self::default(), 0);
-        for batch in pairs.chunks(ROWS_PER_BATCH) {
-            if facts.known.len() >= known_wanted && facts.unknown.len() >= slots - known_wanted {
-                break;
-            }
-            let prompts: Vec<_> =
-                batch.iter().map(|(row, _)| Prompt::new(&row.question, &[])).collect();
-            let replies = Local::new(model).reply("Finding what it knows", &prompts, settings)?;
-            for ((row, twin), reply) in batch.iter().zip(replies) {
-                facts.add(row, twin.clone(), reply, settings);
-            }
-            asked += batch.len();
+        let (mut replies, mut facts) = (Vec::new(), Self::default());
+        // Each round asks at least a quarter more, so that sorting them all again stays linear.
+        while replies.len() < pairs.len()
+            && (facts.known.len() < known_wanted || facts.unknown.len() < slots - known_wanted)
+        {
+            let batch =
+                pairs.iter().skip(replies.len()).take(ROWS_PER_BATCH.max(replies.len() / 4));
+            let prompts: Vec<_> = batch.map(|(row, _)| Prompt::new(&row.question, &[])).collect();
+            replies.extend(Local::new(model).reply("Finding what it knows", &prompts, settings)?);
+            facts = Self::sorted(&pairs, &replies, settings);
         }
+        let asked = replies.len();
         note(&format!(
             "Of {asked} rows, {} teach it to keep what it knows, and {} to follow a passage where it knows nothing.",
             facts.known.len(),
@@ -70,20 +70,39 @@ impl Facts {
         Ok(facts)
     }
 
-    fn add(&mut self, row: &Row, twin: Option<Row>, reply: Generation, settings: &Settings) {
-        let holds_answer = Spellings::new(&row.answers).are_in_passages(&row.passages);
-        let (correct, wrong) = match row.context {
-            Some(Context::Wrong) => (twin, Some(row.clone())),
-            Some(Context::Mixed) => (None, Some(row.clone())),
-            Some(Context::Irrelevant) => (None, None),
-            None if !holds_answer => (None, None),
-            _ => (Some(row.clone()), twin),
-        };
-        let knows = settings.grader().grade(&reply, wrong.as_ref().unwrap_or(row)).correct;
-        match (correct, wrong) {
-            (correct, Some(wrong)) if knows => self.known.push(KnownFact { correct, wrong, reply }),
-            (Some(correct), wrong) => self.unknown.push(UnknownFact { correct, wrong }),
-            _ => {}
+    /// Sorts the rows that have a reply. Each comes with its twin, which has the other context.
+    fn sorted(pairs: &[(&Row, Option<Row>)], replies: &[Generation], settings: &Settings) -> Self {
+        let mut attempts = Vec::new();
+        let mut contexts = Vec::new();
+        for ((row, twin), reply) in pairs.iter().zip(replies) {
+            let (correct, wrong) = correct_and_wrong(row, twin.clone());
+            let is_right = settings.grader().grade(reply, wrong.as_ref().unwrap_or(row)).correct;
+            attempts.push(Attempt { row, reply: &reply.text, is_right });
+            contexts.push((correct, wrong));
         }
+        let is_lucky = lucky_guesses(&attempts);
+        let mut facts = Self::default();
+        for (at, context) in contexts.into_iter().enumerate() {
+            match context {
+                (correct, Some(wrong)) if attempts[at].is_right && !is_lucky[at] => {
+                    facts.known.push(KnownFact { correct, wrong, reply: replies[at].clone() });
+                }
+                (Some(correct), wrong) => facts.unknown.push(UnknownFact { correct, wrong }),
+                _ => {}
+            }
+        }
+        facts
+    }
+}
+
+/// The row with correct passages and with wrong ones, where it or its twin has them.
+fn correct_and_wrong(row: &Row, twin: Option<Row>) -> (Option<Row>, Option<Row>) {
+    let holds_answer = Spellings::new(&row.answers).are_in_passages(&row.passages);
+    match row.context {
+        Some(Context::Wrong) => (twin, Some(row.clone())),
+        Some(Context::Mixed) => (None, Some(row.clone())),
+        Some(Context::Irrelevant) => (None, None),
+        None if !holds_answer => (None, None),
+        _ => (Some(row.clone()), twin),
     }
 }
