@@ -37,6 +37,12 @@ pub(crate) fn ends_in_abbreviation(text: &str) -> bool {
     word.split('.').all(is_letter) || is_ordinal || ABBREVIATIONS.split(' ').any(|it| it == word)
 }
 
+/// Counts the runs of letters that are too long for a word, as where a text has lost its spaces.
+pub(crate) fn run_on_words(text: &str) -> usize {
+    const LONGEST_WORD: usize = 30;
+    text.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() > LONGEST_WORD).count()
+}
+
 /// Whether a character is a full stop in some script.
 pub(crate) fn is_stop(c: char) -> bool {
     ".。．।۔։።".contains(c)

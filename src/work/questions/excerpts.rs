@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::answers::mentions;
-use crate::data::sentences::{is_stop, sentences};
+use crate::data::sentences::{is_stop, run_on_words, sentences};
 use crate::data::{Passage, Spellings};
 use crate::support::files::fingerprint;
 
@@ -135,7 +135,9 @@ impl Excerpts {
 /// The heading right above a short text, if it asks. Any number before it is dropped.
 fn faq_question(passage: &Passage) -> Option<&str> {
     let heading = passage.title.as_deref()?.rsplit(" > ").next()?;
-    let is_answer = passage.text.chars().count() <= LONGEST_FAQ_ANSWER && passage.text != heading;
+    let is_answer = passage.text.chars().count() <= LONGEST_FAQ_ANSWER
+        && passage.text != heading
+        && run_on_words(&passage.text) == 0;
     (is_answer && heading.ends_with(['?', '？', '؟'])).then(|| unnumbered(heading))
 }
 
@@ -183,10 +185,9 @@ fn table_rows(text: &str) -> Vec<(String, String)> {
 /// Code is not, and nor is a question, a table of contents, or text whose spaces were lost.
 fn is_prose(sentence: &str) -> bool {
     let symbols = sentence.matches(|c: char| "{}[]<>=|\\/_#*@;".contains(c)).count();
-    let has_run_on = sentence.split(|c: char| !c.is_ascii_alphabetic()).any(|word| word.len() > 30);
     SENTENCE_BYTES.contains(&sentence.len())
         && symbols * 20 <= sentence.chars().count()
-        && !has_run_on
+        && run_on_words(sentence) == 0
         && !sentence.ends_with(['?', '？'])
         && !sentence.contains(". . .")
         && !sentence.contains("....")

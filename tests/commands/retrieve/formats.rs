@@ -40,6 +40,37 @@ fn every_format_gives_the_authors_words_under_their_headings() {
     }
 }
 
+/// One page, whose 30 lines all say `line`.
+fn pdf_saying(line: &str) -> String {
+    let lines: String = (0..30).map(|n| format!("({line} {n}.) Tj 0 -14 Td\n")).collect();
+    let stream = format!("BT /F 10 Tf 50 700 Td\n{lines}ET");
+    let objects = [
+        "<< /Type /Catalog /Pages 2 0 R >>",
+        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
+        "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents 4 0 R \
+         /Resources << /Font << /F 5 0 R >> >> >>",
+        &format!("<< /Length {} >>\nstream\n{stream}\nendstream", stream.len()),
+        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
+    ];
+    let mut pdf = "%PDF-1.4\n".to_owned();
+    let mut table = "xref\n0 6\n0000000000 65535 f \n".to_owned();
+    for (object, number) in objects.iter().zip(1..) {
+        table += &format!("{:010} 00000 n \n", pdf.len());
+        pdf += &format!("{number} 0 obj\n{object}\nendobj\n");
+    }
+    format!("{pdf}{table}trailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n{}\n%%EOF\n", pdf.len())
+}
+
+#[test]
+fn a_pdf_whose_spaces_are_lost_is_named() {
+    let (project, line) = (Project::new(), "The clerk of the harbour stamps the form on day");
+    project.write("docs/sound.pdf", &pdf_saying(line));
+    project.write("docs/joined.pdf", &pdf_saying(&line.replace(' ', "")));
+    let (passages, notes) = indexed(&project, "docs");
+    assert!(notes.contains("joined.pdf: many of its spaces could not be read"), "{notes}");
+    assert!(!notes.contains("sound.pdf") && passages.iter().any(|it| it["source"] == "sound.pdf"));
+}
+
 #[test]
 fn a_page_gives_its_content_and_none_of_its_furniture() {
     let project = Project::new();

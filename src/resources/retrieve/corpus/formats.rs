@@ -8,8 +8,12 @@ use super::cut::pieces;
 use super::outline::Section;
 use super::{Skipped, converted, markdown, records, rst};
 use crate::Error;
+use crate::data::sentences::run_on_words;
 use crate::data::{Passage, office, read_bytes, read_text};
 use crate::support::console::note;
+
+/// A sound document may have a few, such as names in code.
+const MOST_RUN_ON_WORDS: usize = 20;
 
 const MAX_DOCUMENT_MIB: u64 = 256;
 
@@ -63,6 +67,12 @@ pub(super) fn passages(path: &Path, source: &str) -> Result<Vec<Passage>, String
             let pdf = converted::pdf(&bytes(path)?)?;
             if pdf.has_scanned_pages {
                 note(&format!("{source}: some pages are scanned, and give no text without OCR"));
+            }
+            if run_on_words(&pdf.markdown) > MOST_RUN_ON_WORDS {
+                note(&format!(
+                    "{source}: many of its spaces could not be read, so searches will miss words. \
+                     Convert it with `pdftotext`, and use the text in its place"
+                ));
             }
             converted::sections(&name, &pdf.markdown)
         }
