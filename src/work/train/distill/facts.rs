@@ -16,6 +16,9 @@ use crate::work::train::schedule::shuffled;
 const ROWS_PER_BATCH: usize = 64;
 /// Where the model knows little, no more rows than this are tried for each one that is needed.
 const MOST_TRIES: usize = 8;
+/// A known fact is drawn at most this many times as often as an unknown one. With more, a model
+/// that knows little learns to doubt every passage.
+const KNOWN_FACT_WEIGHT: f64 = 2.5;
 
 /// A question that the model cannot answer alone, with right passages and any wrong ones.
 #[derive(Clone)]
@@ -49,12 +52,9 @@ impl Facts {
         let pairs = rows.iter().zip(twins(rows, settings.seed)).collect();
         let mut pairs = shuffled(pairs, "rows", &[settings.seed]);
         pairs.truncate(MOST_TRIES * slots);
-        let known_wanted = (settings.distill.known * slots as f64).ceil() as usize;
         let (mut replies, mut facts) = (Vec::new(), Self::default());
         // Each round asks at least a quarter more, so that sorting them all again stays linear.
-        while replies.len() < pairs.len()
-            && (facts.known.len() < known_wanted || facts.unknown.len() < slots - known_wanted)
-        {
+        while replies.len() < pairs.len() && !facts.can_fill(slots, settings.distill.known) {
             let batch =
                 pairs.iter().skip(replies.len()).take(ROWS_PER_BATCH.max(replies.len() / 4));
             let prompts: Vec<_> = batch.map(|(row, _)| Prompt::new(&row.question, &[])).collect();
@@ -68,6 +68,17 @@ impl Facts {
             facts.unknown.len()
         ));
         Ok(facts)
+    }
+
+    /// The share of the questions that are known facts. It passes `most` only if all facts are known.
+    pub fn known_share(&self, most: f64) -> f64 {
+        known_share(self.known.len(), self.unknown.len(), most)
+    }
+
+    /// Whether there are enough facts of both kinds to ask `slots` questions and repeat none.
+    fn can_fill(&self, slots: usize, most_known: f64) -> bool {
+        let known_wanted = (self.known_share(most_known) * slots as f64).ceil() as usize;
+        self.known.len() >= known_wanted && self.unknown.len() >= slots - known_wanted
     }
 
     /// Sorts the rows that have a reply. Each comes with its twin, which has the other context.
@@ -104,5 +115,27 @@ fn correct_and_wrong(row: &Row, twin: Option<Row>) -> (Option<Row>, Option<Row>)
         Some(Context::Irrelevant) => (None, None),
         None if !holds_answer => (None, None),
         _ => (Some(row.clone()), twin),
+    }
+}
+
+fn known_share(known: usize, unknown: usize, most: f64) -> f64 {
+    if unknown == 0 {
+        return 1.0;
+    }
+    let weight = KNOWN_FACT_WEIGHT * known as f64;
+    most.min(weight / (weight + unknown as f64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_less_a_model_knows_the_fewer_questions_teach_it_to_doubt() {
+        assert_eq!(known_share(900, 100, 0.8), 0.8);
+        assert_eq!(known_share(200, 500, 0.8), 0.5);
+        assert_eq!(known_share(10, 975, 0.8), 0.025);
+        assert_eq!(known_share(0, 100, 0.8), 0.0);
+        assert_eq!(known_share(100, 0, 0.8), 1.0);
     }
 }

@@ -46,12 +46,10 @@ pub(super) fn of_slot(
     settings: &Settings,
     random: &mut impl Rng,
 ) -> Vec<Situation> {
-    let share = match (facts.known.is_empty(), facts.unknown.is_empty()) {
-        (true, true) => return Vec::new(),
-        (true, false) => 0.0,
-        (false, true) => 1.0,
-        (false, false) => settings.distill.known,
-    };
+    if facts.known.is_empty() && facts.unknown.is_empty() {
+        return Vec::new();
+    }
+    let share = facts.known_share(settings.distill.known);
     let is_cropped = random.random_bool(CROPPED);
     let mut situations = match turn_among(slot, share) {
         Some(turn) => {
