@@ -178,7 +178,7 @@ section! {
     /// `[distill]`: what `self-distill` teaches. Each is a share of a step's questions.
     #[derive(Copy)]
     DistillSettings {
-        /// Questions that the model can answer alone. It learns to keep those answers.
+        /// At most, questions that the model can answer alone. It learns to keep those answers.
         known: f64 = 0.8,
         /// Of the known questions, those that also come as a trusted update.
         updates: f64 = 0.45,
