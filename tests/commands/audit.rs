@@ -50,7 +50,7 @@ fn questions_are_marked_as_written_and_a_longer_run_asks_only_for_the_rest() {
     let (project, server) = (with_mills(), Server::new(|request, _| respond(request, 0)));
     let first = questions(&project, &format!("docs --limit 10 --endpoint {}", server.url));
     let all = questions(&project, &format!("docs --endpoint {}", server.url));
-    assert_eq!((first.len(), all.len(), server.requests().len()), (10, MILLS, MILLS));
+    assert_eq!((first.len(), all.len(), server.requests().len()), (10, MILLS, 2 * MILLS));
     let row = all.iter().find(|row| row["subject"] == "M7").unwrap();
     let expected = json!({"question": "Who built mill M7?", "answers": ["Ada7x"],
         "passages": [{"title": "Mill M7", "text": "The old stone mill M7 was built by Ada7x.", "source": "7.md"}],
@@ -85,10 +85,10 @@ fn an_audit_ends_in_advice_with_files_that_share_nothing_and_resumes() {
     assert_eq!((train.len(), test.len()), (28, 12));
     assert!(test.iter().all(|row| train.iter().all(|other| other["subject"] != row["subject"])));
 
-    // A question written, then asked alone, with its passage and with a wrong one.
-    assert_eq!(server.requests().len(), 4 * MILLS);
+    // A question written and answered by the writer, then asked alone, with its passage and with a wrong one.
+    assert_eq!(server.requests().len(), 5 * MILLS);
     assert!(project.ok(&call).out.contains("The other 40.0% are private facts"));
-    assert_eq!(server.requests().len(), 4 * MILLS);
+    assert_eq!(server.requests().len(), 5 * MILLS);
 }
 
 #[test]

@@ -12,7 +12,8 @@ const REFERENCES: &str =
 /// Words that belong to the number before them.
 const UNITS: &str = "thousand million billion trillion percent bits bytes kb mb gb tb kib mib gib \
     seconds minutes hours days weeks months years km m cm mm kg g miles dollars euros";
-const LIST_WORDS: [&str; 4] = ["and", "or", "und", "oder"];
+/// Words that join a list, a range of numbers or the parts of a name.
+const LINKS: [&str; 8] = ["and", "or", "to", "through", "of", "und", "oder", "bis"];
 const LONGEST_ANSWER_WORDS: usize = 4;
 
 /// A word without the punctuation around it.
@@ -74,7 +75,7 @@ pub(super) fn mentions(sentence: &str) -> Mentions<'_> {
                 && is_single
                 && !last.is_bracketed
                 && end - start <= LONGEST_ANSWER_WORDS
-                && !is_listed(&words, start..end)
+                && !is_linked(&words, start..end)
             {
                 found.answers.push(text);
             }
@@ -108,11 +109,14 @@ fn phrase_end(words: &[Word], start: usize) -> usize {
     (start + 1..words.len()).find(|at| !goes_on(at)).unwrap_or(words.len())
 }
 
-/// Its neighbours in a list would answer the question as well.
-fn is_listed(words: &[Word], phrase: Range<usize>) -> bool {
+/// Whether the phrase is one part of a list, a range or a longer name, and so only half an answer.
+fn is_linked(words: &[Word], phrase: Range<usize>) -> bool {
     let first = &words[phrase.start];
-    let is_alike = |word: &Word| if first.is_number() { word.is_number() } else { word.is_name() };
-    let is_link = |at: usize| words.get(at).is_some_and(|word| LIST_WORDS.contains(&word.text));
+    let is_figure = |word: &Word| word.is_number() || word.is_month();
+    let is_alike = |word: &Word| {
+        if is_figure(first) { is_figure(word) } else { word.is_name() && !word.is_month() }
+    };
+    let is_link = |at: usize| words.get(at).is_some_and(|word| LINKS.contains(&word.text));
     let has_next = (words[phrase.end - 1].closing == ","
         && words.get(phrase.end).is_some_and(is_alike))
         || (is_link(phrase.end) && words.get(phrase.end + 1).is_some_and(is_alike));
@@ -155,6 +159,7 @@ mod tests {
             ),
             ("The mill cost $1.4 million in 1820 (about 9 ships).", "$1.4 million|1820"),
             ("It runs on Norland, Sudmark and Estavia's mills; see section 4.", ""),
+            ("It met from 21 July to 5 August 2018 at the Bank of Norland.", ""),
             ("Drafts are kept for 30 days.", "30 days"),
             ("秘鲁的首都是利马。", ""),
         ] {

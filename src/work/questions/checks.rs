@@ -15,7 +15,14 @@ const LONGEST_ANSWER_WORDS: usize = 5;
 /// English words by which a question points at a text, or at something that only the text names.
 const POINTERS: &str = "text, passage, excerpt, sentence, paragraph, the document, the article, \
     the section, the chapter, the author, the table, the example, the title, mentioned, described, \
-    discussed, referred, above, below, following, here, this, these, those, he, she, they, we, i";
+    discussed, referred, at the time, above, below, following, here, this, these, those, he, she, \
+    they, we, i";
+/// How English questions begin that ask for an explanation or a list.
+const OPEN_BEGINNINGS: &str = "why, how can, how do, how does, how is, what are, what can, \
+    what changes, what happens, what is a, what is an, what is one, what is the main, \
+    what is the purpose, what is the reason, what is the significance";
+/// An answer is found again if it comes with no more words than this, such as its unit.
+const SPARE_WORDS: usize = 2;
 
 /// The row of a question that was written about `excerpt`, a part of the row's passage.
 pub(super) fn written_row(row: Row, excerpt: &str, draft: &Draft) -> Checked<Row> {
@@ -26,10 +33,31 @@ pub(super) fn written_row(row: Row, excerpt: &str, draft: &Draft) -> Checked<Row
     if points_at_text(&row.question) {
         return Err("the question makes no sense without its passage");
     }
+    if is_open(&row.question) {
+        return Err("the question has no one short answer");
+    }
     if invents_something(&row) {
         return Err("the question has a name or a number that the passage lacks");
     }
-    with_false_answer(with_subject(row), draft)
+    Ok(with_subject(row))
+}
+
+/// The row of a `draft`, if the writer's `reading` of the text for that question finds its answer.
+pub(super) fn confirmed(row: Row, draft: &Draft, reading: &Draft) -> Checked<Row> {
+    let (answer, found) = (&row.answers[0], bare(&reading.answer));
+    let words = |text: &str| text.split_whitespace().count();
+    let is_in = |part: &str, whole: &str| Spellings::new(&[part.to_owned()]).are_in(whole);
+    let is_same = is_in(found, answer)
+        || (is_in(answer, found) && words(found) <= words(answer) + SPARE_WORDS);
+    if !is_same {
+        return Err("the question asks for something other than its answer");
+    }
+    with_false_answer(row.clone(), draft).or_else(|_| with_false_answer(row, reading))
+}
+
+fn is_open(question: &str) -> bool {
+    let words = folded_terms(question);
+    OPEN_BEGINNINGS.split(", ").any(|beginning| words.starts_with(&folded_terms(beginning)))
 }
 
 fn invents_something(row: &Row) -> bool {
@@ -131,7 +159,24 @@ mod tests {
     fn checked([question, answer, false_answer]: [&str; 3]) -> Checked<Row> {
         let [question, answer, false_answer] = [question, answer, false_answer].map(str::to_owned);
         let row = Row { passages: vec![Passage::new(TEXT)], ..Row::default() };
-        written_row(row, TEXT, &Draft { question, answer, false_answer })
+        let draft = Draft { question, answer, false_answer };
+        confirmed(written_row(row, TEXT, &draft)?, &draft, &draft)
+    }
+
+    #[test]
+    fn a_question_is_kept_only_if_the_writer_answers_it_alike() {
+        let row = checked(["Who built the Alder mill?", "Ada Quill", "Bram"]).unwrap();
+        let false_answer_after = |found: &str| {
+            let reading =
+                Draft { answer: found.into(), false_answer: "Cora".into(), ..Draft::default() };
+            confirmed(row.clone(), &Draft::default(), &reading).ok().map(|it| it.wrong_answers)
+        };
+        for same in ["Ada Quill.", "Quill", "by Ada Quill"] {
+            assert_eq!(false_answer_after(same).unwrap(), ["Cora"], "{same}");
+        }
+        for other in ["1820", TEXT, ""] {
+            assert_eq!(false_answer_after(other), None, "{other}");
+        }
     }
 
     #[test]
@@ -154,6 +199,7 @@ mod tests {
                 "without its passage",
             ),
             (["Who built the Birch mill?", "Ada Quill", "Bram"], "that the passage lacks"),
+            (["Why was the Alder mill built?", "1820", "1830"], "no one short answer"),
             ([when, "was built by Ada Quill in 1820", "Bram"], "no short name"),
             ([when, "1820", "Norway"], "no false answer"),
             ([when, "1820", "1901"], "no false answer"),

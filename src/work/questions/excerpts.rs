@@ -78,6 +78,9 @@ impl Excerpts {
         if last.source != passage.source {
             self.close_document();
         }
+        if run_on_words(&passage.text) > 0 {
+            return;
+        }
         let excerpt = |text: String, promise| Excerpt {
             passage: Rc::clone(&passage),
             digest: fingerprint(&text),
@@ -135,9 +138,7 @@ impl Excerpts {
 /// The heading right above a short text, if it asks. Any number before it is dropped.
 fn faq_question(passage: &Passage) -> Option<&str> {
     let heading = passage.title.as_deref()?.rsplit(" > ").next()?;
-    let is_answer = passage.text.chars().count() <= LONGEST_FAQ_ANSWER
-        && passage.text != heading
-        && run_on_words(&passage.text) == 0;
+    let is_answer = passage.text.chars().count() <= LONGEST_FAQ_ANSWER && passage.text != heading;
     (is_answer && heading.ends_with(['?', '？', '؟'])).then(|| unnumbered(heading))
 }
 
@@ -182,12 +183,11 @@ fn table_rows(text: &str) -> Vec<(String, String)> {
     rows
 }
 
-/// Code is not, and nor is a question, a table of contents, or text whose spaces were lost.
+/// Code is not, and nor is a question or a table of contents.
 fn is_prose(sentence: &str) -> bool {
     let symbols = sentence.matches(|c: char| "{}[]<>=|\\/_#*@;".contains(c)).count();
     SENTENCE_BYTES.contains(&sentence.len())
         && symbols * 20 <= sentence.chars().count()
-        && run_on_words(sentence) == 0
         && !sentence.ends_with(['?', '？'])
         && !sentence.contains(". . .")
         && !sentence.contains("....")

@@ -107,12 +107,21 @@ fn rows_of(writer: &mut Writer, excerpts: &[Excerpt]) -> Result<Vec<Checked<Row>
         unasked.into_iter().partition(|it| it.answer.is_some());
     let mut drafts = writer.questions(&answered)?;
     drafts.extend(writer.questions_and_answers(&open)?);
-    let mut rows = Vec::new();
+    let (mut rows, mut written) = (Vec::new(), Vec::new());
     for (excerpt, draft) in answered.into_iter().chain(open).zip(drafts) {
-        rows.push(checks::written_row(blank(excerpt), &excerpt.text, &draft));
+        match checks::written_row(blank(excerpt), &excerpt.text, &draft) {
+            Ok(row) => written.push((row, excerpt, draft)),
+            Err(reason) => rows.push(Err(reason)),
+        }
+    }
+    // A small writer often asks for something other than the answer, so it answers its own question.
+    let to_answer = written.iter().map(|(row, excerpt, _)| (&row.question, &excerpt.text));
+    let readings = writer.key_phrases(to_answer)?;
+    for ((row, _, draft), reading) in written.into_iter().zip(readings) {
+        rows.push(checks::confirmed(row, &draft, &reading));
     }
     let faq: Vec<Row> = faq.into_iter().map(blank).collect();
-    let drafts = writer.key_phrases(&faq.iter().collect::<Vec<_>>())?;
+    let drafts = writer.key_phrases(faq.iter().map(question_and_answer))?;
     rows.extend(faq.into_iter().zip(drafts).map(|(row, draft)| completed(row, &draft)));
     Ok(rows)
 }
@@ -135,7 +144,7 @@ pub(crate) fn complete(
             needy.len()
         ));
     }
-    let mut drafts = writer.key_phrases(&needy)?.into_iter();
+    let mut drafts = writer.key_phrases(needy.into_iter().map(question_and_answer))?.into_iter();
     let mut kept = Vec::new();
     for row in rows {
         if !needs_writer(&row) {
@@ -147,6 +156,10 @@ pub(crate) fn complete(
     }
     left_out.report();
     Ok(kept)
+}
+
+fn question_and_answer(row: &Row) -> (&String, &String) {
+    (&row.question, &row.answers[0])
 }
 
 fn completed(mut row: Row, draft: &Draft) -> Checked<Row> {

@@ -6,7 +6,6 @@ use serde::Deserialize;
 
 use super::excerpts::Excerpt;
 use crate::Result;
-use crate::data::Row;
 use crate::replying::remembered::Remembered;
 use crate::replying::replier::Replier;
 use crate::rules::grading::{Generation, Style};
@@ -102,10 +101,14 @@ impl Writer {
         self.ask("Writing questions and answers", &TASKS.question_and_answer, requests)
     }
 
-    /// For each row, the key phrase of its answer and a false one.
-    pub(super) fn key_phrases(&mut self, rows: &[&Row]) -> Result<Vec<Draft>> {
-        let request = |row: &&Row| format!("Question: {}\nReply: {}", row.question, row.answers[0]);
-        self.ask("Writing short answers", &TASKS.key_phrase, rows.iter().map(request).collect())
+    /// For each question and text, the words of the text that answer it, and a false answer.
+    pub(super) fn key_phrases<'a>(
+        &mut self,
+        questions: impl Iterator<Item = (&'a String, &'a String)>,
+    ) -> Result<Vec<Draft>> {
+        let requests =
+            questions.map(|(question, text)| format!("Question: {question}\nReply: {text}"));
+        self.ask("Writing short answers", &TASKS.key_phrase, requests.collect())
     }
 
     fn ask(&mut self, label: &str, task: &Task, requests: Vec<String>) -> Result<Vec<Draft>> {
