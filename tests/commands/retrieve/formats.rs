@@ -64,8 +64,8 @@ fn pdf_saying(line: &str) -> String {
 #[test]
 fn a_pdf_whose_spaces_are_lost_is_named() {
     let (project, line) = (Project::new(), "The clerk of the harbour stamps the form on day");
-    project.write("docs/sound.pdf", &pdf_saying(line));
-    project.write("docs/joined.pdf", &pdf_saying(&line.replace(' ', "")));
+    project.save("docs/sound.pdf", pdf_saying(line));
+    project.save("docs/joined.pdf", pdf_saying(&line.replace(' ', "")));
     let (passages, notes) = indexed(&project, "docs");
     assert!(notes.contains("joined.pdf: many of its spaces could not be read"), "{notes}");
     assert!(!notes.contains("sound.pdf") && passages.iter().any(|it| it["source"] == "sound.pdf"));
