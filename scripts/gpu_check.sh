@@ -20,26 +20,25 @@ check() {
         failures=$((failures + 1))
         tail -qn 12 "$logs/$name.out" "$logs/$name.err"
     fi
-    printf '%-12s%-8s%4d s\n' "$name" "$verdict" $((SECONDS - started))
+    printf '%-14s%-8s%4d s\n' "$name" "$verdict" $((SECONDS - started))
 }
 
 # The doctor holds the kernels against their references, whole steps against the CPU, and NCCL.
-check doctor 30 "$kr1" doctor --device cuda
+check doctor 45 "$kr1" doctor --device cuda
 check nccl 1 grep -E 'NCCL on one rank +ok' "$logs/doctor.out"
 for tool in memcheck racecheck synccheck initcheck; do
     # NCCL tries features that a GPU may lack, which would count as errors.
-    check $tool 40 compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 \
+    check $tool 36 compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 \
         "$kr1" doctor --device cuda
 done
-check kr1-3b 80 "$kr1" bench gpu --device cuda --steps 1 --json
-check pytorch-3b 200 python3 "$(dirname "$0")/bench/peer_gpu.py" 1
-check speed 5 python3 -c '
-import json, sys
-ours, theirs = (json.loads(open(path).readlines()[-1])["step_seconds"] for path in sys.argv[1:])
-print(f"kr1 {ours:.1f} s, PyTorch {theirs:.1f} s: {theirs / ours:.1f} times as fast; the goal is 3")
-sys.exit(theirs < 3 * ours)' "$logs/kr1-3b.out" "$logs/pytorch-3b.out"
-check kr1-7b 110 "$kr1" bench gpu-7b --device cuda --warm-steps 0 --steps 1 --json
+# A fixed activation memory gives the two runs the same batches, and keeps a larger card to 80 GB.
+bench=("$kr1" bench --device cuda --activation-gib 48 --steps 1 --json)
+check kr1-3b 55 "${bench[@]}" gpu
+check kr1-3b-again 55 "${bench[@]}" gpu
+check pytorch-3b 190 python3 "$(dirname "$0")/bench/peer_gpu.py" 1
+check kr1-7b 100 "${bench[@]}" gpu-7b --warm-steps 0
+check goals 5 python3 "$(dirname "$0")/bench/gpu_goals.py" "$logs"/{kr1-3b,kr1-3b-again,pytorch-3b,kr1-7b}.out
 
-cat "$logs/doctor.out" "$logs/speed.out" "$logs/kr1-7b.out"
+cat "$logs/doctor.out" "$logs/goals.out"
 echo "$failures failed; the logs are in $logs"
 [ "$failures" = 0 ]

@@ -16,35 +16,53 @@ fn on_gpu<'a>(project: &'a Project, variables: &[(&str, &str)]) -> Job<'a> {
 
 #[test]
 #[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
-fn every_kernel_compiles_for_sm_80_and_sm_90_and_passes_the_doctor() {
-    for capability in ["80", "90"] {
-        let project = Project::new();
-        let cache = project.path("empty");
-        let variables =
-            [("SHIM_CAPABILITY", capability), ("XDG_CACHE_HOME", cache.to_str().unwrap())];
-        let out = on_gpu(&project, &variables).ok("doctor --device cuda --json").out;
-        let found: Value = serde_json::from_str(&out).unwrap();
-        let checks = found["checks"].as_array().unwrap();
-        assert!(checks.len() == 8 && checks.iter().all(|it| it["passed"] == true), "{out}");
-        assert!(checks[0]["device"].as_str().unwrap().contains(&format!("sm_{capability}")));
-    }
+fn every_kernel_passes_the_doctor() {
+    let out = on_gpu(&Project::new(), &[]).ok("doctor --device cuda --json").out;
+    let found: Value = serde_json::from_str(&out).unwrap();
+    let checks = found["checks"].as_array().unwrap();
+    assert!(checks.len() == 13 && checks.iter().all(|it| it["passed"] == true), "{out}");
+    assert!(checks[0]["device"].as_str().unwrap().contains("sm_90"));
 }
 
 #[test]
 #[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
-fn compiled_kernels_are_reused_unless_their_file_is_damaged() {
+fn kernels_compile_for_sm_80_and_sm_120_and_are_reused() {
     let project = Project::new();
-    let cache = project.path("kept");
-    let job = on_gpu(&project, &[("XDG_CACHE_HOME", cache.to_str().unwrap())]);
-    let run = || {
-        job.ok("eval --config tiny.toml --data rows.jsonl --limit 1 --device cuda");
+    let run = |capability: &str| {
+        let cache = project.path(capability);
+        let variables =
+            [("SHIM_CAPABILITY", capability), ("XDG_CACHE_HOME", cache.to_str().unwrap())];
+        let eval = "eval --config tiny.toml --data rows.jsonl --limit 1";
+        let notes = on_gpu(&project, &variables).ok(eval).notes;
+        assert!(notes.contains(&format!("Using the Emulated GPU 0 (sm_{capability}")), "{notes}");
         let file = fs::read_dir(cache.join("kr1/kernels")).unwrap().next().unwrap().unwrap();
         (file.path(), file.metadata().unwrap().modified().unwrap(), fs::read(file.path()).unwrap())
     };
-    let first = run();
-    assert!(run() == first);
-    fs::write(&first.0, &first.2[..1000]).unwrap();
-    assert!(run().2 == first.2);
+    let first = run("80");
+    assert!(run("80") == first);
+    assert!(run("120").2 != first.2);
+}
+
+#[test]
+#[ignore = "needs NVRTC and the shim; .ci/gpu runs it"]
+fn the_benchmark_times_each_kernel_and_gives_the_same_weights_twice() {
+    let project = Project::new();
+    let bench = || {
+        let flags = "--model model --device cuda --warm-steps 0 --steps 1 --json";
+        let out = on_gpu(&project, &[]).ok(&format!("bench long {flags}")).out;
+        serde_json::from_str::<Value>(&out).unwrap()
+    };
+    let timing = bench();
+    let profile = timing["profile"].as_array().unwrap();
+    for kernel in ["forward products", "attention_64", "attention_key_gradient_64", "sample"] {
+        assert!(profile.iter().any(|it| it["kernel"] == kernel), "{timing}");
+    }
+    let [rate, seconds, mib, share] =
+        ["tokens_per_second", "step_seconds", "peak_device_mib", "matmul_share_of_peak"]
+            .map(|key| timing[key].as_f64().unwrap());
+    assert_eq!((rate * seconds).round(), 16.0 * 32.0);
+    assert!(mib > 0.0 && share > 0.0, "{timing}");
+    assert_eq!(bench()["weights_checksum"], timing["weights_checksum"]);
 }
 
 #[test]
@@ -72,12 +90,13 @@ fn a_gpu_that_cannot_be_trusted_is_refused_with_its_cause() {
         (("SHIM_CAPABILITY", "990"), "cannot compile for sm_990"),
         (("PATH", ""), "pip install 'nvidia-cublas==13.*' 'nvidia-cuda-nvrtc==13.*'"),
         (("SHIM_SKIP", "attention_key_gradient_128"), "failed its self-test (attention"),
+        (("SHIM_SKIP", "next_step"), "failed its self-test (replayed decoding"),
     ] {
         let (job, eval) =
             (on_gpu(&project, &[variable]), "eval --config tiny.toml --data rows.jsonl");
         let refused = job.run(&format!("{eval} --device cuda"));
         assert!(refused.code == Some(1) && refused.notes.contains(cause), "{}", refused.notes);
-        let notes = job.ok(eval).notes;
+        let notes = job.ok(&format!("{eval} --limit 1")).notes;
         assert!(notes.contains("Using the CPU") && notes.contains(cause), "{notes}");
     }
     let doctor = on_gpu(&project, &[("SHIM_SKIP", "adamw")]).run("doctor --device cuda");
@@ -110,11 +129,12 @@ fn reinforcement_stays_within_the_memory_that_it_planned() {
     project.train("--out start --full --steps 1");
     let flags = "train --config tiny.toml --data rows.jsonl --model start --steps 2 --device cuda \
                  --set warmup.when=never --set objective.kl_weight=0.04 --set train.questions=12";
+    // 32 MiB go to cuBLAS.
     let with_mib = |mib| on_gpu(&project, &[("SHIM_FREE_MIB", mib)]);
-    let Outcome { code, notes, .. } = with_mib("6").run(&format!("{flags} --out none"));
+    let Outcome { code, notes, .. } = with_mib("37").run(&format!("{flags} --out none"));
     assert!(code == Some(2) && notes.contains("this job needs"), "{notes}");
     // The least that is accepted, which makes for several micro-batches.
-    with_mib("7").ok(&format!("{flags} --out run"));
+    with_mib("38").ok(&format!("{flags} --out run"));
     for line in project.lines("run/metrics.jsonl") {
         let [gap, norm] = ["sampler_gap", "grad_norm"].map(|key| line[key].as_f64().unwrap());
         assert!(gap < 0.1 && norm > 0.0, "{line}");

@@ -15,6 +15,8 @@ struct UniqueId {
 
 extern "C" {
 
+int cuStreamSynchronize(void* stream);
+
 const char* ncclGetErrorString(int) { return "invalid argument"; }
 
 int ncclGetUniqueId(UniqueId* id) { return std::iota(id->bytes, id->bytes + 128, 100), SUCCESS; }
@@ -29,7 +31,8 @@ int ncclCommInitRank(int** communicator, int count, UniqueId id, int rank) {
 }
 
 int ncclAllReduce(const void* from, void* to, size_t len, int type, int op, int* count, void* stream) {
-    if (from != to || type != FLOAT32 || op != SUM || stream) return INVALID_ARGUMENT;
+    if (from != to || type != FLOAT32 || op != SUM || !stream) return INVALID_ARGUMENT;
+    if (cuStreamSynchronize(stream) != SUCCESS) return INVALID_ARGUMENT;
     return *count == 1 ? SUCCESS : MPI_Allreduce(MPI_IN_PLACE, to, len, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 }

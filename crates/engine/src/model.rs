@@ -46,17 +46,16 @@ macro_rules! on_device {
 }
 
 fn load_on<B: Backend>(
-    backend: B,
+    backend: Arc<B>,
     config: Config,
     source: &WeightSource,
     options: &Options,
 ) -> Result<Box<Runtime<B>>> {
-    let backend = Arc::new(backend);
     backend.enter(|| Runtime::new(Arc::clone(&backend), config, source, options).map(Box::new))
 }
 
 struct DeviceChoice {
-    gpu: Option<Cuda>,
+    gpu: Option<Arc<Cuda>>,
     /// Why [`Device::Auto`] chose as it did.
     reason: Option<String>,
 }
@@ -117,7 +116,7 @@ impl Model {
                 AnyRuntime::Cuda(load_on(gpu, config, source, options)?)
             }
             None => {
-                let cpu = Cpu::fastest(options.threads)?;
+                let cpu = Arc::new(Cpu::fastest(options.threads)?);
                 AnyRuntime::Cpu(load_on(cpu, config, source, options)?)
             }
         };
@@ -264,7 +263,18 @@ impl Model {
         self.reason.as_deref()
     }
 
-    /// The time that each kind of kernel took since the last call. Empty on a GPU.
+    /// Makes a GPU time each kernel from now on, which slows it down. The CPU always does.
+    pub fn start_profile(&self) {
+        on_device!(&self.runtime, |runtime| runtime.workspace.backend.start_profile());
+    }
+
+    /// The most memory that a GPU's buffers have held. `None` on the CPU.
+    pub fn peak_device_bytes(&self) -> Option<u64> {
+        on_device!(&self.runtime, |runtime| runtime.workspace.backend.peak_bytes())
+    }
+
+    /// The time that each kind of kernel took since the last call. On a GPU it is empty before
+    /// [`Model::start_profile`].
     pub fn take_profile(&self) -> Vec<KernelTime> {
         on_device!(&self.runtime, |runtime| runtime.workspace.backend.take_profile())
     }

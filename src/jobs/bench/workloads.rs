@@ -163,7 +163,8 @@ fn batch<'a>(
 }
 
 impl Bench {
-    pub fn step(&mut self, step: usize) -> Result<()> {
+    /// Returns how many tokens it sampled.
+    pub fn step(&mut self, step: usize) -> Result<f64> {
         let (settings, model) = (&self.settings, &mut self.model);
         if settings.recipe().learning != Learning::Reinforcement {
             return Err(Error::Input("the benchmarks time reinforcement learning only".to_owned()));
@@ -171,12 +172,12 @@ impl Bench {
         let count = settings.train.questions;
         let reinforce =
             Reinforce { settings, rollout: &OneTurn, stop_tokens: &[], advantage: None };
-        match &self.questions {
+        let log = match &self.questions {
             Questions::Real(chat, all) => {
                 let questions = all.iter().cycle().skip((step - 1) * count).take(count);
                 let reinforce = Reinforce { stop_tokens: &chat.stop_tokens, ..reinforce };
                 let grader = &mut RowGrader { chat, settings, reward: None, program: None };
-                reinforce.step(model, &batch(step, questions, settings), grader)?;
+                reinforce.step(model, &batch(step, questions, settings), grader)?
             }
             Questions::Synthetic(length) => {
                 let mut rng = random::keyed("benchmark", &[step as u64]);
@@ -186,13 +187,14 @@ impl Bench {
                     let prompt = &questions[0].prompts.with_passages;
                     let requests: Vec<_> =
                         (0..answers).map(|seed| Request { prompt, seed }).collect();
-                    model.sample(&requests, &Sampling::new(0.9, settings.answer_tokens()))?;
-                } else {
-                    let batch = batch(step, questions.iter(), settings);
-                    reinforce.step(model, &batch, &mut RandomRewards(rng))?;
+                    let sampling = Sampling::new(0.9, settings.answer_tokens());
+                    let answers = model.sample(&requests, &sampling)?;
+                    return Ok(answers.iter().map(|it| it.tokens.len() as f64).sum());
                 }
+                let batch = batch(step, questions.iter(), settings);
+                reinforce.step(model, &batch, &mut RandomRewards(rng))?
             }
-        }
-        Ok(())
+        };
+        Ok(log.metrics.answer_tokens.unwrap_or(0.0) * log.samples.len() as f64)
     }
 }

@@ -45,7 +45,7 @@ pub(crate) struct StepMetrics {
     pub kl: Option<f64>,
     pub grad_norm: f64,
     pub learning_rate: f64,
-    answer_tokens: Option<f64>,
+    pub answer_tokens: Option<f64>,
     /// The share of questions whose answers all had an advantage of 0.
     flat_questions: Option<f64>,
     /// The most that the trainer's log-probability of a token differed from the sampler's.

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::View;
+use super::composed::{self, HeadSteps, Projection, RmsNorm};
+use super::{KernelTime, Sizes, View};
 use crate::types::{Activation, AdamWStep, Attention, HostValues, Tree};
-use crate::{Ranks, Result, Sampling};
+use crate::{Error, Ranks, Result, Sampling};
 
 pub(crate) type In<'a, B> = View<&'a <B as Backend>::Buffer>;
 pub(crate) type Out<'a, B> = View<&'a mut <B as Backend>::Buffer>;
@@ -30,6 +31,31 @@ pub(crate) struct Sampled {
     pub log_prob: f32,
 }
 
+/// Steps of decoding for several answers, each of which is fed the token that it drew last.
+pub(crate) struct Burst<'a> {
+    /// What each answer is fed first.
+    pub tokens: Vec<u32>,
+    pub samplings: Vec<&'a Sampling>,
+    /// Each answer's random number for the first step, then each one's for the second, and so on.
+    pub uniforms: Vec<f64>,
+    /// Only the first so many logits of a row count.
+    pub real_tokens: usize,
+}
+
+impl Burst<'_> {
+    pub fn steps(&self) -> usize {
+        self.uniforms.len() / self.tokens.len()
+    }
+}
+
+/// What attention gives for each node.
+pub(crate) struct Attended<V> {
+    pub values: V,
+    /// For each head, the logarithm of the softmax's total. It has no columns unless
+    /// [`Sizes::keeps_log_totals`] is set.
+    pub log_totals: V,
+}
+
 /// A token to score under a row of logits.
 #[derive(Clone, Copy)]
 pub(crate) struct Label {
@@ -48,7 +74,9 @@ pub(crate) struct Moments<T> {
 /// Kernels that return nothing may run asynchronously: a device reports their faults from the
 /// next call that returns a `Result`. No kernel's result depends on the number of threads.
 pub(crate) trait Backend: Send + Sync + Sized {
-    /// f32 numbers.
+    /// f32 numbers, or activations, which a back end may hold in a narrower type. The factors of
+    /// products, and the queries, keys and values of attention, must be activations. Logits and the
+    /// optimizer's numbers must be f32. All else may be either.
     type Buffer: Send + Sync;
     /// A weight of shape `[outputs, inputs]`, in whatever layout multiplies fastest.
     type Matrix: Send + Sync;
@@ -59,6 +87,9 @@ pub(crate) trait Backend: Send + Sync + Sized {
     /// A GPU keeps every matrix in bf16, and has its memory to itself.
     const IS_GPU: bool = false;
 
+    /// The device in a few words.
+    fn describe(&self) -> String;
+    fn sizes(&self) -> Sizes;
     fn available_bytes(&self) -> u64;
     /// What would be available if nothing else ran.
     fn total_bytes(&self) -> u64 {
@@ -67,11 +98,40 @@ pub(crate) trait Backend: Send + Sync + Sized {
     /// Runs a series of kernel calls, so that the device can keep its threads awake between them.
     fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
 
+    /// Makes a device time its kernels, if that costs too much to be always done.
+    fn start_profile(&self) {}
+    /// The time that each kind of kernel took since the last call.
+    fn take_profile(&self) -> Vec<KernelTime> {
+        Vec::new()
+    }
+    /// Measures the device's limit, in floating-point operations a second.
+    fn peak_flops(&self) -> f64 {
+        f64::NAN
+    }
+    /// The most that its buffers ever held, if the device has memory of its own.
+    fn peak_bytes(&self) -> Option<u64> {
+        None
+    }
+
     fn zeros(&self, len: usize) -> Result<Self::Buffer>;
+    /// Zeros of the type that activations have.
+    fn activations(&self, len: usize) -> Result<Self::Buffer> {
+        self.zeros(len)
+    }
     fn upload(&self, values: &[f32]) -> Result<Self::Buffer>;
     fn download(&self, x: In<Self>) -> Result<Vec<f32>>;
     fn indices(&self, values: &[u32]) -> Result<Self::Indices>;
     fn matrix(&self, values: HostValues, outputs: usize, inputs: usize) -> Result<Self::Matrix>;
+    /// A weight that [`Backend::project`] will use beside an adapter of this rank.
+    fn adapted_matrix(
+        &self,
+        values: HostValues,
+        outputs: usize,
+        inputs: usize,
+        _rank: usize,
+    ) -> Result<Self::Matrix> {
+        self.matrix(values, outputs, inputs)
+    }
     /// The working copy of a trainable weight, from its master values.
     fn matrix_from(&self, master: In<Self>) -> Result<Self::Matrix>;
     /// Each of `nodes` attends to itself and its ancestors, as far as the window reaches.
@@ -135,16 +195,16 @@ pub(crate) trait Backend: Send + Sync + Sized {
         plan: &Self::AttentionPlan,
         queries: In<Self>,
         keys_values: In<Self>,
-        y: Out<Self>,
+        y: Attended<Out<Self>>,
     );
+    /// The plan must be for a whole tree.
     fn attention_backward(
         &self,
         plan: &Self::AttentionPlan,
         dy: In<Self>,
-        queries: In<Self>,
-        keys_values: In<Self>,
-        d_queries: Out<Self>,
-        d_keys_values: Out<Self>,
+        y: Attended<In<Self>>,
+        queries_and_keys_values: [In<Self>; 2],
+        their_gradients: [Out<Self>; 2],
     );
 
     /// `y = activation(gate) · up`, from rows of `[gate | up]`.
@@ -170,6 +230,54 @@ pub(crate) trait Backend: Send + Sync + Sized {
     /// Draws come sorted by row.
     fn sample(&self, logits: In<Self>, sampling: &Sampling, draws: &[Draw])
     -> Result<Vec<Sampled>>;
+
+    /// `y = x Wᵀ + bias + scale · x Aᵀ Bᵀ`. It may overwrite `low_rank`, and the spare columns that
+    /// follow those of `x` (see [`super::Table::of_inputs`]).
+    fn project(
+        &self,
+        x: Out<Self>,
+        projection: &Projection<Self>,
+        write: Write,
+        y: Out<Self>,
+        low_rank: Out<Self>,
+    ) {
+        composed::project(self, x.as_input(), projection, write, y, low_rank);
+    }
+    /// `y += factor · x`. It may overwrite `x`.
+    fn add_scaled(&self, factor: f32, mut x: Out<Self>, y: Out<Self>) {
+        self.scale(factor, x.reborrow());
+        self.add(x.as_input(), y);
+    }
+    /// `y += norm(x)`. It may overwrite `scratch`.
+    fn add_normed(&self, x: In<Self>, norm: RmsNorm<Self>, mut scratch: Out<Self>, y: Out<Self>) {
+        self.rms_norm(x, norm.weight, norm.epsilon, scratch.reborrow());
+        self.add(scratch.as_input(), y);
+    }
+    /// From rows of `[query | key | value]`, writes queries and `[keys | values]`, normed and rotated.
+    fn split_heads(
+        &self,
+        qkv: In<Self>,
+        steps: &HeadSteps<Self>,
+        queries: Out<Self>,
+        keys_values: Out<Self>,
+    ) {
+        composed::split_heads(self, qkv, steps, queries, keys_values);
+    }
+
+    /// For each step, has `forward` turn a token an answer into its row of `logits`, and samples
+    /// the next. The tokens come back in the order of `burst.uniforms`.
+    ///
+    /// `forward` may be recorded once and replayed, so it must only call kernels, and the same ones
+    /// each time. Three things move on by a step's rows for it: an attention plan's nodes, and the
+    /// `rotations` and `keys_values` of [`Backend::split_heads`].
+    fn decode_burst(
+        &self,
+        _burst: &Burst,
+        _logits: Out<Self>,
+        _forward: impl FnMut(&Self::Indices, Out<Self>),
+    ) -> Result<Vec<Sampled>> {
+        Err(Error::Failed(format!("the {} decodes a token at a time", self.describe())))
+    }
 
     /// Replaces a row by its sum over the ranks, by default through the host.
     fn sum_over(&self, ranks: &Ranks, row: Out<Self>) -> Result<()> {

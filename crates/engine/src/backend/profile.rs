@@ -20,7 +20,11 @@ impl Profile {
     pub fn time<R>(&self, kernel: &'static str, flops: usize, work: impl FnOnce() -> R) -> R {
         let start = Instant::now();
         let result = work();
-        let (seconds, flops) = (start.elapsed().as_secs_f64(), flops as f64);
+        self.add(kernel, start.elapsed().as_secs_f64(), flops as f64);
+        result
+    }
+
+    pub fn add(&self, kernel: &'static str, seconds: f64, flops: f64) {
         let mut times = self.0.lock().expect("no holder of the lock panics");
         match times.iter_mut().find(|time| time.kernel == kernel) {
             Some(time) => {
@@ -29,7 +33,6 @@ impl Profile {
             }
             None => times.push(KernelTime { kernel, seconds, flops }),
         }
-        result
     }
 
     pub fn take(&self) -> Vec<KernelTime> {

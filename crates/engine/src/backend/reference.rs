@@ -1,24 +1,55 @@
 //! Every kernel as a plain loop in f64, for the fast ones to be tested against.
 
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Backend, Draw, In, Label, Moments, Out, Sampled, View, Write};
+use super::composed::{self, HeadSteps, RmsNorm};
+use super::{Attended, Backend, Burst, Draw, In, Label, Moments, Out, Sampled, Sizes, View, Write};
 use crate::types::{Activation, AdamWStep, Attention, Heads, HostValues, Tree};
 use crate::{Result, Sampling};
 
+/// It has a GPU's [`Sizes`], so that the decoder's ways with a GPU can be tested without one.
 pub(crate) struct Reference {
-    /// Whether matrices, and what they are multiplied with, are first rounded as on a GPU.
-    pub rounds_to_bf16: bool,
+    /// Whether matrices and activations are rounded as on a GPU.
+    rounds_to_bf16: bool,
+    /// Of the burst under way, or 0.
+    step: AtomicUsize,
 }
 
 impl Reference {
-    fn rounded(&self, value: f32) -> f32 {
-        if self.rounds_to_bf16 { half::bf16::from_f32(value).to_f32() } else { value }
+    pub fn new(rounds_to_bf16: bool) -> Self {
+        Self { rounds_to_bf16, step: AtomicUsize::new(0) }
     }
 
-    fn factor(&self, x: In<Self>, row: usize, col: usize) -> f64 {
-        f64::from(self.rounded(get(x, row, col) as f32))
+    /// Which of a burst's nodes belong to the present step.
+    fn nodes_of_step(&self, count: usize) -> Range<usize> {
+        let first = self.step.load(Relaxed) * count;
+        first..first + count
     }
+}
+
+#[derive(Clone)]
+pub(crate) struct Numbers {
+    values: Vec<f32>,
+    is_bf16: bool,
+}
+
+impl Deref for Numbers {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &self.values
+    }
+}
+
+impl DerefMut for Numbers {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.values
+    }
+}
+
+fn rounded(value: f32, to_bf16: bool) -> f32 {
+    if to_bf16 { half::bf16::from_f32(value).to_f32() } else { value }
 }
 
 pub(crate) struct Plan {
@@ -33,15 +64,17 @@ fn get(x: In<Reference>, row: usize, col: usize) -> f64 {
 }
 
 fn add(y: &mut Out<Reference>, row: usize, col: usize, value: f64) {
-    let span = y.row_span(row);
-    y.buffer[span][col] += value as f32;
+    let one = y.reborrow().row_range(row..row + 1).columns(col..col + 1);
+    write_each(one, Write::Add, |_, _| value);
 }
 
 fn write_each(y: Out<Reference>, write: Write, value: impl Fn(usize, usize) -> f64) {
+    let is_bf16 = y.buffer.is_bf16;
     for row in 0..y.rows {
         let span = y.row_span(row);
         for (col, y) in y.buffer[span].iter_mut().enumerate() {
-            *y = value(row, col) as f32 + if write == Write::Add { *y } else { 0.0 };
+            let kept = if write == Write::Add { *y } else { 0.0 };
+            *y = rounded(value(row, col) as f32 + kept, is_bf16);
         }
     }
 }
@@ -95,18 +128,27 @@ impl Plan {
         kv: In<Reference>,
         row: usize,
         head: usize,
+        keys: &[usize],
     ) -> Vec<f64> {
         let (q, k, _) = self.columns(head);
         let score = |key| sum(self.heads.size, |i| get(queries, row, q + i) * get(kv, key, k + i));
-        softmax(self.keys[row].iter().map(|&key| score(key) * self.scale))
+        softmax(keys.iter().map(|&key| score(key) * self.scale))
     }
 }
 
 impl Backend for Reference {
-    type Buffer = Vec<f32>;
+    type Buffer = Numbers;
     type Matrix = Vec<f32>;
     type Indices = Vec<usize>;
     type AttentionPlan = Plan;
+
+    fn describe(&self) -> String {
+        "reference".to_owned()
+    }
+
+    fn sizes(&self) -> Sizes {
+        Sizes::gpu(0)
+    }
 
     fn available_bytes(&self) -> u64 {
         1 << 32
@@ -116,12 +158,16 @@ impl Backend for Reference {
         work()
     }
 
-    fn zeros(&self, len: usize) -> Result<Vec<f32>> {
-        Ok(vec![0.0; len])
+    fn zeros(&self, len: usize) -> Result<Numbers> {
+        self.upload(&vec![0.0; len])
     }
 
-    fn upload(&self, values: &[f32]) -> Result<Vec<f32>> {
-        Ok(values.to_vec())
+    fn activations(&self, len: usize) -> Result<Numbers> {
+        Ok(Numbers { is_bf16: self.rounds_to_bf16, ..self.zeros(len)? })
+    }
+
+    fn upload(&self, values: &[f32]) -> Result<Numbers> {
+        Ok(Numbers { values: values.to_vec(), is_bf16: false })
     }
 
     fn download(&self, x: In<Self>) -> Result<Vec<f32>> {
@@ -133,7 +179,7 @@ impl Backend for Reference {
     }
 
     fn matrix(&self, values: HostValues, _outputs: usize, _inputs: usize) -> Result<Vec<f32>> {
-        Ok(values.into_f32().into_iter().map(|value| self.rounded(value)).collect())
+        Ok(values.into_f32().into_iter().map(|value| rounded(value, self.rounds_to_bf16)).collect())
     }
 
     fn matrix_from(&self, master: In<Self>) -> Result<Vec<f32>> {
@@ -141,7 +187,7 @@ impl Backend for Reference {
     }
 
     fn plan(&self, tree: &Tree, nodes: Range<usize>, attention: Attention) -> Result<Plan> {
-        let Attention { heads, scale, window } = attention;
+        let Attention { heads, scale, window, .. } = attention;
         let keys = nodes.map(|node| tree.path_to_root(node).take(window).collect()).collect();
         Ok(Plan { heads, scale: f64::from(scale), keys })
     }
@@ -171,22 +217,20 @@ impl Backend for Reference {
 
     fn linear(&self, x: In<Self>, w: &Vec<f32>, scale: f32, write: Write, y: Out<Self>) {
         write_each(y, write, |row, col| {
-            f64::from(scale)
-                * sum(x.cols, |k| self.factor(x, row, k) * f64::from(w[col * x.cols + k]))
+            f64::from(scale) * sum(x.cols, |k| get(x, row, k) * f64::from(w[col * x.cols + k]))
         });
     }
 
     fn linear_backward(&self, dy: In<Self>, w: &Vec<f32>, scale: f32, write: Write, dx: Out<Self>) {
         let inputs = dx.cols;
         write_each(dx, write, |row, col| {
-            f64::from(scale)
-                * sum(dy.cols, |k| self.factor(dy, row, k) * f64::from(w[k * inputs + col]))
+            f64::from(scale) * sum(dy.cols, |k| get(dy, row, k) * f64::from(w[k * inputs + col]))
         });
     }
 
     fn linear_gradient(&self, dy: In<Self>, x: In<Self>, scale: f32, dw: Out<Self>) {
         write_each(dw, Write::Add, |row, col| {
-            f64::from(scale) * sum(x.rows, |k| self.factor(dy, k, row) * self.factor(x, k, col))
+            f64::from(scale) * sum(x.rows, |k| get(dy, k, row) * get(x, k, col))
         });
     }
 
@@ -196,8 +240,8 @@ impl Backend for Reference {
 
     fn scale(&self, factor: f32, y: Out<Self>) {
         for row in 0..y.rows {
-            let span = y.row_span(row);
-            y.buffer[span].iter_mut().for_each(|value| *value *= factor);
+            let (span, is_bf16) = (y.row_span(row), y.buffer.is_bf16);
+            y.buffer[span].iter_mut().for_each(|it| *it = rounded(*it * factor, is_bf16));
         }
     }
 
@@ -260,19 +304,16 @@ impl Backend for Reference {
         });
     }
 
-    fn attention(&self, plan: &Plan, queries: In<Self>, kv: In<Self>, mut y: Out<Self>) {
-        self.fill_zero(y.reborrow());
-        for (row, keys) in plan.keys.iter().enumerate() {
+    fn attention(&self, plan: &Plan, queries: In<Self>, kv: In<Self>, y: Attended<Out<Self>>) {
+        let mut y = y.values;
+        for (row, keys) in plan.keys[self.nodes_of_step(queries.rows)].iter().enumerate() {
             for head in 0..plan.heads.query {
-                let ((q, _, v), probs) = (plan.columns(head), plan.probs(queries, kv, row, head));
-                for i in 0..plan.heads.size {
-                    add(
-                        &mut y,
-                        row,
-                        q + i,
-                        sum(keys.len(), |k| probs[k] * get(kv, keys[k], v + i)),
-                    );
-                }
+                let (q, _, v) = plan.columns(head);
+                let probs = plan.probs(queries, kv, row, head, keys);
+                let own = y.reborrow().row_range(row..row + 1).columns(q..q + plan.heads.size);
+                write_each(own, Write::Set, |_, i| {
+                    sum(keys.len(), |k| probs[k] * get(kv, keys[k], v + i))
+                });
             }
         }
     }
@@ -281,29 +322,31 @@ impl Backend for Reference {
         &self,
         plan: &Plan,
         dy: In<Self>,
-        queries: In<Self>,
-        kv: In<Self>,
-        mut d_queries: Out<Self>,
-        mut d_kv: Out<Self>,
+        _y: Attended<In<Self>>,
+        [queries, kv]: [In<Self>; 2],
+        [d_queries, d_kv]: [Out<Self>; 2],
     ) {
-        self.fill_zero(d_queries.reborrow());
-        self.fill_zero(d_kv.reborrow());
+        let mut query_sums = vec![vec![0.0; queries.cols]; queries.rows];
+        let mut kv_sums = vec![vec![0.0; kv.cols]; kv.rows];
         for (row, keys) in plan.keys.iter().enumerate() {
             for head in 0..plan.heads.query {
-                let ((q, k, v), probs) = (plan.columns(head), plan.probs(queries, kv, row, head));
+                let (q, k, v) = plan.columns(head);
+                let probs = plan.probs(queries, kv, row, head, keys);
                 let d_prob =
                     |key| sum(plan.heads.size, |i| get(dy, row, q + i) * get(kv, key, v + i));
                 let mean = sum(keys.len(), |at| probs[at] * d_prob(keys[at]));
                 for (&key, prob) in keys.iter().zip(&probs) {
                     let d_score = prob * (d_prob(key) - mean) * plan.scale;
                     for i in 0..plan.heads.size {
-                        add(&mut d_queries, row, q + i, d_score * get(kv, key, k + i));
-                        add(&mut d_kv, key, k + i, d_score * get(queries, row, q + i));
-                        add(&mut d_kv, key, v + i, prob * get(dy, row, q + i));
+                        query_sums[row][q + i] += d_score * get(kv, key, k + i);
+                        kv_sums[key][k + i] += d_score * get(queries, row, q + i);
+                        kv_sums[key][v + i] += prob * get(dy, row, q + i);
                     }
                 }
             }
         }
+        write_each(d_queries, Write::Set, |row, col| query_sums[row][col]);
+        write_each(d_kv, Write::Set, |row, col| kv_sums[row][col]);
     }
 
     fn gate(&self, activation: Activation, gate_up: In<Self>, y: Out<Self>) {
@@ -364,7 +407,12 @@ impl Backend for Reference {
             // How many tokens it takes to reach a share of their total.
             let reaching = |tokens: &[usize], share: f64| {
                 let goal = share * mass(tokens);
-                (1..tokens.len()).find(|&n| mass(&tokens[..n]) >= goal).unwrap_or(tokens.len())
+                let mut so_far = 0.0;
+                let last = tokens.iter().position(|&token| {
+                    so_far += probs[token];
+                    so_far >= goal
+                });
+                last.map_or(tokens.len(), |last| last + 1)
             };
             let mut tokens: Vec<usize> = (0..probs.len()).collect();
             tokens.sort_by(|&a, &b| probs[b].total_cmp(&probs[a]));
@@ -381,16 +429,51 @@ impl Backend for Reference {
         Ok(draws.iter().map(sample).collect())
     }
 
-    fn sum_of_squares(&self, x: &Vec<f32>) -> Result<f64> {
+    fn split_heads(
+        &self,
+        qkv: In<Self>,
+        steps: &HeadSteps<Self>,
+        queries: Out<Self>,
+        keys_values: Out<Self>,
+    ) {
+        let nodes = self.nodes_of_step(qkv.rows);
+        let norms = steps.norms.as_ref().map(|norms| norms.each_ref().map(|it| RmsNorm { ..*it }));
+        let rotations = steps.rotations.map(|it| it.row_range(nodes.clone()));
+        let steps = HeadSteps { heads: steps.heads, norms, rotations };
+        composed::split_heads(self, qkv, &steps, queries, keys_values.row_range(nodes));
+    }
+
+    fn decode_burst(
+        &self,
+        burst: &Burst,
+        mut logits: Out<Self>,
+        mut forward: impl FnMut(&Vec<usize>, Out<Self>),
+    ) -> Result<Vec<Sampled>> {
+        let (mut tokens, mut sampled) = (self.indices(&burst.tokens)?, Vec::new());
+        for (step, uniforms) in burst.uniforms.chunks(tokens.len()).enumerate() {
+            self.step.store(step, Relaxed);
+            forward(&tokens, logits.reborrow());
+            let real = logits.as_input().columns(0..burst.real_tokens);
+            for (row, &uniform) in uniforms.iter().enumerate() {
+                let next = self.sample(real, burst.samplings[row], &[Draw { row, uniform }])?[0];
+                tokens[row] = next.token as usize;
+                sampled.push(next);
+            }
+        }
+        self.step.store(0, Relaxed);
+        Ok(sampled)
+    }
+
+    fn sum_of_squares(&self, x: &Numbers) -> Result<f64> {
         Ok(sum(x.len(), |at| f64::from(x[at]).powi(2)))
     }
 
     fn adamw(
         &self,
         step: &AdamWStep,
-        gradient: &Vec<f32>,
-        Moments { means, squares }: &mut Moments<Vec<f32>>,
-        master: &mut Vec<f32>,
+        gradient: &Numbers,
+        Moments { means, squares }: &mut Moments<Numbers>,
+        master: &mut Numbers,
     ) {
         for (at, weight) in master.iter_mut().enumerate() {
             step.apply(gradient[at], &mut means[at], &mut squares[at], weight);

@@ -22,6 +22,11 @@ impl<R> View<R> {
         Self { offset: self.offset + range.start, cols: range.len(), ..self }
     }
 
+    pub fn row_range(self, range: Range<usize>) -> Self {
+        assert!(range.end <= self.rows);
+        Self { offset: self.offset + range.start * self.stride, rows: range.len(), ..self }
+    }
+
     /// Its first row, so many times over.
     pub fn repeated(self, rows: usize) -> Self {
         Self { rows, stride: 0, ..self }

@@ -1,12 +1,14 @@
 //! Self-tests: every kernel against its plain reference, and a GPU's training step against the
 //! CPU's. `cargo test`, `kr1 doctor` and the opening of a GPU all run these.
 
+mod fixture;
 mod kernels;
 mod outcome;
 mod step;
 
 use std::sync::Arc;
 
+use kernels::Extent;
 pub use outcome::Check;
 use outcome::worst_error;
 
@@ -21,7 +23,7 @@ pub fn check_cpu() -> Result<Vec<Check>> {
     for simd in InstructionSet::available() {
         // An odd number of threads divides no work evenly.
         let (cpu, device) = (Cpu::new(simd, Some(3))?, format!("CPU ({})", simd.name()));
-        checks.extend(cpu.enter(|| kernels::check(&cpu, &device, usize::MAX))?);
+        checks.extend(cpu.enter(|| kernels::check(&cpu, &device, Extent::Thorough))?);
     }
     for kernel in Int8Kernel::available() {
         let (mut cpu, device) = (Cpu::fastest(Some(3))?, format!("CPU ({})", kernel.name()));
@@ -42,10 +44,7 @@ impl Gpu {
 
     /// Tests every kernel, and whole training steps of a tiny model.
     pub fn check(&self) -> Result<Vec<Check>> {
-        let (cuda, device) = (&self.0, self.0.describe());
-        let mut checks = cuda.enter(|| kernels::check(&**cuda, &device, usize::MAX))?;
-        checks.extend(step::check(cuda, &device)?);
-        Ok(checks)
+        check_gpu(&self.0, Extent::Thorough)
     }
 
     /// Tests a sum over one rank, which must change nothing. An error says why NCCL cannot be used.
@@ -59,11 +58,29 @@ impl Gpu {
     }
 }
 
-/// Opens a GPU, and refuses it unless every kernel is right at one size.
-pub(crate) fn trusted_gpu(index: usize) -> Result<Cuda> {
-    let cuda = Cuda::open(index)?;
-    let checks = cuda.enter(|| kernels::check(&cuda, &cuda.describe(), 1))?;
-    match checks.into_iter().find(|check| !check.passed) {
+fn check_gpu(cuda: &Arc<Cuda>, extent: Extent) -> Result<Vec<Check>> {
+    let device = cuda.describe();
+    let mut checks = cuda.enter(|| kernels::check(&**cuda, &device, extent))?;
+    // With a wrong kernel, a whole model could only fail less clearly.
+    if checks.iter().all(|check| check.passed) {
+        let explain = |error| match error {
+            Error::Failed(cause) => {
+                Error::Failed(format!("{device} failed its self-test (replayed decoding: {cause})"))
+            }
+            other => other,
+        };
+        checks.push(step::check_decoding(cuda, &device).map_err(explain)?);
+        if extent == Extent::Thorough {
+            checks.extend(step::check(cuda, &device)?);
+        }
+    }
+    Ok(checks)
+}
+
+/// Opens a GPU, and refuses it unless every kernel is right at one size, and so is a replayed graph.
+pub(crate) fn trusted_gpu(index: usize) -> Result<Arc<Cuda>> {
+    let cuda = Arc::new(Cuda::open(index)?);
+    match check_gpu(&cuda, Extent::Quick)?.into_iter().find(|check| !check.passed) {
         None => Ok(cuda),
         Some(Check { device, name, error, .. }) => Err(Error::Failed(format!(
             "{device} failed its self-test ({name}: off by {error:.1e}); please report the output \

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::kept_logits::KeptLogits;
 use super::mlp::Mlp;
 use super::scratch::{SaveTo, Scratch};
 use super::weight::{Matrix, Norm};
@@ -10,9 +11,6 @@ use crate::backend::{Backend, Draw, In, Label, Out, Sampled, Table, View, Write}
 use crate::parameters::Gradient;
 use crate::types::Target;
 use crate::{Config, Result, Sampling};
-
-/// Enough rows to amortise predictor the vocabulary's weights; 48 MiB of logits for SmolLM2.
-pub(crate) const LOGIT_ROWS: usize = 256;
 
 pub(crate) struct Head<B: Backend> {
     pub(super) mlp: Mlp<B>,
@@ -25,15 +23,20 @@ pub(crate) struct Head<B: Backend> {
 }
 
 pub(crate) struct HeadScratch<B: Backend> {
-    layer: Scratch<B>,
-    logits: Table<B>,
+    pub layer: Scratch<B>,
+    pub logits: Table<B>,
+    /// For [`Table::factor`].
+    d_logits: Table<B>,
 }
 
 impl<B: Backend> HeadScratch<B> {
     pub fn new(backend: &B, config: &Config, rank: usize) -> Result<Self> {
+        let rows = backend.sizes().logit_rows;
+        let narrow_rows = if backend.sizes().has_narrow_activations() { rows } else { 0 };
         Ok(Self {
-            layer: Scratch::new(backend, config, rank, LOGIT_ROWS)?,
-            logits: Table::new(backend, LOGIT_ROWS, config.vocabulary)?,
+            layer: Scratch::new(backend, config, rank, rows)?,
+            logits: Table::new(backend, rows, config.vocabulary)?,
+            d_logits: Table::of_activations(backend, narrow_rows, config.vocabulary)?,
         })
     }
 }
@@ -66,7 +69,16 @@ pub(crate) struct TargetGradients {
     pub temperature: f32,
 }
 
-/// A run of targets that at most [`LOGIT_ROWS`] nodes predict.
+/// What scoring left for the nodes of a tree that gradients reach.
+pub(crate) struct Scored<'a, B: Backend> {
+    /// A row for each node.
+    pub outputs: In<'a, B>,
+    pub logits: &'a KeptLogits<B>,
+    /// Each node's number in the tree that was scored.
+    pub scored_nodes: &'a [u32],
+}
+
+/// A run of targets whose logits are computed together.
 struct LogitBatch {
     targets: Range<usize>,
     /// The node of each row of logits.
@@ -75,10 +87,10 @@ struct LogitBatch {
 }
 
 impl LogitBatch {
-    fn split(sorted_targets: &[Target]) -> Vec<Self> {
+    fn split(sorted_targets: &[Target], rows: usize) -> Vec<Self> {
         let by_node: Vec<_> = sorted_targets.chunk_by(|a, b| a.node == b.node).collect();
         let mut batches: Vec<Self> = Vec::new();
-        for groups in by_node.chunks(LOGIT_ROWS) {
+        for groups in by_node.chunks(rows) {
             let mut labels = Vec::new();
             for (row, targets) in groups.iter().enumerate() {
                 labels.extend(targets.iter().map(|target| Label { row, token: target.token }));
@@ -92,7 +104,7 @@ impl LogitBatch {
 }
 
 impl<B: Backend> Head<B> {
-    /// The logits of at most [`LOGIT_ROWS`] nodes. `outputs` has a row for each node of the tree.
+    /// The logits of at most `logit_rows` nodes. `outputs` has a row for each node of the tree.
     pub fn logits<'a>(
         &self,
         backend: &B,
@@ -100,8 +112,21 @@ impl<B: Backend> Head<B> {
         nodes: &[u32],
         scratch: &'a mut HeadScratch<B>,
     ) -> Result<In<'a, B>> {
-        self.normalise(backend, outputs, nodes, scratch)?;
-        Ok(self.project(backend, nodes.len(), scratch))
+        let normed = self.normalise(backend, outputs, nodes, &mut scratch.layer)?;
+        self.project(backend, normed, scratch.logits.rows_mut(&(0..nodes.len())));
+        Ok(self.real(scratch.logits.rows(&(0..nodes.len()))))
+    }
+
+    /// The logits for every row of `outputs`, with nothing sent to the device.
+    pub fn logits_of_all(
+        &self,
+        backend: &B,
+        outputs: In<B>,
+        scratch: &mut Scratch<B>,
+        logits: Out<B>,
+    ) {
+        backend.copy(outputs, scratch.hidden.rows_mut(&(0..outputs.rows)));
+        self.project(backend, self.normalise_hidden(backend, outputs.rows, scratch), logits);
     }
 
     fn normalise<'a>(
@@ -109,27 +134,32 @@ impl<B: Backend> Head<B> {
         backend: &B,
         outputs: In<B>,
         nodes: &[u32],
-        scratch: &'a mut HeadScratch<B>,
+        scratch: &'a mut Scratch<B>,
     ) -> Result<In<'a, B>> {
-        let n = &(0..nodes.len());
-        let Scratch { hidden, saved, temporaries, .. } = &mut scratch.layer;
-        backend.gather(outputs, &backend.indices(nodes)?, hidden.rows_mut(n));
-        self.mlp.forward(backend, hidden.rows_mut(n), SaveTo { saved, rows: n }, temporaries);
-        self.norm.forward(backend, hidden.rows(n), temporaries.normed.rows_mut(n));
-        Ok(temporaries.normed.rows(n))
+        let hidden = scratch.hidden.rows_mut(&(0..nodes.len()));
+        backend.gather(outputs, &backend.indices(nodes)?, hidden);
+        Ok(self.normalise_hidden(backend, nodes.len(), scratch))
     }
 
-    fn project<'a>(&self, backend: &B, rows: usize, scratch: &'a mut HeadScratch<B>) -> In<'a, B> {
-        let n = &(0..rows);
-        let normed = scratch.layer.temporaries.normed.rows(n);
-        backend.linear(
-            normed,
-            &self.weight.value,
-            self.scale,
-            Write::Set,
-            scratch.logits.rows_mut(n),
-        );
-        scratch.logits.rows(n).columns(0..self.real_tokens)
+    fn normalise_hidden<'a>(
+        &self,
+        backend: &B,
+        rows: usize,
+        scratch: &'a mut Scratch<B>,
+    ) -> In<'a, B> {
+        let (Scratch { hidden, saved, temporaries, .. }, n) = (scratch, &(0..rows));
+        let save_to = SaveTo { saved, rows: n, is_for_backward: true };
+        self.mlp.forward(backend, hidden.rows_mut(n), save_to, temporaries);
+        self.norm.forward(backend, hidden.rows(n), temporaries.normed.rows_mut(n));
+        temporaries.normed.rows(n)
+    }
+
+    fn project(&self, backend: &B, normed: In<B>, logits: Out<B>) {
+        backend.linear(normed, &self.weight.value, self.scale, Write::Set, logits);
+    }
+
+    fn real<R>(&self, logits: View<R>) -> View<R> {
+        logits.columns(0..self.real_tokens)
     }
 
     /// Logits are linear in the normed rows, so a contrast is mixed there, which costs far less.
@@ -148,16 +178,16 @@ impl<B: Backend> Head<B> {
             |it: &Predictor| it.contrast.unwrap_or(ContrastNode { node: it.node, weight: 0.0 });
         let contrasts: Vec<_> = predictors.iter().map(contrast_of).collect();
         let other_nodes: Vec<u32> = contrasts.iter().map(|it| it.node as u32).collect();
-        let mut mixed = backend.download(self.normalise(backend, outputs, &nodes, scratch)?)?;
-        let others =
-            backend.download(self.normalise(backend, outputs, &other_nodes, scratch)?)?;
+        let (HeadScratch { layer, logits, .. }, n) = (scratch, &(0..nodes.len()));
+        let mut mixed = backend.download(self.normalise(backend, outputs, &nodes, layer)?)?;
+        let others = backend.download(self.normalise(backend, outputs, &other_nodes, layer)?)?;
         for (at, (own, other)) in mixed.iter_mut().zip(others).enumerate() {
             *own += contrasts[at / outputs.cols].weight * (*own - other);
         }
-        let mixed = backend.upload(&mixed)?;
-        let normed = scratch.layer.temporaries.normed.rows_mut(&(0..nodes.len()));
-        backend.copy(View::dense(&mixed, 0, nodes.len(), outputs.cols), normed);
-        Ok(self.project(backend, nodes.len(), scratch))
+        let (mixed, normed) = (backend.upload(&mixed)?, &mut layer.temporaries.normed);
+        backend.copy(View::dense(&mixed, 0, nodes.len(), outputs.cols), normed.rows_mut(n));
+        self.project(backend, normed.rows(n), logits.rows_mut(n));
+        Ok(self.real(logits.rows(n)))
     }
 
     /// A token for each request. Neighbours with the same predictor share its logits.
@@ -170,7 +200,7 @@ impl<B: Backend> Head<B> {
     ) -> Result<Vec<Sampled>> {
         let mut sampled = Vec::with_capacity(requests.len());
         let groups: Vec<_> = requests.chunk_by(|a, b| a.predictor == b.predictor).collect();
-        for batch in groups.chunks(LOGIT_ROWS) {
+        for batch in groups.chunks(backend.sizes().logit_rows) {
             let predictors: Vec<_> = batch.iter().map(|group| group[0].predictor).collect();
             let logits = self.mixed_logits(backend, outputs, &predictors, scratch)?;
             let mut draws = Vec::new();
@@ -196,11 +226,16 @@ impl<B: Backend> Head<B> {
         targets: &[Target],
         temperature: f32,
         scratch: &mut HeadScratch<B>,
+        kept: &mut KeptLogits<B>,
     ) -> Result<Vec<f32>> {
         let mut log_probs = Vec::with_capacity(targets.len());
-        for batch in LogitBatch::split(targets) {
-            let logits = self.logits(backend, outputs, &batch.nodes, scratch)?;
-            log_probs.extend(backend.log_probs(logits, temperature, &batch.labels)?);
+        for batch in LogitBatch::split(targets, backend.sizes().logit_rows) {
+            let normed = self.normalise(backend, outputs, &batch.nodes, &mut scratch.layer)?;
+            let passing = scratch.logits.rows_mut(&(0..normed.rows));
+            let mut logits = kept.rows_for(&batch.nodes).unwrap_or(passing);
+            self.project(backend, normed, logits.reborrow());
+            let real = self.real(logits.as_input());
+            log_probs.extend(backend.log_probs(real, temperature, &batch.labels)?);
         }
         Ok(log_probs)
     }
@@ -209,25 +244,31 @@ impl<B: Backend> Head<B> {
     pub fn backward(
         &self,
         backend: &B,
-        outputs: In<B>,
+        scored: &Scored<B>,
         loss: &TargetGradients,
         scratch: &mut HeadScratch<B>,
         mut d_outputs: Out<B>,
         gradient: &mut Gradient<B>,
     ) -> Result<()> {
-        for batch in LogitBatch::split(&loss.targets) {
+        let HeadScratch { layer, logits, d_logits } = scratch;
+        for batch in LogitBatch::split(&loss.targets, backend.sizes().logit_rows) {
             let n = &(0..batch.nodes.len());
-            self.logits(backend, outputs, &batch.nodes, scratch)?;
-            let HeadScratch { layer, logits } = scratch;
+            let normed = self.normalise(backend, scored.outputs, &batch.nodes, layer)?;
+            let nodes = batch.nodes.iter().map(|&node| scored.scored_nodes[node as usize]);
+            match scored.logits.find(nodes) {
+                Some((kept, rows)) => {
+                    backend.gather(kept, &backend.indices(&rows)?, logits.rows_mut(n));
+                }
+                None => self.project(backend, normed, logits.rows_mut(n)),
+            }
             let Scratch { hidden, temporaries, d, .. } = layer;
 
-            let real = logits.rows_mut(n).columns(0..self.real_tokens);
-            let own = &loss.gradients[batch.targets];
+            let (real, own) = (self.real(logits.rows_mut(n)), &loss.gradients[batch.targets]);
             backend.log_probs_backward(&batch.labels, own, loss.temperature, real);
             let spare = self.real_tokens..logits.rows(n).cols;
             backend.fill_zero(logits.rows_mut(n).columns(spare));
 
-            let (d_logits, weight) = (logits.rows(n), &self.weight.value);
+            let (d_logits, weight) = (d_logits.factor(backend, logits.rows(n)), &self.weight.value);
             backend.linear_backward(d_logits, weight, self.scale, Write::Set, d.normed.rows_mut(n));
             self.weight.add_gradient(
                 backend,

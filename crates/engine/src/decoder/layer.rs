@@ -1,7 +1,5 @@
 //! One decoder block: attention, then the MLP, each added to the residual stream.
 
-use std::ops::Range;
-
 use super::chunk::Chunk;
 use super::linear::Linear;
 use super::mlp::Mlp;
@@ -9,7 +7,7 @@ use super::residual::{Residual, Saved};
 use super::scratch::{ActivationGradients, SaveTo, Scratch, Temporaries};
 use super::weight::Norm;
 use crate::Result;
-use crate::backend::{Backend, In, Out, Table, Write};
+use crate::backend::{Attended, Backend, HeadSteps, In, Out, Table, Write};
 use crate::parameters::{Gradient, Shard};
 use crate::types::Heads;
 
@@ -54,31 +52,36 @@ impl<B: Backend> Layer<B> {
         temporaries: &mut Temporaries<B>,
     ) {
         let Temporaries { normed, queries, branch, .. } = temporaries;
-        let SaveTo { saved, rows: at } = save_to;
+        let SaveTo { saved, rows: at, is_for_backward } = save_to;
         let n = &chunk.rows;
 
         self.attention_norm.forward(backend, hidden.rows(n), normed.rows_mut(n));
         self.qkv.forward(
             backend,
-            normed.rows(n),
+            normed.rows_mut(n),
             Write::Set,
             saved.qkv.rows_mut(at),
             &mut branch.low_rank,
         );
         let new_keys_values = keys_values.rows_mut(&chunk.nodes);
-        self.split_heads(backend, chunk, saved.qkv.rows(at), queries.rows_mut(n), new_keys_values);
+        let steps = self.head_steps(chunk);
+        backend.split_heads(saved.qkv.rows(at), &steps, queries.rows_mut(n), new_keys_values);
         let earlier = keys_values.rows(&(0..chunk.nodes.end));
         backend.attention(
             &chunk.places[self.kind].plan,
             queries.rows(n),
             earlier,
-            saved.attended.rows_mut(at),
+            Attended {
+                values: saved.attended.rows_mut(at),
+                log_totals: saved.log_totals.rows_mut(at),
+            },
         );
-        let attended = saved.attended.rows(at);
+        let attended = saved.attended.rows_mut(at);
         let projected = saved.attention_output.rows_mut(at);
         self.output.forward(backend, attended, projected, hidden.rows_mut(n), branch);
         if let Some(mlp) = &self.mlp {
-            mlp.forward(backend, hidden.rows_mut(n), SaveTo { saved, rows: at }, temporaries);
+            let save_to = SaveTo { saved, rows: at, is_for_backward };
+            mlp.forward(backend, hidden.rows_mut(n), save_to, temporaries);
         }
     }
 
@@ -107,14 +110,14 @@ impl<B: Backend> Layer<B> {
             gradient,
         );
         let qkv = saved.qkv.rows(n);
-        self.split_heads(backend, chunk, qkv, queries.rows_mut(n), keys_values.rows_mut(n));
+        let steps = self.head_steps(chunk);
+        backend.split_heads(qkv, &steps, queries.rows_mut(n), keys_values.rows_mut(n));
         backend.attention_backward(
             &chunk.places[self.kind].plan,
             d.attended.rows(n),
-            queries.rows(n),
-            keys_values.rows(n),
-            d.queries.rows_mut(n),
-            d.keys_values.rows_mut(n),
+            Attended { values: saved.attended.rows(n), log_totals: saved.log_totals.rows(n) },
+            [queries.rows(n), keys_values.rows(n)],
+            [d.queries.rows_mut(n), d.keys_values.rows_mut(n)],
         );
         self.split_heads_backward(backend, chunk, qkv, d, gradient);
         let input = input.rows(n);
@@ -125,36 +128,18 @@ impl<B: Backend> Layer<B> {
         self.attention_norm.backward(backend, d.normed.rows(n), input, d_input, gradient);
     }
 
-    fn rotate(&self, backend: &B, chunk: &Chunk<B>, direction: f32, x: Out<B>) {
-        if let Some(rotations) = &chunk.places[self.kind].rotations {
-            backend.rope(rotations.rows(&chunk.rows), self.heads.size, direction, x);
+    fn head_steps<'a>(&'a self, chunk: &'a Chunk<B>) -> HeadSteps<'a, B> {
+        let rotations = chunk.places[self.kind].rotations.as_ref();
+        HeadSteps {
+            heads: self.heads,
+            norms: self.head_norms.as_ref().map(|[query, key]| [query.view(), key.view()]),
+            rotations: rotations.map(|table| table.rows(&(0..chunk.nodes.len()))),
         }
     }
 
-    /// The columns of the queries, keys and values in `[query | key | value]`.
-    fn qkv_columns(&self) -> [Range<usize>; 3] {
-        let (queries, keys) = (self.heads.query_width(), self.heads.key_width());
-        [0..queries, queries..queries + keys, queries + keys..queries + 2 * keys]
-    }
-
-    fn split_heads(
-        &self,
-        backend: &B,
-        chunk: &Chunk<B>,
-        qkv: In<B>,
-        queries: Out<B>,
-        mut keys_values: Out<B>,
-    ) {
-        let [query_columns, key_columns, value_columns] = self.qkv_columns();
-        let width = self.heads.key_width();
-        backend.copy(qkv.columns(value_columns), keys_values.reborrow().columns(width..2 * width));
-        let parts = [(query_columns, queries), (key_columns, keys_values.columns(0..width))];
-        for (part, (columns, mut y)) in parts.into_iter().enumerate() {
-            match &self.head_norms {
-                Some(norms) => norms[part].forward(backend, qkv.columns(columns), y.reborrow()),
-                None => backend.copy(qkv.columns(columns), y.reborrow()),
-            }
-            self.rotate(backend, chunk, 1.0, y);
+    fn rotate_back(&self, backend: &B, chunk: &Chunk<B>, x: Out<B>) {
+        if let Some(rotations) = &chunk.places[self.kind].rotations {
+            backend.rope(rotations.rows(&chunk.rows), self.heads.size, -1.0, x);
         }
     }
 
@@ -166,14 +151,14 @@ impl<B: Backend> Layer<B> {
         d: &mut ActivationGradients<B>,
         gradient: &mut Gradient<B>,
     ) {
-        let [query_columns, key_columns, value_columns] = self.qkv_columns();
+        let [query_columns, key_columns, value_columns] = self.heads.qkv_columns();
         let (n, width) = (&chunk.rows, self.heads.key_width());
         let d_values = d.keys_values.rows(n).columns(width..2 * width);
         backend.copy(d_values, d.qkv.rows_mut(n).columns(value_columns));
         let parts = [(query_columns, &mut d.queries), (key_columns, &mut d.keys_values)];
         for (part, (columns, rotated)) in parts.into_iter().enumerate() {
             let own = 0..columns.len();
-            self.rotate(backend, chunk, -1.0, rotated.rows_mut(n).columns(own.clone()));
+            self.rotate_back(backend, chunk, rotated.rows_mut(n).columns(own.clone()));
             let dy = rotated.rows(n).columns(own);
             let mut dx = d.qkv.rows_mut(n).columns(columns.clone());
             match &self.head_norms {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::scratch::LowRank;
 use super::weight::{Matrix, Vector};
 use crate::Result;
-use crate::backend::{Backend, In, Out, Write};
+use crate::backend::{AdapterWeights, Backend, In, Out, Projection, UpWeight, Write};
 use crate::parameters::{Gradient, Shard};
 
 pub(super) struct Linear<B: Backend> {
@@ -38,26 +38,15 @@ impl<B: Backend> Linear<B> {
         })
     }
 
-    pub fn forward(
-        &self,
-        backend: &B,
-        x: In<B>,
-        write: Write,
-        mut y: Out<B>,
-        low: &mut LowRank<B>,
-    ) {
-        backend.linear(x, &self.weight.value, 1.0, write, y.reborrow());
-        if let Some(bias) = &self.bias {
-            backend.add(bias.view().repeated(x.rows), y.reborrow());
-        }
-        if let Some(adapter) = &self.adapter {
-            adapter.project(backend, x, low);
-            for up in &adapter.ups {
-                let projected = low.values.rows(&(0..x.rows)).columns(up.ranks.clone());
-                let y = y.reborrow().columns(up.outputs.clone());
-                backend.linear(projected, &up.weight.value, adapter.scale, Write::Add, y);
-            }
-        }
+    /// `x` is from a [`crate::backend::Table::of_inputs`].
+    pub fn forward(&self, backend: &B, x: Out<B>, write: Write, y: Out<B>, low: &mut LowRank<B>) {
+        let projection = Projection {
+            weight: &*self.weight.value,
+            bias: self.bias.as_ref().map(Vector::view),
+            adapter: self.adapter.as_ref().map(Adapter::weights),
+        };
+        let low_rank = low.values.rows_mut(&(0..x.rows));
+        backend.project(x, &projection, write, y, low_rank);
     }
 
     /// Sets `dx`.
@@ -106,6 +95,15 @@ impl<B: Backend> Adapter<B> {
             ups: self.ups.iter().map(up).collect::<Result<_>>()?,
             scale: self.scale,
         })
+    }
+
+    fn weights(&self) -> AdapterWeights<'_, B> {
+        let ups = self.ups.iter().map(|up| UpWeight {
+            weight: &*up.weight.value,
+            ranks: up.ranks.clone(),
+            outputs: up.outputs.clone(),
+        });
+        AdapterWeights { down: &*self.down.value, ups: ups.collect(), scale: self.scale }
     }
 
     fn all_ranks(&self) -> Range<usize> {

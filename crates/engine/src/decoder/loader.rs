@@ -49,8 +49,8 @@ pub(crate) fn load<B: Backend>(
         master: Vec::new(),
     };
     let mut table = |name: &str| {
-        loader
-            .matrix(&[Part { module: name.to_owned(), outputs: config.vocabulary }], config.hidden)
+        let parts = [Part { module: name.to_owned(), outputs: config.vocabulary }];
+        loader.matrix(&parts, config.hidden, 0)
     };
     let embedding = table("model.embed_tokens")?;
     let last_stage = embedding.slot.into_iter().collect();
@@ -179,7 +179,7 @@ impl<B: Backend> Loader<'_, B> {
 
     fn linear(&mut self, parts: &[Part], inputs: usize, has_bias: bool) -> Result<Linear<B>> {
         Ok(Linear {
-            weight: self.matrix(parts, inputs)?,
+            weight: self.matrix(parts, inputs, self.tuning.rank())?,
             bias: if has_bias { Some(self.vector(parts, "bias", 0.0)?) } else { None },
             adapter: match self.tuning {
                 Tuning::Lora { rank, alpha } => Some(self.adapter(parts, inputs, rank, alpha)?),
@@ -219,7 +219,8 @@ impl<B: Backend> Loader<'_, B> {
         Ok(Adapter { down, ups, scale })
     }
 
-    fn matrix(&mut self, parts: &[Part], inputs: usize) -> Result<Matrix<B>> {
+    /// `rank` is that of its adapter, or 0.
+    fn matrix(&mut self, parts: &[Part], inputs: usize, rank: usize) -> Result<Matrix<B>> {
         let (mut values, mut slot) = (self.stacked(parts, "weight", Some(inputs))?, None);
         if self.tuning == Tuning::Full {
             let master = values.into_f32();
@@ -230,7 +231,7 @@ impl<B: Backend> Loader<'_, B> {
             values = values.into_int8(inputs);
         }
         let outputs = parts.iter().map(|part| part.outputs).sum();
-        let value = Arc::new(self.backend.matrix(values, outputs, inputs)?);
+        let value = Arc::new(self.backend.adapted_matrix(values, outputs, inputs, rank)?);
         Ok(Matrix { value, precision: self.precision, slot })
     }
 

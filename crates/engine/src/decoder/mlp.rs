@@ -37,16 +37,24 @@ impl<B: Backend> Mlp<B> {
         temporaries: &mut Temporaries<B>,
     ) {
         let Temporaries { normed, activated, branch, .. } = temporaries;
-        let SaveTo { saved, rows: at } = save_to;
+        let SaveTo { saved, rows: at, is_for_backward } = save_to;
         let n = &(0..at.len());
-        backend.copy(hidden.as_input(), saved.middle.rows_mut(at));
+        if is_for_backward {
+            backend.copy(hidden.as_input(), saved.middle.rows_mut(at));
+        }
         self.norm.forward(backend, hidden.as_input(), normed.rows_mut(n));
         let gate_up = saved.gate_up.rows_mut(at);
-        self.gate_up.forward(backend, normed.rows(n), Write::Set, gate_up, &mut branch.low_rank);
+        self.gate_up.forward(
+            backend,
+            normed.rows_mut(n),
+            Write::Set,
+            gate_up,
+            &mut branch.low_rank,
+        );
         backend.gate(self.activation, saved.gate_up.rows(at), activated.rows_mut(n));
         self.down.forward(
             backend,
-            activated.rows(n),
+            activated.rows_mut(n),
             saved.mlp_output.rows_mut(at),
             hidden,
             branch,

@@ -2,6 +2,7 @@
 
 mod chunk;
 mod head;
+mod kept_logits;
 mod layer;
 mod linear;
 mod loader;
@@ -12,9 +13,8 @@ mod stack;
 mod weight;
 
 pub(crate) use chunk::Chunk;
-pub(crate) use head::{
-    ContrastNode, HeadScratch, LOGIT_ROWS, NextToken, Predictor, TargetGradients,
-};
+pub(crate) use head::{ContrastNode, HeadScratch, NextToken, Predictor, Scored, TargetGradients};
+pub(crate) use kept_logits::KeptLogits;
 pub(crate) use loader::{Loaded, WeightSource, load};
-pub(crate) use scratch::{Activations, SaveTo, Scratch, activations_width, scratch_width};
+pub(crate) use scratch::{Activations, SaveTo, Scratch, activations_bytes, scratch_bytes};
 pub(crate) use stack::Decoder;

@@ -40,26 +40,23 @@ impl<B: Backend> Residual<B> {
     pub fn forward(
         &self,
         backend: &B,
-        x: In<B>,
+        x: Out<B>,
         mut projected: Out<B>,
         hidden: Out<B>,
         scratch: &mut Branch<B>,
     ) {
         let (Branch { addend, low_rank }, n) = (scratch, &(0..x.rows));
         match &self.join {
-            Join::Plain => {
-                return self.projection.forward(backend, x, Write::Add, hidden, low_rank);
-            }
+            Join::Plain => self.projection.forward(backend, x, Write::Add, hidden, low_rank),
             Join::Scaled(factor) => {
                 self.projection.forward(backend, x, Write::Set, addend.rows_mut(n), low_rank);
-                backend.scale(*factor, addend.rows_mut(n));
+                backend.add_scaled(*factor, addend.rows_mut(n), hidden);
             }
             Join::Normed(norm) => {
                 self.projection.forward(backend, x, Write::Set, projected.reborrow(), low_rank);
-                norm.forward(backend, projected.as_input(), addend.rows_mut(n));
+                backend.add_normed(projected.as_input(), norm.view(), addend.rows_mut(n), hidden);
             }
         }
-        backend.add(addend.rows(n), hidden);
     }
 
     /// Sets `dx`.
@@ -74,7 +71,7 @@ impl<B: Backend> Residual<B> {
     ) {
         let (Branch { addend, low_rank }, n) = (scratch, &(0..d_hidden.rows));
         let d_projected = match &self.join {
-            Join::Plain => d_hidden,
+            Join::Plain => addend.factor(backend, d_hidden),
             Join::Scaled(factor) => {
                 backend.copy(d_hidden, addend.rows_mut(n));
                 backend.scale(*factor, addend.rows_mut(n));

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use crate::backend::{Backend, Table};
+use crate::backend::{Backend, Sizes, Table};
+use crate::types::MAX_MERGED;
 use crate::{Config, Result};
 
-/// The most projections merged into one matrix: query, key and value.
-const MAX_MERGED: usize = 3;
+const F32: usize = size_of::<f32>();
 
 /// What a layer's backward needs from its forward, besides the layer's input.
 /// Whatever is cheap to compute again is left out.
@@ -14,6 +14,7 @@ pub(crate) struct Activations<B: Backend> {
     /// `[query | key | value]`, before head norms and RoPE.
     pub qkv: Table<B>,
     pub attended: Table<B>,
+    pub log_totals: Table<B>,
     /// The results of attention and of the MLP. They have no columns unless a norm follows them.
     pub attention_output: Table<B>,
     pub mlp_output: Table<B>,
@@ -23,22 +24,24 @@ pub(crate) struct Activations<B: Backend> {
 }
 
 impl<B: Backend> Activations<B> {
-    pub fn new(backend: &B, config: &Config, rows: usize) -> Result<Self> {
-        let table = |cols| Table::new(backend, rows, cols);
+    pub fn new(backend: &B, config: &Config, rank: usize, rows: usize) -> Result<Self> {
+        let table = |cols| Table::of_activations(backend, rows, cols);
         Ok(Self {
             qkv: table(config.qkv_width())?,
-            attended: table(config.heads.query_width())?,
+            attended: Table::of_inputs(backend, rows, config.heads.query_width(), rank)?,
+            log_totals: Table::new(backend, rows, log_totals_width(config, backend.sizes()))?,
             attention_output: table(attention_output_width(config))?,
             mlp_output: table(mlp_output_width(config))?,
-            middle: table(config.hidden)?,
+            middle: Table::new(backend, rows, config.hidden)?,
             gate_up: table(2 * config.intermediate)?,
         })
     }
 
-    pub fn tables(&self) -> [&Table<B>; 6] {
+    pub fn tables(&self) -> [&Table<B>; 7] {
         [
             &self.qkv,
             &self.attended,
+            &self.log_totals,
             &self.attention_output,
             &self.mlp_output,
             &self.middle,
@@ -46,10 +49,11 @@ impl<B: Backend> Activations<B> {
         ]
     }
 
-    pub fn tables_mut(&mut self) -> [&mut Table<B>; 6] {
+    pub fn tables_mut(&mut self) -> [&mut Table<B>; 7] {
         [
             &mut self.qkv,
             &mut self.attended,
+            &mut self.log_totals,
             &mut self.attention_output,
             &mut self.mlp_output,
             &mut self.middle,
@@ -58,14 +62,16 @@ impl<B: Backend> Activations<B> {
     }
 }
 
-/// The numbers in one row of [`Activations`].
-pub(crate) fn activations_width(config: &Config) -> usize {
+/// The bytes in one row of [`Activations`].
+pub(crate) fn activations_bytes(config: &Config, rank: usize, sizes: Sizes) -> usize {
     let outputs = attention_output_width(config) + mlp_output_width(config);
-    config.qkv_width()
-        + config.heads.query_width()
-        + config.hidden
-        + 2 * config.intermediate
-        + outputs
+    let attended = config.heads.query_width() + sizes.spare_columns(rank);
+    let activations = config.qkv_width() + attended + 2 * config.intermediate + outputs;
+    sizes.activation_bytes * activations + F32 * (config.hidden + log_totals_width(config, sizes))
+}
+
+fn log_totals_width(config: &Config, sizes: Sizes) -> usize {
+    if sizes.keeps_log_totals { config.heads.query } else { 0 }
 }
 
 fn attention_output_width(config: &Config) -> usize {
@@ -76,8 +82,8 @@ fn mlp_output_width(config: &Config) -> usize {
     config.family.modules.mlp_output_norm.map_or(0, |_| config.hidden)
 }
 
-fn addend_width(config: &Config) -> usize {
-    if config.multipliers.residual == 1.0 {
+fn addend_width(config: &Config, sizes: Sizes) -> usize {
+    if config.multipliers.residual == 1.0 && !sizes.has_narrow_activations() {
         attention_output_width(config).max(mlp_output_width(config))
     } else {
         config.hidden
@@ -88,6 +94,8 @@ fn addend_width(config: &Config) -> usize {
 pub(crate) struct SaveTo<'a, B: Backend> {
     pub saved: &'a mut Activations<B>,
     pub rows: &'a Range<usize>,
+    /// Otherwise the forward leaves out what only a backward would read.
+    pub is_for_backward: bool,
 }
 
 /// An adapter's `A x`, and its gradient.
@@ -99,7 +107,7 @@ pub(crate) struct LowRank<B: Backend> {
 /// What the projections work in.
 pub(crate) struct Branch<B: Backend> {
     /// What is about to be added to the residual stream, or its gradient. It has no columns where
-    /// projections add their results themselves.
+    /// projections read and write that stream themselves.
     pub addend: Table<B>,
     pub low_rank: LowRank<B>,
 }
@@ -139,20 +147,22 @@ pub(crate) struct Scratch<B: Backend> {
 
 impl<B: Backend> Scratch<B> {
     pub fn new(backend: &B, config: &Config, rank: usize, rows: usize) -> Result<Self> {
-        let table = |cols| Table::new(backend, rows, cols);
+        let stream = || Table::new(backend, rows, config.hidden);
+        let table = |cols| Table::of_activations(backend, rows, cols);
+        let inputs = |cols| Table::of_inputs(backend, rows, cols, rank);
         let (queries, keys_values) = (config.heads.query_width(), 2 * config.heads.key_width());
         Ok(Self {
             rows,
-            hidden: table(config.hidden)?,
-            input: table(config.hidden)?,
+            hidden: stream()?,
+            input: stream()?,
             keys_values: table(keys_values)?,
-            saved: Activations::new(backend, config, rows)?,
+            saved: Activations::new(backend, config, rank, rows)?,
             temporaries: Temporaries {
-                normed: table(config.hidden)?,
+                normed: inputs(config.hidden)?,
                 queries: table(queries)?,
-                activated: table(config.intermediate)?,
+                activated: inputs(config.intermediate)?,
                 branch: Branch {
-                    addend: table(addend_width(config))?,
+                    addend: table(addend_width(config, backend.sizes()))?,
                     low_rank: LowRank {
                         values: table(MAX_MERGED * rank)?,
                         gradient: table(MAX_MERGED * rank)?,
@@ -160,7 +170,7 @@ impl<B: Backend> Scratch<B> {
                 },
             },
             d: ActivationGradients {
-                hidden: table(config.hidden)?,
+                hidden: stream()?,
                 normed: table(config.hidden)?,
                 qkv: table(config.qkv_width())?,
                 queries: table(queries)?,
@@ -173,8 +183,11 @@ impl<B: Backend> Scratch<B> {
     }
 }
 
-/// The numbers in one row of a [`Scratch`].
-pub(crate) fn scratch_width(config: &Config, rank: usize) -> usize {
-    let with_gradient = activations_width(config) + config.qkv_width() + config.intermediate;
-    2 * (with_gradient + MAX_MERGED * rank) + 4 * config.hidden + addend_width(config)
+/// The bytes in one row of a [`Scratch`], or a little more.
+pub(crate) fn scratch_bytes(config: &Config, rank: usize, sizes: Sizes) -> usize {
+    let with_gradient = config.qkv_width() + config.intermediate + MAX_MERGED * rank;
+    let others = addend_width(config, sizes) + sizes.spare_columns(rank);
+    2 * activations_bytes(config, rank, sizes)
+        + sizes.activation_bytes * (2 * with_gradient + others)
+        + F32 * 4 * config.hidden
 }

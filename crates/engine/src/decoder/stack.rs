@@ -52,8 +52,8 @@ impl<B: Backend> Decoder<B> {
         self.embedding.as_deref().unwrap_or(&self.head.weight)
     }
 
-    pub fn embed(&self, backend: &B, chunk: &Chunk<B>, mut y: Out<B>) {
-        backend.embed(&self.embedding().value, &chunk.tokens, y.reborrow());
+    pub fn embed(&self, backend: &B, tokens: &B::Indices, mut y: Out<B>) {
+        backend.embed(&self.embedding().value, tokens, y.reborrow());
         backend.scale(self.embedding_scale, y);
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::backend::{Backend, In, Out, View};
+use crate::backend::{Backend, In, Out, RmsNorm, View};
 use crate::parameters::{Gradient, Shard, Slot};
 use crate::types::HostValues;
 use crate::{Precision, Result};
@@ -86,6 +86,10 @@ impl<B: Backend> Norm<B> {
     pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
         let weight = self.weight.updated(master)?;
         Ok(Self { weight, ..*self })
+    }
+
+    pub fn view(&self) -> RmsNorm<'_, B> {
+        RmsNorm { weight: self.weight.view(), epsilon: self.epsilon }
     }
 
     pub fn forward(&self, backend: &B, x: In<B>, y: Out<B>) {

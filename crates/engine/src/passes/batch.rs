@@ -1,92 +1,13 @@
 //! Answers that grow on one prefix tree, a token a step. Finished answers leave.
 
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
-
+use super::burst;
 use super::pass::Pass;
+use super::running_job::RunningJob;
 use super::workspace::Workspace;
-use crate::backend::{Backend, Sampled};
-use crate::decoder::{ContrastNode, Decoder, NextToken, Predictor};
-use crate::types::{Parent, Target, Tree};
-use crate::{End, Error, Job, Result, Sampling, Ticket, Token};
-
-/// A prompt with the answer so far, and how much of it has joined the tree.
-struct Path {
-    text: Vec<u32>,
-    read: usize,
-    /// The node of the last token read.
-    leaf: Option<usize>,
-}
-
-impl Path {
-    fn unread(&self) -> usize {
-        self.text.len() - self.read
-    }
-
-    /// Reads until the tree has `limit` nodes.
-    fn read(&mut self, tree: &mut Tree, limit: usize) {
-        let root = Parent::Root { is_long: tree.is_long_text(self.text.len()) };
-        while tree.len() < limit && self.unread() > 0 {
-            let parent = self.leaf.map_or(root, Parent::Node);
-            self.leaf = Some(tree.child(parent, self.text[self.read]));
-            self.read += 1;
-        }
-    }
-
-    /// A text that becomes long with this token is read again from its start.
-    fn push(&mut self, tree: &Tree, token: u32) {
-        let was_long = tree.is_long_text(self.text.len());
-        self.text.push(token);
-        if !was_long && tree.is_long_text(self.text.len()) {
-            (self.read, self.leaf) = (0, None);
-        }
-    }
-}
-
-struct RunningJob {
-    ticket: Ticket,
-    /// The prompt's, then the contrast's.
-    paths: Vec<Path>,
-    contrast_weight: f32,
-    sampling: Sampling,
-    rng: ChaCha8Rng,
-    sampled: usize,
-    /// The most nodes that it can come to hold.
-    max_nodes: usize,
-}
-
-impl RunningJob {
-    fn unread(&self) -> usize {
-        self.paths.iter().map(Path::unread).max().unwrap_or(0)
-    }
-
-    fn read(&mut self, tree: &mut Tree, limit: usize) {
-        self.paths.iter_mut().for_each(|path| path.read(tree, limit));
-    }
-
-    /// What predicts its next token, once it has read everything.
-    fn predictor(&self) -> Predictor {
-        let leaf = |path: &Path| path.leaf.expect("no prompt is empty");
-        let contrast = self
-            .paths
-            .get(1)
-            .map(|path| ContrastNode { node: leaf(path), weight: self.contrast_weight });
-        Predictor { node: leaf(&self.paths[0]), contrast }
-    }
-
-    fn take(&mut self, tree: &Tree, id: u32, log_prob: f32) -> Token {
-        self.paths.iter_mut().for_each(|path| path.push(tree, id));
-        self.sampled += 1;
-        let end = if self.sampling.stop_tokens.contains(&id) {
-            Some(End::Stop)
-        } else if self.sampled == self.sampling.max_tokens {
-            Some(End::Length)
-        } else {
-            None
-        };
-        Token { ticket: self.ticket, id, log_prob, end }
-    }
-}
+use crate::backend::{Backend, Sizes};
+use crate::decoder::{Decoder, NextToken};
+use crate::types::{Target, Tree};
+use crate::{Job, Result, Ticket, Token};
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -104,35 +25,51 @@ impl Batch {
     }
 
     pub fn add(&mut self, ticket: Ticket, job: Job) {
-        let path = |prompt: &[u32]| Path { text: prompt.to_vec(), read: 0, leaf: None };
-        self.jobs.push(RunningJob {
-            ticket,
-            paths: job.prompts().map(path).collect(),
-            contrast_weight: job.contrast.as_ref().map_or(0.0, |it| it.weight),
-            rng: ChaCha8Rng::seed_from_u64(job.seed),
-            sampled: 0,
-            max_nodes: job.max_nodes(),
-            sampling: job.sampling,
-        });
+        self.jobs.push(RunningJob::new(ticket, job));
     }
 
     pub fn remove(&mut self, ticket: Ticket) {
         self.jobs.retain(|job| job.ticket != ticket);
     }
 
+    /// A contrast is mixed on the host, so it needs every token there.
+    fn uses_bursts(&self, sizes: Sizes) -> bool {
+        sizes.decodes_in_bursts && !self.jobs.iter().any(RunningJob::has_contrast)
+    }
+
+    /// Until all tokens of a burst are handed out, nothing is read or computed.
+    fn has_waiting_tokens(&self) -> bool {
+        self.jobs.iter().any(|job| !job.waiting.is_empty())
+    }
+
     /// Adds each answer's last token to the tree, and at most `allowance` nodes of prompts.
-    pub fn read(&mut self, tree: &mut Tree, allowance: usize) {
+    /// A burst adds each text's last token itself.
+    pub fn read(&mut self, tree: &mut Tree, allowance: usize, sizes: Sizes) {
+        if self.has_waiting_tokens() {
+            return;
+        }
+        let held_back = usize::from(self.uses_bursts(sizes));
         // Jobs that share a prefix stay neighbours, so that attention finds their keys together.
         self.jobs.sort_by_key(|job| (job.unread(), job.paths[0].leaf));
         let answering = self.jobs.partition_point(|job| job.unread() <= 1);
         let (answering, reading) = self.jobs.split_at_mut(answering);
-        answering.iter_mut().for_each(|job| job.read(tree, usize::MAX));
+        answering.iter_mut().for_each(|job| job.read(tree, usize::MAX, held_back));
         // Half goes to the oldest and the rest to the shortest, so that neither waits for long.
         let start = tree.len();
         if let Some(oldest) = reading.iter_mut().min_by_key(|job| job.ticket) {
-            oldest.read(tree, start + allowance / 2);
+            oldest.read(tree, start + allowance / 2, held_back);
         }
-        reading.iter_mut().for_each(|job| job.read(tree, start.saturating_add(allowance)));
+        let limit = start.saturating_add(allowance);
+        reading.iter_mut().for_each(|job| job.read(tree, limit, held_back));
+    }
+
+    /// The nodes that the next [`Batch::step`] will add to the tree.
+    pub fn burst_nodes(&mut self, tree: &Tree, sizes: Sizes) -> usize {
+        if self.has_waiting_tokens() || !self.uses_bursts(sizes) {
+            return 0;
+        }
+        let jobs = burst::ready_jobs(&mut self.jobs, sizes);
+        jobs.len() * burst::steps(&jobs, tree)
     }
 
     /// Drops the nodes that no job here descends from. Returns the old numbers of the others.
@@ -141,42 +78,53 @@ impl Batch {
         tree.prune(paths.filter_map(|path| path.leaf.as_mut()).collect())
     }
 
-    /// Computes what was read, and samples a token for each job that has read everything.
+    /// Computes what was read, and gives a token for each job that has read everything.
     pub fn step<B: Backend>(
         &mut self,
         workspace: &mut Workspace<B>,
         decoder: &Decoder<B>,
         pass: &mut Pass<B>,
     ) -> Result<Vec<Token>> {
-        pass.advance(workspace, decoder)?;
+        if !self.has_waiting_tokens() {
+            pass.advance(workspace, decoder)?;
+            let sizes = workspace.backend.sizes();
+            if self.uses_bursts(sizes) {
+                burst::run(burst::ready_jobs(&mut self.jobs, sizes), workspace, decoder, pass)?;
+            } else {
+                self.sample_one(workspace, decoder, pass)?;
+            }
+        }
+        let mut tokens: Vec<_> =
+            self.jobs.iter_mut().filter_map(|job| job.waiting.pop_front()).collect();
+        tokens.sort_unstable_by_key(|token| token.ticket);
+        self.jobs.retain(|job| !job.has_ended || !job.waiting.is_empty());
+        Ok(tokens)
+    }
+
+    fn sample_one<B: Backend>(
+        &mut self,
+        workspace: &mut Workspace<B>,
+        decoder: &Decoder<B>,
+        pass: &mut Pass<B>,
+    ) -> Result<()> {
         let mut ready: Vec<_> = self.jobs.iter_mut().filter(|it| it.unread() == 0).collect();
         ready.sort_by_key(|job| job.predictor().node);
         let requests = ready.iter_mut().map(|job| NextToken {
             predictor: job.predictor(),
-            uniform: job.rng.random(),
+            uniform: job.next_uniform(),
             sampling: &job.sampling,
         });
         let requests: Vec<NextToken> = requests.collect();
         let (backend, scratch) = (&*workspace.backend, &mut workspace.head_scratch);
         let sampled = decoder.head.sample(backend, pass.outputs(), &requests, scratch)?;
-        let mut tokens = Vec::with_capacity(ready.len());
-        for (job, Sampled { token, log_prob }) in ready.into_iter().zip(sampled) {
-            if !log_prob.is_finite() {
-                let cause = "the model's logits are not finite: its weights are damaged, or \
-                             training diverged and needs a lower learning rate";
-                return Err(Error::Failed(cause.to_owned()));
-            }
-            if let Predictor { node, contrast: None } = job.predictor() {
+        for (job, sampled) in ready.into_iter().zip(sampled) {
+            let node = job.predictor().node;
+            job.take(&pass.tree, sampled)?;
+            if !job.has_contrast() {
                 let temperature = job.sampling.scoring_temperature();
-                pass.remember(Target { node, token }, temperature, log_prob);
+                pass.remember(Target { node, token: sampled.token }, temperature, sampled.log_prob);
             }
-            tokens.push(job.take(&pass.tree, token, log_prob));
         }
-        tokens.sort_unstable_by_key(|token| token.ticket);
-        self.jobs.retain(|job| {
-            let own = tokens.binary_search_by_key(&job.ticket, |token| token.ticket);
-            !own.is_ok_and(|at| tokens[at].end.is_some())
-        });
-        Ok(tokens)
+        Ok(())
     }
 }

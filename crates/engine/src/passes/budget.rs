@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::pass::Capacity;
-use super::workspace::CHUNK_NODES;
-use crate::decoder::{LOGIT_ROWS, activations_width, scratch_width};
+use crate::backend::Sizes;
+use crate::decoder::{activations_bytes, scratch_bytes};
 use crate::types::{Sequence, Tree};
 use crate::{Config, Error, Options, Precision, Result, Tuning};
 
@@ -22,6 +22,7 @@ pub(crate) struct Machine {
     pub available: u64,
     pub total: u64,
     pub is_gpu: bool,
+    pub sizes: Sizes,
     /// How many share the trainable numbers.
     pub ranks: usize,
 }
@@ -53,17 +54,20 @@ impl Budget {
         machine: Machine,
         is_bf16: bool,
     ) -> Result<Self> {
-        let rank = options.tuning.rank();
-        let cached_node = F32 * (config.layers * 2 * config.heads.key_width() + config.hidden);
-        let mut scratch_row = F32 * scratch_width(config, rank);
-        let mut fixed =
-            weight_bytes(config, options, machine, is_bf16) + F32 * LOGIT_ROWS * config.vocabulary;
+        let (rank, sizes) = (options.tuning.rank(), machine.sizes);
+        let keys_values = 2 * config.heads.key_width();
+        let cached_node =
+            sizes.activation_bytes * config.layers * keys_values + F32 * config.hidden;
+        let mut scratch_row = scratch_bytes(config, rank, sizes);
+        let logits = sizes.logit_rows * config.vocabulary;
+        let mut fixed = weight_bytes(config, options, machine, is_bf16) + F32 * logits;
         if machine.is_gpu {
-            // The bf16 copies of a product's operands, and a scoring pass beside the sampler's.
-            scratch_row += BF16 * (2 * config.intermediate + config.hidden);
-            fixed += BF16 * LOGIT_ROWS * config.vocabulary + USUAL_CACHED_NODES * cached_node;
+            // The sums that the backward kernels make in parts: of keys and values, and of a norm.
+            scratch_row += F32 * (2 * keys_values + config.hidden.max(config.heads.query_width()));
+            // The logits' gradient, and a scoring pass beside the sampler's.
+            fixed += sizes.activation_bytes * logits + USUAL_CACHED_NODES * cached_node;
         }
-        fixed += (CHUNK_NODES + LOGIT_ROWS) * scratch_row;
+        fixed += (sizes.chunk_nodes + sizes.logit_rows) * scratch_row;
         let usable_of = |bytes| (bytes as f64 * USABLE_SHARE) as usize;
         let usable = usable_of(machine.available);
         let spare = usable.saturating_sub(fixed);
@@ -94,13 +98,15 @@ impl Budget {
         }
         // A learning node may also be cached by the reference's pass.
         let checkpointed_node = 2 * cached_node + F32 * config.layers * config.hidden + scratch_row;
+        let logits = if sizes.keeps_logits { F32 * config.vocabulary } else { 0 };
+        let activations = config.layers * activations_bytes(config, rank, sizes);
         Ok(Self {
             bytes,
             nominal_bytes,
             empty_tree: config.new_tree(),
             cached_node,
             checkpointed_node,
-            saved_node: checkpointed_node + F32 * config.layers * activations_width(config),
+            saved_node: checkpointed_node + activations + logits,
         })
     }
 
@@ -207,7 +213,9 @@ fn weight_bytes(config: &Config, options: &Options, machine: Machine, is_bf16: b
     };
     // One stage at a time is whole in f32, and is held twice while it is replaced.
     let stage = (config.vocabulary * config.hidden).max(config.weight_count() / config.layers);
-    frozen * per_frozen
+    let outputs = config.qkv_width() + 2 * (config.hidden + config.intermediate);
+    let spare = config.layers * outputs * machine.sizes.spare_columns(options.tuning.rank());
+    (frozen + spare) * per_frozen
         + trainable * working * copies
         + trainable.div_ceil(machine.ranks) * F32 * states
         + stage.min(trainable) * (F32 + working)
@@ -226,17 +234,18 @@ mod tests {
     fn qwen_7b_fits_one_80_gb_card_with_lora_and_four_in_full() {
         let config = Config::parse(QWEN_7B).unwrap();
         let plan = |tuning, ranks| {
-            let machine = Machine { available: 78 << 30, total: 78 << 30, is_gpu: true, ranks };
+            let (total, sizes) = (78 << 30, Sizes::gpu(78 << 30));
+            let machine = Machine { available: total, total, is_gpu: true, sizes, ranks };
             let options = Options::new(tuning);
             let budget = Budget::plan(&config, &options, machine, true).ok()?;
             let weights = weight_bytes(&config, &options, machine, true);
             let gib = |bytes| (bytes as f64 / GIB).round() as usize;
             Some([gib(weights), gib(budget.bytes), budget.bytes / budget.checkpointed_node])
         };
-        assert_eq!(plan(Tuning::Lora { rank: 16, alpha: 32.0 }, 1), Some([15, 53, 41174]));
+        assert_eq!(plan(Tuning::Lora { rank: 16, alpha: 32.0 }, 1), Some([15, 49, 55774]));
         assert_eq!(plan(Tuning::Full, 2), None);
-        assert_eq!(plan(Tuning::Full, 4), Some([60, 9, 6604]));
-        assert_eq!(plan(Tuning::Full, 8), Some([46, 23, 17597]));
+        assert_eq!(plan(Tuning::Full, 4), Some([60, 4, 4992]));
+        assert_eq!(plan(Tuning::Full, 8), Some([46, 19, 21208]));
     }
 
     #[test]
@@ -247,8 +256,13 @@ mod tests {
         let sequences: Vec<_> =
             prompts.iter().map(|prompt| Sequence { prompt, answer: &[1] }).collect();
         let batches = |free_gib: u64| {
-            let machine =
-                Machine { available: free_gib << 30, total: 64 << 30, is_gpu: false, ranks: 1 };
+            let machine = Machine {
+                available: free_gib << 30,
+                total: 64 << 30,
+                is_gpu: false,
+                sizes: Sizes::CPU,
+                ranks: 1,
+            };
             Budget::plan(&config, &options, machine, true)?.batches_to_learn(&sequences)
         };
         let (idle, busy) = (batches(63).unwrap(), batches(24).unwrap());

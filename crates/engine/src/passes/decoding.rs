@@ -12,7 +12,9 @@ impl<B: Backend> Runtime<B> {
         sampling.check()?;
         let prompts: Vec<_> =
             requests.iter().map(|it| Sequence { prompt: it.prompt, answer: &[] }).collect();
-        let growth = sampling.max_tokens - 1;
+        // In bursts, each answer has a node of its own for its prompt's last token.
+        let sizes = self.workspace.backend.sizes();
+        let growth = sampling.max_tokens - usize::from(!sizes.decodes_in_bursts);
         self.check(&prompts, growth, false)?;
         if self.jobs.len() == 0 {
             // Frees the memory that ended jobs still hold.
@@ -20,8 +22,9 @@ impl<B: Backend> Runtime<B> {
         }
         let limit = self.budget.sampling_nodes() - self.jobs.allocated_nodes();
         let batches = self.budget.cut(&prompts, limit, growth);
-        // No `learn` can follow while jobs are open.
-        let keeps_activations = sampling.will_learn && batches.len() == 1 && self.jobs.len() == 0;
+        // No `learn` can follow while jobs are open, and a burst keeps no activations.
+        let can_keep = batches.len() == 1 && self.jobs.len() == 0 && !sizes.decodes_in_bursts;
+        let keeps_activations = sampling.will_learn && can_keep;
         let mut completions = vec![Completion::default(); requests.len()];
         for MicroBatch { sequences, mut capacity } in batches {
             if keeps_activations {
@@ -37,7 +40,7 @@ impl<B: Backend> Runtime<B> {
                 batch.add(Ticket(index as u64), job);
             }
             while batch.len() > 0 {
-                batch.read(&mut self.pass.tree, usize::MAX);
+                batch.read(&mut self.pass.tree, usize::MAX, sizes);
                 for token in batch.step(&mut self.workspace, &self.decoder, &mut self.pass)? {
                     completions[token.ticket.0 as usize].push(token);
                 }
@@ -65,6 +68,7 @@ impl<B: Backend> Runtime<B> {
     fn free_pass(&mut self) -> Result<()> {
         if self.pass.allocated_nodes() > 0 {
             self.pass = Pass::new(&*self.workspace.backend, &self.workspace.config)?;
+            self.workspace.shrink_for(0)?;
         }
         Ok(())
     }

@@ -3,9 +3,12 @@
 
 mod batch;
 mod budget;
+mod burst;
 mod decoding;
+mod gradient_tree;
 mod open_jobs;
 mod pass;
+mod running_job;
 mod runtime;
 mod workspace;
 

@@ -7,9 +7,6 @@ use crate::backend::Backend;
 use crate::decoder::Decoder;
 use crate::{Job, Policy, Result, Ticket, Token};
 
-/// Prompt tokens read in a step: enough for products at full speed, and few enough that the answers
-/// under way are not held up for long.
-const PREFILL_NODES: usize = 256;
 /// The least capacity left to grow into. Until it is used up, the nodes of ended jobs stay, and
 /// later prompts can share them.
 const SPARE_NODES: usize = 1024;
@@ -96,14 +93,15 @@ impl<B: Backend> OpenJobs<B> {
         workspace: &mut Workspace<B>,
         decoders: [Option<&Decoder<B>>; 2],
     ) -> Result<Vec<Token>> {
-        let mut overflows = false;
+        let (sizes, mut overflows) = (workspace.backend.sizes(), false);
         for Queue { batch, pass } in self.queues.iter_mut().filter(|it| it.batch.len() > 0) {
             let pass = match pass {
                 Some(pass) => pass,
                 None => pass.insert(Pass::new(&*workspace.backend, &workspace.config)?),
             };
-            batch.read(&mut pass.tree, PREFILL_NODES);
-            overflows |= pass.tree.len() > pass.allocated_nodes();
+            batch.read(&mut pass.tree, sizes.prefill_nodes, sizes);
+            let needed = pass.tree.len() + batch.burst_nodes(&pass.tree, sizes);
+            overflows |= needed > pass.allocated_nodes();
         }
         if overflows {
             self.prune_and_resize(workspace)?;
@@ -123,16 +121,18 @@ impl<B: Backend> OpenJobs<B> {
         let mut pruned = Vec::new();
         for Queue { batch, pass } in &mut self.queues {
             if let Some(pass) = pass {
-                pruned.push((batch.prune(&mut pass.tree), pass));
+                let kept = batch.prune(&mut pass.tree);
+                let needed = kept.len() + batch.burst_nodes(&pass.tree, workspace.backend.sizes());
+                pruned.push((kept, needed, pass));
             }
         }
-        let used: usize = pruned.iter().map(|(kept, _)| kept.len()).sum();
+        let used: usize = pruned.iter().map(|(_, needed, _)| needed).sum();
         let share = (self.limit - used) / pruned.len();
         let capacity = |nodes: usize| nodes + nodes.max(SPARE_NODES).min(share);
         // One that shrinks goes first, so that the two stay within the limit throughout.
-        pruned.sort_by_key(|(kept, pass)| capacity(kept.len()) > pass.allocated_nodes());
-        for (kept, pass) in pruned {
-            pass.follow_pruning(workspace, &kept, capacity(kept.len()))?;
+        pruned.sort_by_key(|(_, needed, pass)| capacity(*needed) > pass.allocated_nodes());
+        for (kept, needed, pass) in pruned {
+            pass.follow_pruning(workspace, &kept, capacity(needed))?;
         }
         Ok(())
     }

@@ -2,12 +2,15 @@
 //!
 //! Sampling and scoring both grow a pass, so learning reuses what sampling computed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use super::workspace::{CHUNK_NODES, Workspace};
-use crate::backend::{Backend, In, Table};
-use crate::decoder::{Activations, Chunk, Decoder, SaveTo, Scratch, TargetGradients};
+use super::gradient_tree::GradientTree;
+use super::workspace::Workspace;
+use crate::backend::{Backend, Burst, In, Sampled, Table};
+use crate::decoder::{
+    Activations, Chunk, Decoder, HeadScratch, KeptLogits, SaveTo, Scored, Scratch,
+};
 use crate::parameters::Gradient;
 use crate::types::{Target, Tree};
 use crate::{Config, Result, Sequence};
@@ -46,6 +49,7 @@ pub(crate) struct Pass<B: Backend> {
     allocated: Capacity,
     layers: Vec<LayerCache<B>>,
     outputs: Table<B>,
+    logits: KeptLogits<B>,
     /// Log-probabilities already computed, by target and the bits of the temperature.
     known: HashMap<(Target, u32), f32>,
 }
@@ -59,6 +63,7 @@ impl<B: Backend> Pass<B> {
             allocated: Capacity::default(),
             layers: Vec::new(),
             outputs: Table::new(backend, 0, config.hidden)?,
+            logits: KeptLogits::new(backend, 0, config.vocabulary)?,
             known: HashMap::new(),
         })
     }
@@ -68,16 +73,14 @@ impl<B: Backend> Pass<B> {
         self.tree.clear();
         self.computed = 0;
         self.capacity = Capacity::default();
+        self.logits.clear();
         self.known.clear();
     }
 
     pub fn restart(&mut self, workspace: &mut Workspace<B>, capacity: Capacity) -> Result<()> {
         self.clear();
         if !self.allocated.holds(capacity) {
-            // The budget counts scratch only for the nodes that this pass can learn from.
-            if workspace.scratch.rows > capacity.checkpointed + CHUNK_NODES {
-                workspace.resize(0)?;
-            }
+            workspace.shrink_for(capacity.checkpointed)?;
             *self = Self::new(&*workspace.backend, &workspace.config)?;
             self.allocate(workspace, capacity, &[])?;
         }
@@ -112,23 +115,31 @@ impl<B: Backend> Pass<B> {
     ) -> Result<()> {
         let (backend, config) = (&*workspace.backend, &workspace.config);
         let (from, to, nodes) = (0..self.computed, 0..kept.len(), backend.indices(kept)?);
-        let carry = |old: Option<&Table<B>>, cols| {
-            let mut new = Table::new(backend, capacity.cached, cols)?;
+        let carry = |old: Option<&Table<B>>, mut new: Table<B>| {
             if let Some(old) = old.filter(|_| !kept.is_empty()) {
                 backend.gather(old.rows(&from), &nodes, new.rows_mut(&to));
             }
-            Result::Ok(new)
+            new
         };
-        self.outputs = carry(Some(&self.outputs), config.hidden)?;
+        // Outputs are far wider than a layer's cache, so their old and new memory are not held together.
+        self.outputs = carry(Some(&self.outputs), Table::new(backend, kept.len(), config.hidden)?);
+        self.logits = KeptLogits::new(backend, capacity.saved, config.vocabulary)?;
         let mut old_layers = std::mem::take(&mut self.layers).into_iter();
         for _ in 0..config.layers {
             let old = old_layers.next().map(|layer| layer.keys_values);
+            let new =
+                Table::of_activations(backend, capacity.cached, 2 * config.heads.key_width())?;
             self.layers.push(LayerCache {
-                keys_values: carry(old.as_ref(), 2 * config.heads.key_width())?,
+                keys_values: carry(old.as_ref(), new),
                 input: Table::new(backend, capacity.checkpointed, config.hidden)?,
-                saved: Activations::new(backend, config, capacity.saved)?,
+                saved: Activations::new(backend, config, workspace.lora_rank, capacity.saved)?,
             });
         }
+        let mut outputs = Table::new(backend, capacity.cached, config.hidden)?;
+        if !kept.is_empty() {
+            backend.copy(self.outputs.rows(&to), outputs.rows_mut(&to));
+        }
+        self.outputs = outputs;
         (self.computed, self.allocated) = (kept.len(), capacity);
         Ok(())
     }
@@ -160,7 +171,7 @@ impl<B: Backend> Pass<B> {
         while self.computed < self.tree.len() {
             let waiting = self.tree.len() - self.computed;
             // Chunks of equal size, so that the last is not a sliver.
-            let count = waiting.div_ceil(waiting.div_ceil(CHUNK_NODES));
+            let count = waiting.div_ceil(waiting.div_ceil(workspace.backend.sizes().chunk_nodes));
             self.forward(workspace, decoder, self.computed..self.computed + count)?;
             self.computed += count;
         }
@@ -177,21 +188,46 @@ impl<B: Backend> Pass<B> {
         let (backend, scratch) = (&*workspace.backend, &mut workspace.scratch);
         let chunk = Chunk::new(backend, &workspace.config, &self.tree, nodes)?;
         let (nodes, n, hidden) = (&chunk.nodes, &chunk.rows, &mut scratch.hidden);
-        decoder.embed(backend, &chunk, hidden.rows_mut(n));
+        decoder.embed(backend, &chunk.tokens, hidden.rows_mut(n));
         for (layer, kept) in decoder.layers.iter().zip(&mut self.layers) {
             if self.tree.len() <= self.capacity.checkpointed {
                 backend.copy(hidden.rows(n), kept.input.rows_mut(nodes));
             }
             let save_to = if self.tree.len() <= self.capacity.saved {
-                SaveTo { saved: &mut kept.saved, rows: nodes }
+                SaveTo { saved: &mut kept.saved, rows: nodes, is_for_backward: true }
             } else {
-                SaveTo { saved: &mut scratch.saved, rows: n }
+                SaveTo { saved: &mut scratch.saved, rows: n, is_for_backward: false }
             };
             let temporaries = &mut scratch.temporaries;
             layer.forward(backend, &chunk, hidden, &mut kept.keys_values, save_to, temporaries);
         }
         backend.copy(hidden.rows(n), self.outputs.rows_mut(nodes));
         Ok(())
+    }
+
+    /// Runs the private nodes that were added for a burst. Only their keys and values are kept.
+    pub fn decode_burst(
+        &mut self,
+        workspace: &mut Workspace<B>,
+        decoder: &Decoder<B>,
+        burst: &Burst,
+    ) -> Result<Vec<Sampled>> {
+        assert!(self.tree.len() <= self.capacity.cached);
+        workspace.reserve(burst.tokens.len())?;
+        let Workspace { backend, config, scratch, head_scratch, .. } = workspace;
+        let (backend, nodes) = (&**backend, self.computed..self.tree.len());
+        let chunk = Chunk::of_burst(backend, config, &self.tree, nodes, burst.steps())?;
+        self.computed = self.tree.len();
+        let (Scratch { hidden, saved, temporaries, .. }, n) = (scratch, &chunk.rows);
+        let HeadScratch { layer: last_layer, logits, .. } = head_scratch;
+        backend.decode_burst(burst, logits.rows_mut(n), |tokens, logits| {
+            decoder.embed(backend, tokens, hidden.rows_mut(n));
+            for (layer, kept) in decoder.layers.iter().zip(&mut self.layers) {
+                let save_to = SaveTo { saved, rows: n, is_for_backward: false };
+                layer.forward(backend, &chunk, hidden, &mut kept.keys_values, save_to, temporaries);
+            }
+            decoder.head.logits_of_all(backend, hidden.rows(n), last_layer, logits);
+        })
     }
 
     /// The log-probability of each answer token, computing only what the pass does not yet hold.
@@ -209,8 +245,9 @@ impl<B: Backend> Pass<B> {
         let unknown = targets.iter().flatten().filter(|it| !self.known.contains_key(&key(it)));
         let unknown: Vec<Target> = unknown.copied().collect::<BTreeSet<_>>().into_iter().collect();
         let (backend, scratch) = (&*workspace.backend, &mut workspace.head_scratch);
+        let (outputs, kept) = (self.outputs.rows(&(0..self.computed)), &mut self.logits);
         let found =
-            decoder.head.log_probs(backend, self.outputs(), &unknown, temperature, scratch)?;
+            decoder.head.log_probs(backend, outputs, &unknown, temperature, scratch, kept)?;
         self.known.extend(unknown.iter().map(key).zip(found));
         let look_up =
             |targets: &Vec<Target>| targets.iter().map(|it| self.known[&key(it)]).collect();
@@ -234,13 +271,15 @@ impl<B: Backend> Pass<B> {
         let backend = &**backend;
         let chunk = Chunk::new(backend, config, tree, 0..tree.len())?;
         let (n, all) = (&chunk.rows, &(0..self.computed));
-        let own_nodes = backend.indices(&tree.nodes_in(&self.tree))?;
+        let scored_nodes = &tree.nodes_in(&self.tree);
+        let own_nodes = backend.indices(scored_nodes)?;
 
         gradient.begin_pass()?;
         backend.gather(self.outputs(), &own_nodes, scratch.hidden.rows_mut(n));
         backend.fill_zero(scratch.d.hidden.rows_mut(n));
         let (outputs, d_outputs) = (scratch.hidden.rows(n), scratch.d.hidden.rows_mut(n));
-        decoder.head.backward(backend, outputs, loss, head_scratch, d_outputs, gradient)?;
+        let scored = Scored { outputs, logits: &self.logits, scored_nodes };
+        decoder.head.backward(backend, &scored, loss, head_scratch, d_outputs, gradient)?;
         gradient.end_stage()?;
         for (layer, kept) in decoder.layers.iter().zip(&self.layers).rev() {
             let Scratch { hidden, input, keys_values, saved, temporaries, .. } = scratch;
@@ -251,7 +290,7 @@ impl<B: Backend> Pass<B> {
                 }
             } else {
                 backend.copy(input.rows(n), hidden.rows_mut(n));
-                let save_to = SaveTo { saved, rows: n };
+                let save_to = SaveTo { saved, rows: n, is_for_backward: true };
                 layer.forward(backend, &chunk, hidden, keys_values, save_to, temporaries);
             }
             layer.backward(backend, &chunk, scratch, gradient);
@@ -259,38 +298,5 @@ impl<B: Backend> Pass<B> {
         }
         decoder.embed_backward(backend, &chunk, scratch.d.hidden.rows_mut(n), gradient);
         gradient.end_stage()
-    }
-}
-
-/// The tree of only the tokens that some gradient reaches, with the gradients summed by target.
-pub(crate) struct GradientTree {
-    tree: Tree,
-    loss: TargetGradients,
-}
-
-impl GradientTree {
-    /// From a gradient for each answer token of the sequences.
-    pub fn new(
-        config: &Config,
-        sequences: &[Sequence],
-        gradients: &[Vec<f32>],
-        temperature: f32,
-    ) -> Self {
-        let mut tree = config.new_tree();
-        let mut sums = BTreeMap::<Target, f32>::new();
-        for (sequence, gradients) in sequences.iter().zip(gradients) {
-            let Some(last) = gradients.iter().rposition(|&gradient| gradient != 0.0) else {
-                continue;
-            };
-            let answer = &sequence.answer[..=last];
-            let targets = tree.insert(Sequence { answer, ..*sequence });
-            for (target, &gradient) in targets.into_iter().zip(gradients) {
-                if gradient != 0.0 {
-                    *sums.entry(target).or_default() += gradient;
-                }
-            }
-        }
-        let (targets, gradients) = sums.into_iter().unzip();
-        Self { tree, loss: TargetGradients { targets, gradients, temperature } }
     }
 }

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::budget::{Budget, Machine, MicroBatch};
+use super::gradient_tree::GradientTree;
 use super::open_jobs::OpenJobs;
-use super::pass::{Capacity, GradientTree, Pass};
+use super::pass::{Capacity, Pass};
 use super::workspace::Workspace;
 use crate::backend::Backend;
-use crate::decoder::{self, Decoder, LOGIT_ROWS, Loaded, WeightSource};
+use crate::decoder::{self, Decoder, Loaded, WeightSource};
 use crate::files::{TensorFiles, write_checkpoint};
 use crate::parameters::{Gradient, Layout, Optimizer, Shard};
 use crate::types::check_temperature;
@@ -49,6 +50,7 @@ impl<B: Backend> Runtime<B> {
             available: backend.available_bytes() / sharers as u64,
             total: backend.total_bytes() / sharers as u64,
             is_gpu: B::IS_GPU,
+            sizes: backend.sizes(),
             ranks: options.ranks.count(),
         };
         let budget = Budget::plan(&config, options, machine, is_bf16)?;
@@ -124,7 +126,8 @@ impl<B: Backend> Runtime<B> {
         self.score(&[Sequence { prompt, answer: &[] }], 1.0, Policy::Current)?;
         let (backend, scratch) = (&*self.workspace.backend, &mut self.workspace.head_scratch);
         let mut rows = Vec::with_capacity(prompt.len());
-        for chunk in (0..prompt.len() as u32).collect::<Vec<_>>().chunks(LOGIT_ROWS) {
+        let nodes: Vec<u32> = (0..prompt.len() as u32).collect();
+        for chunk in nodes.chunks(backend.sizes().logit_rows) {
             let logits =
                 self.decoder.head.logits(backend, self.scoring_pass.outputs(), chunk, scratch)?;
             rows.extend(backend.download(logits)?.chunks(logits.cols).map(<[f32]>::to_vec));

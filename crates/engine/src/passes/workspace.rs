@@ -4,14 +4,11 @@ use crate::backend::Backend;
 use crate::decoder::{HeadScratch, Scratch};
 use crate::{Config, Result};
 
-/// Nodes that go through the layers together. More would only push the activations out of the cache.
-pub(crate) const CHUNK_NODES: usize = 768;
-
 /// A device, and the buffers that every pass on it shares.
 pub(crate) struct Workspace<B: Backend> {
     pub backend: Arc<B>,
     pub config: Config,
-    lora_rank: usize,
+    pub lora_rank: usize,
     pub scratch: Scratch<B>,
     pub head_scratch: HeadScratch<B>,
 }
@@ -31,12 +28,20 @@ impl<B: Backend> Workspace<B> {
         if rows > self.scratch.rows {
             // Freed first, so that the old and the new are never held together.
             self.resize(0)?;
-            self.resize(rows.next_multiple_of(CHUNK_NODES))?;
+            self.resize(rows.next_multiple_of(self.backend.sizes().chunk_nodes))?;
         }
         Ok(())
     }
 
-    pub fn resize(&mut self, rows: usize) -> Result<()> {
+    /// The budget counts more than a chunk of scratch only for the nodes that a pass can learn from.
+    pub fn shrink_for(&mut self, learning_nodes: usize) -> Result<()> {
+        if self.scratch.rows > learning_nodes + self.backend.sizes().chunk_nodes {
+            self.resize(0)?;
+        }
+        Ok(())
+    }
+
+    fn resize(&mut self, rows: usize) -> Result<()> {
         self.scratch = Scratch::new(&*self.backend, &self.config, self.lora_rank, rows)?;
         Ok(())
     }

@@ -28,7 +28,7 @@ fn step<B: Backend>(backend: B, kind: &str, options: &Options) -> [Vec<f32>; 2] 
 fn every_family_loses_only_the_rounding_of_its_weights() {
     for kind in kinds() {
         let found = step(Cpu::fastest(None).unwrap(), kind, &int8(LORA));
-        let rounded = step(Reference { rounds_to_bf16: false }, kind, &int8(LORA));
+        let rounded = step(Reference::new(false), kind, &int8(LORA));
         let exact = step(Cpu::fastest(None).unwrap(), kind, &Options::new(LORA));
         for ((found, rounded), exact) in found.iter().zip(&rounded).zip(&exact) {
             assert_close(found, rounded, 2e-3, kind);

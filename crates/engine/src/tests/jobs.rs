@@ -133,7 +133,7 @@ fn cpu() -> Cpu {
 #[test]
 fn contrasts_and_policies_give_the_logits_of_the_whole_text() {
     check_against_whole_texts(cpu(), 100, 1e-3);
-    check_against_whole_texts(Reference { rounds_to_bf16: false }, 30, 1e-3);
+    check_against_whole_texts(Reference::new(false), 30, 1e-3);
 }
 
 #[test]

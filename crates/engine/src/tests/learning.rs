@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use super::{Case, LORA, assert_close, cases, kinds, learn, load, runtime, sequences};
+use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::{AdamW, Model, Options, Policy, Request, Sampling, Sequence, Tuning};
 

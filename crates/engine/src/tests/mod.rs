@@ -1,5 +1,6 @@
 //! Whole-model tests, on the tiny models that `scripts/make_model_fixtures.py` writes.
 
+mod bursts;
 mod configs;
 mod int8;
 mod jobs;

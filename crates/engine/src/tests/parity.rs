@@ -61,14 +61,15 @@ fn from_backend<B: Backend>(backend: &Arc<B>, kind: &str, tuning: Tuning) -> Res
     })
 }
 
-fn check_all<B: Backend>(backend: B, expected: impl Fn(&str, Tuning) -> Results, tolerance: f32) {
+fn check_against_pytorch<B: Backend>(backend: B) {
     let backend = Arc::new(backend);
     for kind in kinds() {
         for tuning in [LORA, Tuning::Full] {
-            let (found, expected) = (from_backend(&backend, kind, tuning), expected(kind, tuning));
+            let (found, expected) =
+                (from_backend(&backend, kind, tuning), from_pytorch(kind, tuning));
             assert!(found.keys().eq(expected.keys()), "{kind} trains other tensors");
             for (name, found) in &found {
-                assert_close(found, &expected[name], tolerance, &format!("{kind} {name}"));
+                assert_close(found, &expected[name], TOLERANCE, &format!("{kind} {name}"));
             }
         }
     }
@@ -76,23 +77,43 @@ fn check_all<B: Backend>(backend: B, expected: impl Fn(&str, Tuning) -> Results,
 
 #[test]
 fn the_reference_back_end_matches_pytorch() {
-    check_all(Reference { rounds_to_bf16: false }, from_pytorch, TOLERANCE);
+    check_against_pytorch(Reference::new(false));
 }
 
 #[test]
 fn every_instruction_set_matches_pytorch() {
     for simd in InstructionSet::available() {
-        check_all(Cpu::new(simd, None).unwrap(), from_pytorch, TOLERANCE);
+        check_against_pytorch(Cpu::new(simd, None).unwrap());
     }
 }
 
-/// Rounding to bf16 moves some tiny models' gradients far from PyTorch's, so the GPU is held to the
-/// reference back end, which then rounds as it does.
+/// The largest distance of any one result from what is expected, as a share of that one's length.
+fn worst_distance(found: &Results, expected: &Results) -> f32 {
+    assert!(found.keys().eq(expected.keys()));
+    let distance = |(found, expected): (&Vec<f32>, &Vec<f32>)| {
+        let squares: f32 = found.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
+        let distance = (squares / expected.iter().map(|it| it * it).sum::<f32>()).sqrt();
+        assert!(distance.is_finite());
+        distance
+    };
+    found.values().zip(expected.values()).map(distance).fold(0.0, f32::max)
+}
+
+/// Rounding to bf16 moves some tiny models' gradients far from PyTorch's. The reference back end
+/// shows how far, when it rounds its activations as a GPU does.
 #[test]
 #[ignore = "needs a GPU or the shim; .ci/gpu runs it"]
-fn gpu_matches_the_reference_that_rounds_to_bf16() {
-    let reference = Arc::new(Reference { rounds_to_bf16: true });
-    check_all(Cuda::open(0).unwrap(), |kind, tuning| from_backend(&reference, kind, tuning), 0.03);
+fn gpu_matches_pytorch_within_the_rounding_of_bf16() {
+    let (gpu, reference) = (Arc::new(Cuda::open(0).unwrap()), Arc::new(Reference::new(true)));
+    for kind in kinds() {
+        for tuning in [LORA, Tuning::Full] {
+            let expected = from_pytorch(kind, tuning);
+            let rounding = worst_distance(&from_backend(&reference, kind, tuning), &expected);
+            let distance = worst_distance(&from_backend(&gpu, kind, tuning), &expected);
+            println!("{kind} {tuning:?}: {distance:.3}, and {rounding:.3} from rounding alone");
+            assert!(distance < 2.5 * rounding && rounding < 0.15, "{kind} {tuning:?}");
+        }
+    }
 }
 
 #[test]

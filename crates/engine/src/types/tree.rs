@@ -42,11 +42,21 @@ pub(crate) enum Parent {
 struct NodeData {
     token: u32,
     is_long: bool,
+    /// See [`Tree::private_child`].
+    is_private: bool,
     parent: Option<usize>,
     position: usize,
 }
 
 impl NodeData {
+    fn under(parent: Parent, nodes: &[Self], token: u32) -> Self {
+        let (is_long, parent, position) = match parent {
+            Parent::Root { is_long } => (is_long, None, 0),
+            Parent::Node(node) => (nodes[node].is_long, Some(node), nodes[node].position + 1),
+        };
+        Self { token, is_long, is_private: false, parent, position }
+    }
+
     /// Its parent in a tree that numbers the nodes otherwise.
     fn parent_among(&self, numbers: &[usize]) -> Parent {
         match self.parent {
@@ -102,18 +112,23 @@ impl Tree {
         tokens > self.short_limit
     }
 
+    /// How many more tokens make a short text of this length long. A long one never changes.
+    pub fn tokens_until_long(&self, tokens: usize) -> usize {
+        self.short_limit.checked_sub(tokens).map_or(usize::MAX, |room| room.saturating_add(1))
+    }
+
     /// The node for `token` after `parent`, added if it is new.
     pub fn child(&mut self, parent: Parent, token: u32) -> usize {
         *self.children.entry((parent, token)).or_insert_with(|| {
-            self.nodes.push(match parent {
-                Parent::Root { is_long } => NodeData { token, is_long, parent: None, position: 0 },
-                Parent::Node(parent) => {
-                    let NodeData { is_long, position, .. } = self.nodes[parent];
-                    NodeData { token, is_long, parent: Some(parent), position: position + 1 }
-                }
-            });
+            self.nodes.push(NodeData::under(parent, &self.nodes, token));
             self.nodes.len() - 1
         })
+    }
+
+    /// A new node for a token that is still to be sampled. No other text will share it.
+    pub fn private_child(&mut self, parent: Parent) -> usize {
+        self.nodes.push(NodeData { is_private: true, ..NodeData::under(parent, &self.nodes, 0) });
+        self.nodes.len() - 1
     }
 
     /// Adds a path from a root and returns its nodes.
@@ -179,7 +194,12 @@ impl Tree {
         let mut renumbered = vec![0; old.len()];
         for node in kept.clone() {
             let data = &old.nodes[node];
-            renumbered[node] = self.child(data.parent_among(&renumbered), data.token);
+            let parent = data.parent_among(&renumbered);
+            renumbered[node] = if data.is_private {
+                self.private_child(parent)
+            } else {
+                self.child(parent, data.token)
+            };
         }
         for leaf in leaves {
             *leaf = renumbered[*leaf];

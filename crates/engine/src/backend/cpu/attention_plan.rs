@@ -33,7 +33,8 @@ struct Run {
 
 impl Plan {
     pub fn new(tree: &Tree, nodes: Range<usize>, attention: Attention) -> Self {
-        let Attention { heads, scale, window } = attention;
+        let Attention { heads, scale, window, steps } = attention;
+        assert_eq!(steps, 1);
         let keys_of = |node| tree.path_to_root(node).take(window);
         let max_nodes = (TILE_QUERIES / heads.group()).max(1);
         let mut seen_by = vec![0u32; nodes.end];

@@ -7,7 +7,7 @@ use super::packed::Packed;
 use super::simd::{InstructionSet, add_to};
 use super::{attention, attention_plan, int8, matmul, peak, rowwise, update, vocabulary};
 use crate::backend::profile::{KernelTime, Profile};
-use crate::backend::{Backend, Draw, In, Label, Moments, Out, Sampled, Write};
+use crate::backend::{Attended, Backend, Draw, In, Label, Moments, Out, Sampled, Sizes, Write};
 use crate::types::{Activation, AdamWStep, Attention, HostValues, Tree};
 use crate::{Error, Result, Sampling};
 
@@ -48,20 +48,6 @@ impl Cpu {
         })
     }
 
-    pub fn describe(&self) -> String {
-        let threads = self.threads.current_num_threads();
-        let plural = if threads == 1 { "" } else { "s" };
-        format!("CPU ({}, {threads} thread{plural})", self.simd.name())
-    }
-
-    pub fn take_profile(&self) -> Vec<KernelTime> {
-        self.profile.take()
-    }
-
-    pub fn peak_flops(&self) -> f64 {
-        self.enter(|| peak::flops_per_second(self.simd))
-    }
-
     fn moving(&self, work: impl FnOnce()) {
         self.profile.time("copies", 0, work);
     }
@@ -76,6 +62,24 @@ impl Backend for Cpu {
     type Matrix = Matrix;
     type Indices = Vec<u32>;
     type AttentionPlan = attention_plan::Plan;
+
+    fn describe(&self) -> String {
+        let threads = self.threads.current_num_threads();
+        let plural = if threads == 1 { "" } else { "s" };
+        format!("CPU ({}, {threads} thread{plural})", self.simd.name())
+    }
+
+    fn sizes(&self) -> Sizes {
+        Sizes::CPU
+    }
+
+    fn take_profile(&self) -> Vec<KernelTime> {
+        self.profile.take()
+    }
+
+    fn peak_flops(&self) -> f64 {
+        self.enter(|| peak::flops_per_second(self.simd))
+    }
 
     fn available_bytes(&self) -> u64 {
         memory::free_and_total().0
@@ -226,10 +230,10 @@ impl Backend for Cpu {
         plan: &Self::AttentionPlan,
         queries: In<Self>,
         keys_values: In<Self>,
-        y: Out<Self>,
+        y: Attended<Out<Self>>,
     ) {
         self.profile.time("attention, forward", 0, || {
-            attention::forward(self.simd, plan, queries, keys_values, y);
+            attention::forward(self.simd, plan, queries, keys_values, y.values);
         });
     }
 
@@ -237,10 +241,9 @@ impl Backend for Cpu {
         &self,
         plan: &Self::AttentionPlan,
         dy: In<Self>,
-        queries: In<Self>,
-        keys_values: In<Self>,
-        d_queries: Out<Self>,
-        d_keys_values: Out<Self>,
+        _y: Attended<In<Self>>,
+        [queries, keys_values]: [In<Self>; 2],
+        [d_queries, d_keys_values]: [Out<Self>; 2],
     ) {
         self.profile.time("attention, backward", 0, || {
             let inputs = attention::BackwardInputs { dy, queries, keys_values };

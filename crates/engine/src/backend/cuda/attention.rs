@@ -1,104 +1,82 @@
-//! Plans and launches attention. `kernels/attention.cu` explains places and slots.
+//! Plans and launches attention. `kernels/attention_plan.cu` explains places and slots.
 
 use std::ops::Range;
 
-use super::compiler::MAX_HEADS;
+use super::compiler::HEAD_SIZES;
 use super::device::Cuda;
-use super::driver::Memory;
-use super::launch::{Argument, DeviceView, Grid};
+use super::launch::{Argument, Grid};
+use super::memory::{Buffer, DeviceView, Memory, Number};
+use super::tree_walk::{BLOCK_ROWS, ByTile, TreeWalk};
+use crate::backend::Attended;
 use crate::types::{Attention, Heads, Tree};
 use crate::{Error, Result};
 
 /// About four for each multiprocessor of a large GPU. With fewer, the keys are split among blocks.
 const ENOUGH_BLOCKS: usize = 512;
 const MAX_PARTS: usize = 16;
+/// The most columns of a head whose gradient one block sums.
+const SUMMED_COLUMNS: usize = 128;
 
 pub(crate) fn check_heads(heads: Heads) -> Result<()> {
     Tiling::of(heads)?;
     Ok(())
 }
 
-/// One build of `kernels/tiles.cu`.
+/// One build of `kernels/tiles.cu`, with its `HEAD` and `STEP`.
 #[derive(Clone, Copy)]
 struct Tiling {
-    max_head: usize,
-    /// The rows of a tile.
-    tile: usize,
+    head: usize,
+    step: usize,
 }
 
 impl Tiling {
     fn of(Heads { size, .. }: Heads) -> Result<Self> {
-        match MAX_HEADS.into_iter().find(|&max_head| size <= max_head) {
-            Some(max_head) => Ok(Self { max_head, tile: 4096 / max_head }),
+        match HEAD_SIZES.into_iter().find(|&head| size <= head) {
+            Some(head) => Ok(Self { head, step: if head > 128 { 32 } else { 64 } }),
             None => Err(Error::Model(format!(
                 "the GPU kernels take a head_dim of up to {}, not {size}",
-                MAX_HEADS[1]
+                HEAD_SIZES[HEAD_SIZES.len() - 1]
             ))),
         }
     }
 
-    /// The size of the kernels' `Tiles<count>`.
-    fn bytes(self, count: usize) -> usize {
-        size_of::<f32>() * self.tile * (count * (self.max_head + 4) + self.tile + 1)
-    }
-
-    fn kernel(self, name: &str) -> String {
-        format!("{name}_{}", self.max_head)
+    /// The shared memory for so many tiles of a block's own rows, and two of the other side's.
+    fn bytes(self, own_tiles: usize) -> usize {
+        (own_tiles * BLOCK_ROWS + 2 * self.step) * (self.head + 8) * size_of::<u16>()
     }
 }
 
 /// The kernels' `Plan`.
 #[repr(C)]
 struct KernelPlan {
-    /// `nodes`, `ends`, `positions`, `tile_ends` and `queries`.
-    lists: [u64; 5],
-    key_count: usize,
-    query_count: usize,
-    first_node: usize,
-    group: usize,
-    size: usize,
-    window: usize,
+    lists: [u64; 9],
+    step: u64,
+    query_count: i32,
+    first_node: i32,
+    group: i32,
+    size: i32,
+    window: i32,
     scale: f32,
 }
 
 impl Argument for KernelPlan {}
 
-/// About four numbers for each node of the tree.
+/// What each part of the keys gives, before the parts are merged. The plan holds it, since a step
+/// of decoding must not allocate.
+struct Parts {
+    count: usize,
+    results: Attended<Buffer>,
+}
+
 pub(crate) struct Plan {
     layout: KernelPlan,
     heads: Heads,
     tiling: Tiling,
+    slot_tiles: usize,
+    parts: Option<Parts>,
+    /// How many parts the keys' gradient is summed from, if the plan is for a whole tree.
+    key_parts: usize,
     _lists: Memory<u32>,
-}
-
-/// The lists of [`KernelPlan`], for the tree's nodes up to the last that attends.
-fn walk(tree: &Tree, attending: &Range<usize>, tile: usize) -> [Vec<u32>; 5] {
-    let count = attending.end;
-    let parent = |node| tree.path_to_root(node).nth(1);
-    // A parent comes before its children, so one pass up and one down do for a depth-first walk.
-    let mut sizes = vec![1; count];
-    for node in (0..count).rev() {
-        if let Some(parent) = parent(node) {
-            sizes[parent] += sizes[node];
-        }
-    }
-    let (mut nodes, mut ends, mut queries) = (vec![0; count], vec![0; count], Vec::new());
-    // The place for each node's next child, and last for the next root.
-    let mut vacant = vec![0u32; count + 1];
-    for (node, size) in sizes.into_iter().enumerate() {
-        let under = parent(node).unwrap_or(count);
-        let place = vacant[under];
-        vacant[under] += size;
-        vacant[node] = place + 1;
-        (nodes[place as usize], ends[place as usize]) = (node as u32, place + size);
-        if attending.contains(&node) {
-            queries.push(place);
-        }
-    }
-    queries.sort_unstable();
-    let tile_ends = ends.chunks(tile).map(|tile| tile.iter().copied().fold(0, u32::max)).collect();
-    let positions = nodes.iter().map(|&node| tree.position(node as usize) as u32).collect();
-    [nodes, ends, positions, tile_ends, queries]
 }
 
 impl Plan {
@@ -108,106 +86,106 @@ impl Plan {
         nodes: Range<usize>,
         attention: Attention,
     ) -> Result<Self> {
-        let Attention { heads, scale, window } = attention;
-        let tiling = Tiling::of(heads)?;
-        let lists = walk(tree, &nodes, tiling.tile);
+        let (heads, tiling) = (attention.heads, Tiling::of(attention.heads)?);
+        let walk = TreeWalk::new(tree, &nodes, attention);
+        let (queries, key_tiles) = (walk.places.len(), walk.seen_key_tiles(tiling.step));
+        let key_parts = if queries == nodes.end { walk.key_parts() } else { ByTile::default() };
+        let lists: [&[u32]; 9] = [
+            &walk.nodes,
+            &walk.ends,
+            &walk.positions,
+            &walk.places,
+            &walk.rows,
+            &key_tiles.starts,
+            key_tiles.items.as_flattened(),
+            &key_parts.starts,
+            key_parts.items.as_flattened(),
+        ];
         let memory = Memory::from_host(&cuda.gpu, &lists.concat())?;
         let mut next = memory.address();
         let lists = lists.map(|list| {
-            let end = next + size_of_val(&list[..]) as u64;
-            std::mem::replace(&mut next, end)
+            let start = next;
+            next += size_of_val(list) as u64;
+            start
         });
         let layout = KernelPlan {
             lists,
-            key_count: nodes.end,
-            query_count: nodes.len(),
-            first_node: nodes.start,
-            group: heads.group(),
-            size: heads.size,
-            // The kernels read it as signed.
-            window: window.min(nodes.end),
-            scale,
+            step: cuda.step.address(),
+            query_count: queries as i32,
+            first_node: nodes.start as i32,
+            group: heads.group() as i32,
+            size: heads.size as i32,
+            window: walk.window() as i32,
+            scale: attention.scale,
         };
-        Ok(Self { layout, heads, tiling, _lists: memory })
-    }
-
-    fn slot_tiles(&self) -> usize {
-        (self.layout.query_count * self.layout.group).div_ceil(self.tiling.tile)
-    }
-
-    fn key_tiles(&self) -> usize {
-        self.layout.key_count.div_ceil(self.tiling.tile)
-    }
-
-    fn grid(&self, tiles: usize, parts: usize, shared_tiles: usize) -> Grid {
-        Grid {
-            blocks: [tiles, self.heads.key_value, parts],
-            shared_bytes: self.tiling.bytes(shared_tiles),
+        let slot_tiles = walk.slots().div_ceil(BLOCK_ROWS);
+        let blocks = (slot_tiles * heads.key_value).max(1);
+        let count = (ENOUGH_BLOCKS / blocks).min(MAX_PARTS).min(key_tiles.longest());
+        let mut parts = None;
+        if count > 1 {
+            let unset = |cols| Buffer::unset(&cuda.gpu, Number::F32, count * queries * cols);
+            let (values, log_totals) = (unset(heads.query_width())?, unset(heads.query)?);
+            parts = Some(Parts { count, results: Attended { values, log_totals } });
         }
+        let key_parts = key_parts.items.len();
+        Ok(Self { layout, heads, tiling, slot_tiles, parts, key_parts, _lists: memory })
     }
 
-    /// Fills `y` for each part of the keys, and returns the logarithms of the softmax's totals.
-    fn attend(
+    fn launch(
         &self,
         cuda: &Cuda,
-        queries: DeviceView,
-        keys_values: DeviceView,
-        parts: usize,
-        y: DeviceView,
-    ) -> Result<(Memory<f32>, DeviceView)> {
-        let (memory, log_totals) =
-            cuda.temporary(parts * self.layout.query_count, self.heads.query)?;
-        let grid = self.grid(self.slot_tiles(), parts, 3);
-        cuda.kernels.launch(
-            &self.tiling.kernel("attention"),
-            grid,
-            &[&self.layout, &queries, &keys_values, &y, &log_totals],
-        )?;
-        Ok((memory, log_totals))
+        kernel: &str,
+        [x, z]: [usize; 2],
+        own_tiles: usize,
+        arguments: &[&dyn Argument],
+    ) {
+        let (blocks, shared_bytes) = ([x, self.heads.key_value, z], self.tiling.bytes(own_tiles));
+        let grid = Grid { blocks, shared_bytes, ..Grid::line(x) };
+        cuda.launch(&format!("{kernel}_{}", self.tiling.head), grid, arguments);
     }
 
-    pub(super) fn forward(
-        &self,
-        cuda: &Cuda,
-        queries: DeviceView,
-        keys_values: DeviceView,
-        y: DeviceView,
-    ) -> Result<()> {
-        let blocks = (self.slot_tiles() * self.heads.key_value).max(1);
-        let parts = (ENOUGH_BLOCKS / blocks).min(MAX_PARTS).min(self.key_tiles());
-        if parts <= 1 {
-            return self.attend(cuda, queries, keys_values, 1, y).map(drop);
-        }
-        let (_partial, partial) = cuda.temporary(parts * y.rows as usize, y.cols as usize)?;
-        let (_log_totals, log_totals) = self.attend(cuda, queries, keys_values, parts, partial)?;
-        cuda.kernels.launch(
-            &self.tiling.kernel("attention_merge"),
-            y.grid(),
-            &[&partial, &log_totals, &y],
-        )
+    pub(super) fn forward(&self, cuda: &Cuda, inputs: [DeviceView; 2], y: Attended<DeviceView>) {
+        let [queries, keys_values] = inputs.map(|it| it.of(Number::Bf16));
+        let attend = |parts, values: DeviceView, log_totals: DeviceView| {
+            let arguments: [&dyn Argument; 5] =
+                [&self.layout, &queries, &keys_values, &values, &log_totals];
+            self.launch(cuda, "attention", [self.slot_tiles, parts], 1, &arguments);
+        };
+        let Some(Parts { count, results }) = &self.parts else {
+            return attend(1, y.values, y.log_totals);
+        };
+        let values = results.values.in_rows_of(self.heads.query_width());
+        let log_totals = results.log_totals.in_rows_of(self.heads.query);
+        attend(*count, values, log_totals);
+        let grid = Grid::over_columns(y.values, 2);
+        cuda.launch("attention_merge", grid, &[&values, &log_totals, &y.values, &y.log_totals]);
     }
 
-    /// Runs the forward pass again, rather than keep its totals for every layer.
     pub(super) fn backward(
         &self,
         cuda: &Cuda,
         dy: DeviceView,
-        queries: DeviceView,
-        keys_values: DeviceView,
-        d_queries: DeviceView,
-        d_keys_values: DeviceView,
+        y: Attended<DeviceView>,
+        inputs: [DeviceView; 2],
+        [d_queries, d_keys_values]: [DeviceView; 2],
     ) -> Result<()> {
         assert_eq!(self.layout.first_node, 0);
-        let (_log_totals, log_totals) = self.attend(cuda, queries, keys_values, 1, d_queries)?;
-        let (_means, means) = cuda.temporary(self.layout.query_count, self.heads.query)?;
-        for (kernel, tiles, output) in [
-            ("attention_query_gradient", self.slot_tiles(), d_queries),
-            ("attention_key_gradient", self.key_tiles(), d_keys_values),
-        ] {
-            let arguments: [&dyn Argument; 7] =
-                [&self.layout, &dy, &queries, &keys_values, &log_totals, &means, &output];
-            cuda.kernels.launch(&self.tiling.kernel(kernel), self.grid(tiles, 1, 4), &arguments)?;
-        }
+        let ([queries, keys_values], dy) =
+            (inputs.map(|it| it.of(Number::Bf16)), dy.of(Number::Bf16));
+        let slots = self.heads.key_value * self.slot_tiles * BLOCK_ROWS;
+        let slot_notes = Memory::<[u32; 4]>::unset(&cuda.gpu, slots)?;
+        let (plan, notes) = (&self.layout, &slot_notes.address());
+        let arguments: [&dyn Argument; 8] =
+            [plan, &dy, &y.values, &y.log_totals, &queries, &keys_values, notes, &d_queries];
+        self.launch(cuda, "attention_query_gradient", [self.slot_tiles, 1], 2, &arguments);
+
+        let rows = self.key_parts * BLOCK_ROWS;
+        let sums = Buffer::unset(&cuda.gpu, Number::F32, rows * keys_values.cols)?;
+        let parts = sums.in_rows_of(keys_values.cols);
+        let blocks = [self.key_parts, self.heads.size.div_ceil(SUMMED_COLUMNS)];
+        let arguments: [&dyn Argument; 6] = [plan, &dy, &queries, &keys_values, notes, &parts];
+        self.launch(cuda, "attention_key_gradient", blocks, 2, &arguments);
+        cuda.each("attention_key_sum", d_keys_values, &[plan, &parts, &d_keys_values]);
         Ok(())
     }
 }

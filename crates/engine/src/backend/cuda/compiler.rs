@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use super::nvrtc::Nvrtc;
 use crate::Result;
@@ -16,7 +17,7 @@ macro_rules! attention_for {
             ", __VA_ARGS__)\n",
             "namespace heads_",
             $size,
-            " {\nconstexpr int MAX_HEAD = ",
+            " {\nconstexpr int HEAD = ",
             $size,
             ";\n",
             include_str!("kernels/tiles.cu"),
@@ -27,26 +28,29 @@ macro_rules! attention_for {
 }
 
 /// The sizes that [`SOURCE`] has attention kernels for.
-pub(super) const MAX_HEADS: [usize; 2] = [128, 256];
+pub(super) const HEAD_SIZES: [usize; 3] = [64, 128, 256];
 
 const SOURCE: &str = concat!(
     include_str!("kernels/primitives.cu"),
     include_str!("kernels/common.cu"),
     include_str!("kernels/moving.cu"),
     include_str!("kernels/rowwise.cu"),
+    include_str!("kernels/attention_plan.cu"),
+    attention_for!(64),
     attention_for!(128),
     attention_for!(256),
     include_str!("kernels/vocabulary.cu"),
     include_str!("kernels/update.cu"),
 );
 
-pub(super) fn kernel_names() -> Vec<String> {
+pub(super) static KERNEL_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
     let declared_by =
         |start| SOURCE.lines().filter_map(move |it| it.strip_prefix(start)?.split(',').next());
     let sized =
-        declared_by("SIZED_KERNEL(").flat_map(|name| MAX_HEADS.map(|it| format!("{name}_{it}")));
-    declared_by("KERNEL(").map(str::to_owned).chain(sized).collect()
-}
+        declared_by("SIZED_KERNEL(").flat_map(|name| HEAD_SIZES.map(|it| format!("{name}_{it}")));
+    let others = declared_by("KERNEL(").chain(declared_by("WIDE_KERNEL("));
+    others.map(str::to_owned).chain(sized).collect()
+});
 
 /// Machine code for a compute capability. Unlike PTX, it loads on a driver older than NVRTC.
 pub(super) fn machine_code(
@@ -86,4 +90,19 @@ fn write_cached(path: &Path, code: &[u8]) -> std::io::Result<()> {
     let mut file = std::fs::File::create(path)?;
     file.write_all(code)?;
     file.write_all(&hash(code).to_le_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cached_file_that_is_cut_short_is_not_used() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, code) = (folder.path().join("kernels/code.cubin"), vec![7; 100]);
+        write_cached(&path, &code).unwrap();
+        assert_eq!(read_cached(&path), Some(code));
+        std::fs::write(&path, &std::fs::read(&path).unwrap()[..60]).unwrap();
+        assert_eq!(read_cached(&path), None);
+    }
 }

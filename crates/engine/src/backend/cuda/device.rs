@@ -3,13 +3,15 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::driver::{Gpu, Memory};
-use super::launch::{Argument, DeviceView, Kernels};
-use super::matmul::{Bf16Matrix, Blas, Factor};
+use super::driver::Gpu;
+use super::launch::{Argument, Grid, Kernels};
+use super::matmul::{Blas, Factor};
+use super::memory::{Buffer, DeviceView, Memory, Number};
 use super::nccl::Nccl;
 use super::nvrtc::Nvrtc;
+use super::timer::Timer;
 use super::{compiler, libraries};
-use crate::backend::{KernelTime, View, Write};
+use crate::backend::Write;
 use crate::{Error, Ranks, Result};
 
 /// Rows that a tall matrix is folded to before its last sum, so that many threads share the work.
@@ -17,10 +19,13 @@ pub(super) const FOLDED_ROWS: usize = 64;
 
 pub(crate) struct Cuda {
     pub(super) gpu: Arc<Gpu>,
-    pub(super) kernels: Kernels,
-    pub(super) blas: Blas,
+    kernels: Kernels,
+    blas: Blas,
+    pub(super) timer: Timer,
+    /// The step of the burst under way, or 0. Kernels read it, so that one graph serves every step.
+    pub(super) step: Memory<u32>,
     pub(super) nccl: OnceLock<Nccl>,
-    nvrtc: (i32, i32),
+    pub(super) nvrtc: (i32, i32),
     /// The first failure of a call that returns nothing. It spoils every later result.
     fault: OnceLock<Error>,
 }
@@ -35,6 +40,8 @@ impl Cuda {
         let code = compiler::machine_code(gpu.capability, &nvrtc, cache.as_deref())?;
         let (kernels, blas) = (Kernels::load(&gpu, &code)?, Blas::new(&gpu)?);
         Ok(Self {
+            timer: Timer::new(&gpu),
+            step: Memory::from_host(&gpu, &[0])?,
             gpu,
             kernels,
             blas,
@@ -51,20 +58,6 @@ impl Cuda {
         Ok(())
     }
 
-    pub fn describe(&self) -> String {
-        let (Gpu { name, capability, cuda, .. }, (major, minor)) = (&*self.gpu, self.nvrtc);
-        format!("{name} (sm_{capability}, CUDA {cuda}, NVRTC {major}.{minor})")
-    }
-
-    /// Kernels run asynchronously, so only NVIDIA's profilers can time them.
-    pub fn take_profile(&self) -> Vec<KernelTime> {
-        Vec::new()
-    }
-
-    pub fn peak_flops(&self) -> f64 {
-        self.product_rate().unwrap_or(f64::NAN)
-    }
-
     /// Keeps a failure for the next call that can report it.
     pub(super) fn defer(&self, work: impl FnOnce() -> Result<()>) {
         if let Err(fault) = self.healthy().and_then(|()| work()) {
@@ -78,55 +71,66 @@ impl Cuda {
 
     pub(super) fn fetch<T: bytemuck::Pod>(&self, memory: &Memory<T>) -> Result<Vec<T>> {
         self.healthy()?;
-        let mut values = vec![T::zeroed(); memory.len()];
-        memory.read(0, &mut values).map(|()| values)
+        memory.read(0..memory.len())
+    }
+
+    pub(super) fn launch(&self, kernel: &str, grid: Grid, arguments: &[&dyn Argument]) {
+        self.defer(|| self.kernels.launch(&self.timer, kernel, grid, arguments));
     }
 
     /// Launches a kernel that visits each number of `over`.
     pub(super) fn each(&self, kernel: &str, over: DeviceView, arguments: &[&dyn Argument]) {
-        self.defer(|| self.kernels.launch(kernel, over.grid(), arguments));
+        self.launch(kernel, Grid::over(over), arguments);
     }
 
-    /// Unset numbers, and a view on them that is good for as long as they are held.
-    pub(super) fn temporary(&self, rows: usize, cols: usize) -> Result<(Memory<f32>, DeviceView)> {
-        let memory = Memory::unset(&self.gpu, rows * cols)?;
-        let view = View::dense(&memory, 0, rows, cols).device_view();
-        Ok((memory, view))
+    /// `y = scale · left right`. The profile counts it under `kind`.
+    pub(super) fn product(
+        &self,
+        kind: &'static str,
+        factors: [Factor; 2],
+        scale: f32,
+        write: Write,
+        y: DeviceView,
+    ) {
+        let [rows, depth] = factors[0].shape();
+        let product = || self.blas.product(factors, scale, write, y);
+        self.defer(|| self.timer.time(kind, 2 * rows * depth * y.cols, product));
+    }
+
+    pub(super) fn copy_numbers(&self, x: DeviceView, y: DeviceView) {
+        self.each("copy", y, &[&x, &y]);
+    }
+
+    pub(super) fn zeros_of(&self, number: Number, len: usize) -> Result<Buffer> {
+        let buffer = Buffer::unset(&self.gpu, number, len)?;
+        self.each("fill_zero", buffer.as_row(), &[&buffer.as_row()]);
+        Ok(buffer)
     }
 
     /// Adds the sum of `x`'s rows to the one row of `y`.
     pub(super) fn add_rows(&self, x: DeviceView, y: DeviceView) -> Result<()> {
-        let (_folded, folded) = self.temporary(FOLDED_ROWS, x.cols as usize)?;
-        self.kernels.launch("fill_zero", folded.grid(), &[&folded])?;
-        self.kernels.launch("fold_rows", folded.grid(), &[&x, &folded])?;
-        self.kernels.launch("fold_rows", y.grid(), &[&folded, &y])
-    }
-
-    /// A copy in bf16.
-    pub(super) fn narrowed(&self, x: View<&Memory<f32>>) -> Result<Bf16Matrix> {
-        let bits = Memory::unset(&self.gpu, x.rows * x.cols)?;
-        let matrix = Bf16Matrix { bits, rows: x.rows, cols: x.cols };
-        self.kernels.launch(
-            "to_bf16",
-            x.device_view().grid(),
-            &[&x.device_view(), &matrix.device_view()],
-        )?;
-        Ok(matrix)
+        let sums = self.zeros_of(Number::F32, FOLDED_ROWS * x.cols)?;
+        let folded = sums.in_rows_of(x.cols);
+        self.each("fold_rows", folded, &[&x, &folded]);
+        self.each("fold_rows", y, &[&folded, &y]);
+        Ok(())
     }
 
     /// The best rate of square products, which grow until one takes long enough to time.
-    fn product_rate(&self) -> Result<f64> {
+    pub(super) fn product_rate(&self) -> Result<f64> {
         let mut rate = 0.0;
         for side in [128, 512, 2048, 8192] {
             let values: Vec<f32> = (0..side * side).map(|at| (at as f32).sin()).collect();
-            let mut y = Memory::from_host(&self.gpu, &values)?;
-            let x = self.narrowed(View::dense(&y, 0, side, side))?;
-            let y = View::dense(&mut y, 0, side, side).device_view();
+            let given = Buffer::from_host(&self.gpu, Number::F32, &values)?;
+            let unset = || Buffer::unset(&self.gpu, Number::Bf16, values.len());
+            let buffers = [unset()?, unset()?];
+            let [x, y] = buffers.each_ref().map(|buffer| buffer.in_rows_of(side));
+            self.copy_numbers(given.in_rows_of(side), x);
             let mut seconds = f64::INFINITY;
             for _ in 0..3 {
                 self.gpu.wait()?;
                 let start = Instant::now();
-                self.blas.product(Factor::Plain(&x), Factor::Transposed(&x), 1.0, Write::Set, y)?;
+                self.blas.product([Factor::Plain(x), Factor::Transposed(x)], 1.0, Write::Set, y)?;
                 self.gpu.wait()?;
                 seconds = seconds.min(start.elapsed().as_secs_f64());
             }

@@ -1,10 +1,8 @@
-//! One GPU and its memory. All work goes to the default stream, and so runs in the order given.
+//! One GPU. All work goes to one stream, and so runs in the order given.
 
-use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use bytemuck::Pod;
 use cudarc::driver::result::{self as cu, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
@@ -28,7 +26,10 @@ pub(super) fn failed(step: &str) -> impl Fn(DriverError) -> Error {
 pub(super) struct Gpu {
     device: sys::CUdevice,
     context: sys::CUcontext,
+    /// Its own, since the default stream cannot be recorded.
+    pub stream: sys::CUstream,
     pub name: String,
+    pub total_bytes: u64,
     /// 90 for compute capability 9.0.
     pub capability: i32,
     /// The major version of CUDA that the driver supports.
@@ -89,11 +90,15 @@ impl Gpu {
             let cure = "use an Ampere GPU (A100, RTX 30) or a later one";
             return Err(Error::Failed(format!("the {name} has no bf16 arithmetic; {cure}")));
         }
+        // SAFETY: the device came from the driver.
+        let total_bytes = unsafe { cu::device::total_mem(device) }.map_err(&starting)? as u64;
         // SAFETY: the device came from the driver, and `drop` releases the context.
         let context = unsafe { cu::primary_ctx::retain(device) }.map_err(&starting)?;
-        let gpu = Self { device, context, name, capability, cuda };
+        let mut gpu =
+            Self { device, context, stream: null_mut(), name, total_bytes, capability, cuda };
         gpu.bind()?;
-        // By default the pool gives freed memory back at every wait, which is once a token.
+        gpu.stream = cu::stream::create(cu::stream::StreamKind::NonBlocking).map_err(&starting)?;
+        // By default the pool gives freed memory back at every wait.
         let (threshold, mut never) =
             (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
         // SAFETY: this attribute is a u64.
@@ -116,7 +121,19 @@ impl Gpu {
     }
 
     pub fn wait(&self) -> Result<()> {
-        cu::ctx::synchronize().map_err(failed("running a kernel"))
+        // SAFETY: the stream lives as long as `self`.
+        unsafe { cu::stream::synchronize(self.stream) }.map_err(failed("running a kernel"))
+    }
+
+    /// The most that its buffers have held together.
+    pub fn peak_bytes(&self) -> Result<u64> {
+        let (attribute, mut bytes) =
+            (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_HIGH, 0u64);
+        // SAFETY: this attribute is a u64.
+        let got =
+            unsafe { sys::cuMemPoolGetAttribute(self.pool()?, attribute, (&raw mut bytes).cast()) };
+        got.result().map_err(failed("counting its memory"))?;
+        Ok(bytes)
     }
 
     pub fn free_bytes(&self) -> Result<usize> {
@@ -129,64 +146,11 @@ impl Gpu {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        if !self.stream.is_null() && self.bind().is_ok() {
+            // SAFETY: the stream is destroyed only here. Work that is still in it goes on.
+            let _ = unsafe { cu::stream::destroy(self.stream) };
+        }
         // SAFETY: whatever lives in the context holds this `Gpu`, and so is gone.
         let _ = unsafe { cu::primary_ctx::release(self.device) };
-    }
-}
-
-/// Numbers on the GPU. Freeing is queued behind the kernels that use them, so a temporary may be
-/// dropped as soon as its last kernel is launched.
-pub(crate) struct Memory<T> {
-    gpu: Arc<Gpu>,
-    address: sys::CUdeviceptr,
-    len: usize,
-    numbers: PhantomData<T>,
-}
-
-impl<T: Pod> Memory<T> {
-    /// With whatever the memory held before.
-    pub(super) fn unset(gpu: &Arc<Gpu>, len: usize) -> Result<Self> {
-        let bytes = len.max(1).saturating_mul(size_of::<T>());
-        // SAFETY: the null stream is the default one.
-        let address =
-            unsafe { cu::malloc_async(null_mut(), bytes) }.map_err(failed("allocating"))?;
-        Ok(Self { gpu: Arc::clone(gpu), address, len, numbers: PhantomData })
-    }
-
-    pub(super) fn from_host(gpu: &Arc<Gpu>, values: &[T]) -> Result<Self> {
-        let memory = Self::unset(gpu, values.len())?;
-        if !values.is_empty() {
-            // SAFETY: the lengths agree, and the call is done with `values` when it returns.
-            unsafe { cu::memcpy_htod_sync(memory.address, values) }
-                .map_err(failed("receiving data"))?;
-        }
-        Ok(memory)
-    }
-
-    /// Fills `values` from `offset` on, once the kernels before it are done.
-    pub(super) fn read(&self, offset: usize, values: &mut [T]) -> Result<()> {
-        assert!(offset + values.len() <= self.len);
-        if values.is_empty() {
-            return Ok(());
-        }
-        let address = self.address + (offset * size_of::<T>()) as u64;
-        // SAFETY: the range was checked, and any bits are a `T`.
-        unsafe { cu::memcpy_dtoh_sync(values, address) }.map_err(failed("running a kernel"))
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.len
-    }
-
-    pub(super) fn address(&self) -> u64 {
-        self.address
-    }
-}
-
-impl<T> Drop for Memory<T> {
-    fn drop(&mut self) {
-        let _ = self.gpu.bind();
-        // SAFETY: the address came from `malloc_async`, and is freed only here.
-        let _ = unsafe { cu::free_async(self.address, null_mut()) };
     }
 }

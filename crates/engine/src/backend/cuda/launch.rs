@@ -2,27 +2,31 @@
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};
-use std::ops::Deref;
-use std::ptr::{from_ref, null_mut};
+use std::ptr::from_ref;
 use std::sync::Arc;
 
-use bytemuck::Pod;
 use cudarc::driver::{result as cu, sys};
 
-use super::compiler::kernel_names;
-use super::driver::{Gpu, Memory, failed};
+use super::compiler::KERNEL_NAMES;
+use super::driver::{Gpu, failed};
+use super::memory::DeviceView;
+use super::timer::Timer;
 use crate::Result;
-use crate::backend::View;
 use crate::types::AdamWStep;
 
-/// Threads in every block, as in `kernels/common.cu`.
-pub(super) const THREADS: usize = 128;
+// As in the kernels.
+const THREADS: usize = 128;
+const MAX_THREADS: usize = 1024;
+const WARP: usize = 32;
+const WIDE_RUN: usize = 1024;
+
 /// Along each side of a grid whose kernel loops over the rest. CUDA's limit for y is 65,535.
 const MAX_BLOCKS: usize = 2048;
-const NUMBERS_PER_THREAD: usize = 4;
+const NUMBERS_PER_THREAD: usize = 8;
+const TOKENS_PER_THREAD: usize = 2;
 
-/// The shared memory that attention kernels may ask for. Every supported GPU has more.
-const MAX_SHARED_BYTES: i32 = 72 << 10;
+/// The shared memory that attention kernels may ask for: all that consumer cards give a block.
+const MAX_SHARED_BYTES: i32 = 99 << 10;
 
 /// A value whose bytes are a kernel's parameter. Sizes go as `usize`, which kernels call `i64`.
 pub(super) trait Argument {}
@@ -32,55 +36,46 @@ impl Argument for f32 {}
 impl Argument for DeviceView {}
 impl Argument for AdamWStep {}
 
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(super) struct DeviceView {
-    pub address: u64,
-    pub rows: u64,
-    pub cols: u64,
-    pub stride: u64,
-}
-
-impl<T: Pod, R: Deref<Target = Memory<T>>> View<R> {
-    pub(super) fn device_view(&self) -> DeviceView {
-        assert!(self.span().end <= self.buffer.len());
-        let address = self.buffer.address() + (self.offset * size_of::<T>()) as u64;
-        DeviceView {
-            address,
-            rows: self.rows as u64,
-            cols: self.cols as u64,
-            stride: self.stride as u64,
-        }
-    }
-}
-
-impl DeviceView {
-    /// The grid for a kernel that loops over this view with `EACH`.
-    pub fn grid(self) -> Grid {
-        let across = (self.cols as usize).div_ceil(THREADS * NUMBERS_PER_THREAD);
-        Grid {
-            blocks: [across.min(MAX_BLOCKS), (self.rows as usize).min(MAX_BLOCKS), 1],
-            shared_bytes: 0,
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Grid {
     pub blocks: [usize; 3],
+    pub threads: usize,
     pub shared_bytes: usize,
 }
 
 impl Grid {
     pub fn line(blocks: usize) -> Self {
-        Self { blocks: [blocks, 1, 1], shared_bytes: 0 }
+        Self { blocks: [blocks, 1, 1], threads: THREADS, shared_bytes: 0 }
+    }
+
+    /// For a kernel that loops over a view with `EACH` or `EACH_EIGHT`.
+    pub fn over(view: DeviceView) -> Self {
+        Self::over_columns(view, NUMBERS_PER_THREAD)
+    }
+
+    /// Gives each thread so many numbers of a row.
+    pub fn over_columns(view: DeviceView, numbers: usize) -> Self {
+        let across = view.cols.div_ceil(THREADS * numbers).min(MAX_BLOCKS);
+        Self { blocks: [across, view.rows.min(MAX_BLOCKS), 1], ..Self::line(across) }
+    }
+
+    /// A warp, or a block, for each run of `width` numbers in a view.
+    pub fn over_runs(view: DeviceView, width: usize) -> Self {
+        let runs = view.rows * (view.cols / width);
+        Self::line(if width >= WIDE_RUN { runs } else { runs.div_ceil(THREADS / WARP) })
+    }
+
+    /// Blocks that each read a row of logits. Decoding has few rows, so the blocks are wide.
+    pub fn over_vocabulary(blocks: usize, tokens: usize) -> Self {
+        let threads = (tokens / TOKENS_PER_THREAD).next_power_of_two().clamp(THREADS, MAX_THREADS);
+        Self { threads, ..Self::line(blocks) }
     }
 }
 
 pub(super) struct Kernels {
     gpu: Arc<Gpu>,
     module: sys::CUmodule,
-    functions: HashMap<String, sys::CUfunction>,
+    functions: HashMap<&'static str, sys::CUfunction>,
 }
 
 // SAFETY: the handles belong to the context, not to a thread, and are only read.
@@ -94,7 +89,7 @@ impl Kernels {
         // SAFETY: the code is a whole cubin from NVRTC.
         let module = unsafe { cu::module::load_data(code.as_ptr().cast()) }.map_err(&loading)?;
         let mut kernels = Self { gpu: Arc::clone(gpu), module, functions: HashMap::new() };
-        for name in kernel_names() {
+        for name in KERNEL_NAMES.iter() {
             let symbol = CString::new(name.as_str()).expect("a name holds no NUL");
             // SAFETY: the module is loaded.
             let function = unsafe { cu::module::get_function(module, symbol) }.map_err(&loading)?;
@@ -112,18 +107,28 @@ impl Kernels {
     }
 
     /// The arguments must be the kernel's parameters, in order. An empty grid does nothing.
-    pub fn launch(&self, name: &str, grid: Grid, arguments: &[&dyn Argument]) -> Result<()> {
+    pub fn launch(
+        &self,
+        timer: &Timer,
+        name: &str,
+        grid: Grid,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
         if grid.blocks.contains(&0) {
             return Ok(());
         }
         let pointer = |argument: &&dyn Argument| from_ref(*argument).cast::<c_void>().cast_mut();
         let mut arguments: Vec<_> = arguments.iter().map(pointer).collect();
-        let (blocks, threads) = (grid.blocks.map(|it| it as u32).into(), (THREADS as u32, 1, 1));
-        let (function, shared) = (self.functions[name], grid.shared_bytes as u32);
-        // SAFETY: the driver copies the arguments before it returns, and kernels keep to their
-        // views, which were checked against their buffers.
-        unsafe { cu::launch_kernel(function, blocks, threads, shared, null_mut(), &mut arguments) }
-            .map_err(|cause| failed(&format!("launching {name}"))(cause))
+        let (blocks, threads) =
+            (grid.blocks.map(|it| it as u32).into(), (grid.threads as u32, 1, 1));
+        let (&name, &function) = self.functions.get_key_value(name).expect("the kernel exists");
+        let (shared, stream) = (grid.shared_bytes as u32, self.gpu.stream);
+        timer.time(name, 0, || {
+            // SAFETY: the driver copies the arguments before it returns, and kernels keep to their
+            // views, which were checked against their buffers.
+            unsafe { cu::launch_kernel(function, blocks, threads, shared, stream, &mut arguments) }
+                .map_err(|cause| failed(&format!("launching {name}"))(cause))
+        })
     }
 }
 

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use libloading::Library;
 
 use super::driver::Gpu;
-use super::launch::DeviceView;
 use super::libraries;
+use super::memory::{DeviceView, Number};
 use crate::{Error, Ranks, Result};
 
 // As nccl.h declares them.
@@ -64,14 +64,14 @@ impl Nccl {
         Ok(Self { communicator: Mutex::new(communicator), ..nccl })
     }
 
-    /// In place, and in turn with the kernels of the default stream.
-    pub fn sum(&self, row: DeviceView) -> Result<()> {
-        assert_eq!(row.rows, 1);
+    /// In place, and in turn with the GPU's kernels.
+    pub fn sum(&self, gpu: &Gpu, row: DeviceView) -> Result<()> {
+        assert_eq!((row.rows, row.number), (1, Number::F32));
         let communicator = self.communicator.lock().expect("no holder of the lock panics");
-        let (numbers, len) = (row.address as *mut c_void, row.cols as usize);
+        let (numbers, len) = (row.address as *mut c_void, row.cols);
         self.call("ncclAllReduce", |reduce: AllReduce| {
             // SAFETY: the view lies within its buffer, which is freed only after the sum.
-            unsafe { reduce(numbers, numbers, len, FLOAT32, SUM, *communicator, null_mut()) }
+            unsafe { reduce(numbers, numbers, len, FLOAT32, SUM, *communicator, gpu.stream.cast()) }
         })
     }
 

@@ -1,193 +1,184 @@
-// Attention over a tree, a tile at a time, so that no matrix of scores is ever stored.
-//
-// A node's place is its turn in a depth-first walk, so its descendants are the places that follow
-// it up to its end. A slot is one query head of one node; blockIdx.y is the key-value head.
-// Each loop over tiles ends in mix_rows, whose last barrier frees the tiles for the next turn.
+// Attention over a tree, a tile at a time, so that no matrix of scores is ever stored. While a warp
+// multiplies one tile, the next is on its way.
 
-struct Plan {
-    const u32* nodes;      // By place.
-    const u32* ends;       // By place.
-    const u32* positions;  // By place: how many ancestors the node has.
-    const u32* tile_ends;  // The furthest end in each tile of places.
-    const u32* queries;    // The places of the nodes that attend, ascending.
-    i64 key_count, query_count, first_node, group, size, window;
-    float scale;
+template <int ROWS> DEVICE void start_slots(TileRow (&tile)[ROWS], const Plan& plan, View x, int first) {
+    start_tile(tile, plan.size, [&](int row) { return plan.of_slot(x, first + row); });
+}
 
-    DEVICE int slots() const { return query_count * group; }
-    // -1 past the last slot, which sees nothing.
-    DEVICE int place(int slot) const { return slot < slots() ? (int)queries[slot / (int)group] : -1; }
-    DEVICE i64 row(int slot) const { return nodes[place(slot)] - first_node; }
-    DEVICE i64 head(int slot) const { return blockIdx.y * group + slot % (int)group; }
-    DEVICE bool sees(int place, int key) const {
-        return key <= place && place < (int)ends[key] && positions[place] - positions[key] < window;
+template <int ROWS> DEVICE void start_keys(TileRow (&tile)[ROWS], const Plan& plan, View keys_values, int first) {
+    start_tile(tile, plan.size, [&](int row) { return plan.of_key(keys_values, first + row, 0); });
+}
+
+template <int ROWS> DEVICE void start_values(TileRow (&tile)[ROWS], const Plan& plan, View keys_values, int first) {
+    start_tile(tile, plan.size, [&](int row) { return plan.of_key(keys_values, first + row, 1); });
+}
+
+// The scores of the warp's slots, which are minus infinity for keys that a slot does not see.
+DEVICE void score_keys(const Plan& plan, const Spot (&spots)[2], KeyTile tile, const TileRow* queries,
+                       const TileRow* keys, Scores& scores) {
+    dot_rows(queries, keys, scores);
+    UNROLLED(n, STEP / 8) UNROLLED(i, 4) scores[n][i] *= plan.scale * LOG2_E;
+    if (tile.is_seen_by_all) return;
+    UNROLLED(n, STEP / 8) UNROLLED(r, 2) UNROLLED(c, 2) {
+        if (!plan.sees(spots[r], tile.first + own_column(n, c))) scores[n][2 * r + c] = __uint_as_float(0xff800000);
     }
+}
 
-    template <class T> DEVICE T* of_slot(View<T> x, int slot) const {
-        return slot < slots() ? x[row(slot)] + head(slot) * size : nullptr;
-    }
-
-    // The key for `half` 0, and the value for 1.
-    template <class T> DEVICE T* of_key(View<T> keys_values, int key, int half) const {
-        if (key >= key_count) return nullptr;
-        return keys_values[nodes[key]] + half * (keys_values.cols / 2) + blockIdx.y * size;
-    }
-
-    DEVICE void load_slots(Tile& tile, In x, int first) const {
-        load_tile(tile, size, [&](int i) { return of_slot(x, first + i); });
-    }
-
-    DEVICE void load_keys(Tile& keys, Tile& values, In keys_values, int first) const {
-        load_tile(keys, size, [&](int i) { return of_key(keys_values, first + i, 0); });
-        load_tile(values, size, [&](int i) { return of_key(keys_values, first + i, 1); });
-    }
-
-    // The place of the last slot in the tile that starts at `first`.
-    DEVICE int last_place(int first) const {
-        return place((first + TILE < slots() ? first + TILE : slots()) - 1);
-    }
+struct ForwardTiles {
+    TileRow queries[OWN], keys[STEP], values[STEP];
 };
 
 // A block takes a tile of slots. While decoding there are too few to fill a GPU, so blockIdx.z
 // takes a part of the keys and writes rows of its own in `y` and `log_totals`, for attention_merge.
-SIZED_KERNEL(attention, Plan plan, In queries, In keys_values, Out y, Out log_totals) {
-    Tiles<3>& shared = launch_memory<Tiles<3>>();
-    Tile &q = shared.tiles[0], &k = shared.tiles[1], &v = shared.tiles[2];
-    int first = blockIdx.x * TILE, nearest = plan.place(first), furthest = plan.last_place(first);
-    plan.load_slots(q, queries, first);
-    Share sums[OWN] = {};
-    float top[OWN], total[OWN];
-    UNROLLED(r, OWN) top[r] = LOWEST, total[r] = 0;
+SIZED_KERNEL(attention, Plan plan, View queries, View keys_values, View y, View log_totals) {
+    ForwardTiles& tiles = launch_memory<ForwardTiles>();
+    int first = blockIdx.x * OWN;
+    bool warp_has_slots = first + 16 * warp() < plan.slots();
+    Spot spots[2] = {plan.spot(first + own_row(0)), plan.spot(first + own_row(1))};
+    float sums[HEAD / 8][4] = {}, top[2] = {LOWEST, LOWEST}, total[2] = {};
+    Scores scores;
 
-    for (int keys = blockIdx.z * TILE; keys <= furthest; keys += gridDim.z * TILE) {
-        if ((int)plan.tile_ends[keys / TILE] <= nearest) continue;
-        plan.load_keys(k, v, keys_values, keys);
-        sync_block();
-        Scores scores;
-        dot_rows(q, k, plan.size, scores);
-        UNROLLED(r, OWN) {
-            int place = plan.place(first + own_row(r));
-            bool seen[ACROSS];
-            float highest = top[r], added = 0;
-            UNROLLED(c, ACROSS) {
-                seen[c] = plan.sees(place, keys + own_column(c));
-                scores[r][c] *= plan.scale;
-                if (seen[c]) highest = fmaxf(highest, scores[r][c]);
-            }
-            highest = lanes_max<LANES>(highest);
-            UNROLLED(c, ACROSS) added += scores[r][c] = seen[c] ? expf(scores[r][c] - highest) : 0;
-            float fade = expf(top[r] - highest);
+    u32 turn = plan.key_tile_starts[blockIdx.x] + blockIdx.z, end = plan.key_tile_starts[blockIdx.x + 1];
+    if (turn < end) {
+        start_slots(tiles.queries, plan, queries, first);
+        start_keys(tiles.keys, plan, keys_values, plan.key_tiles[turn].first);
+    }
+    for (; turn < end; turn += gridDim.z) {
+        KeyTile tile = plan.key_tiles[turn];
+        finish_tiles();
+        start_values(tiles.values, plan, keys_values, tile.first);
+        if (warp_has_slots) score_keys(plan, spots, tile, tiles.queries, tiles.keys, scores);
+        finish_tiles();
+        if (turn + gridDim.z < end) start_keys(tiles.keys, plan, keys_values, plan.key_tiles[turn + gridDim.z].first);
+        if (!warp_has_slots) continue;
+        UNROLLED(r, 2) {
+            float highest = top[r];
+            UNROLLED(n, STEP / 8) UNROLLED(c, 2) highest = fmaxf(highest, scores[n][2 * r + c]);
+            highest = lanes_max<4>(highest);
+            float fade = fast_exp2(top[r] - highest);
             top[r] = highest;
-            total[r] = total[r] * fade + lanes_sum<LANES>(added);
-            UNROLLED(f, FOURS) UNROLLED(i, 4) sums[r][f].at[i] *= fade;
+            total[r] *= fade;
+            UNROLLED(n, HEAD / 8) UNROLLED(c, 2) sums[n][2 * r + c] *= fade;
+            UNROLLED(n, STEP / 8) UNROLLED(c, 2) {
+                scores[n][2 * r + c] = fast_exp2(scores[n][2 * r + c] - highest);
+                total[r] += scores[n][2 * r + c];
+            }
         }
-        mix_rows(scores, shared.weights, v, sums);
+        mix_rows(scores, tiles.values, 0, sums);
     }
 
-    UNROLLED(r, OWN) {
+    UNROLLED(r, 2) {
+        float whole = lanes_sum<4>(total[r]);
         int slot = first + own_row(r);
         if (slot >= plan.slots()) continue;
-        i64 row = blockIdx.z * plan.query_count + plan.row(slot), head = plan.head(slot);
-        bool saw_none = total[r] == 0;
-        store_share(sums[r], saw_none ? 0 : 1 / total[r], plan.size, y[row] + head * plan.size);
-        if (own_column(0) == 0) log_totals[row][head] = saw_none ? LOWEST : top[r] + logf(total[r]);
+        i64 row = (i64)blockIdx.z * plan.query_count + plan.row(slot);
+        bool saw_none = whole == 0;
+        store_row(sums, r, saw_none ? 0 : 1 / whole, plan.head_of(y, slot), row);
+        if (lane() % 4 == 0) log_totals[row][plan.head(slot)] = saw_none ? LOWEST : top[r] + log2f(whole);
     }
 }
 
-SIZED_KERNEL(attention_merge, In parts, In log_totals, Out y) {
-    int size = y.cols / log_totals.cols;
-    EACH(y) {
-        int head = (int)col / size;
-        float top = LOWEST, total = 0, sum = 0;
-        for (i64 at = row; at < parts.rows; at += y.rows) top = fmaxf(top, log_totals[at][head]);
-        for (i64 at = row; at < parts.rows; at += y.rows) {
-            float weight = expf(log_totals[at][head] - top);
-            total += weight;
-            sum += weight * parts[at][col];
+// Four lanes work out one slot's note together, and the whole warp must call this.
+DEVICE SlotNote note_slot(const Plan& plan, int slot, View dy, View y, View log_totals) {
+    float along = 0, log_total = 0;
+    if (slot < plan.slots()) {
+        i64 row = plan.row(slot);
+        log_total = log_totals[row][plan.head(slot)];
+        for (int col = lane() % 4 * 8; col < plan.size; col += 32) {
+            Eight d = plan.head_of(dy, slot).load(row, col), values = plan.head_of(y, slot).load(row, col);
+            UNROLLED(i, 8) along += d.at[i] * values.at[i];
         }
-        y[row][col] = sum / total;
     }
+    return {plan.spot(slot), log_total, lanes_sum<4>(along)};
 }
 
-// A block takes a tile of slots. `d_queries` comes holding the forward pass's output, of which
-// each thread reads just the numbers that it later replaces. `means` gets each slot's dy . y.
-SIZED_KERNEL(attention_query_gradient, Plan plan, In dy, In queries, In keys_values, In log_totals,
-             Out means, Out d_queries) {
-    Tiles<4>& shared = launch_memory<Tiles<4>>();
-    Tile &q = shared.tiles[0], &k = shared.tiles[1], &v = shared.tiles[2], &d = shared.tiles[3];
-    int first = blockIdx.x * TILE, nearest = plan.place(first), furthest = plan.last_place(first);
-    plan.load_slots(q, queries, first);
-    plan.load_slots(d, dy, first);
-    Share sums[OWN] = {};
-    float mean[OWN], log_total[OWN];
-    UNROLLED(r, OWN) {
-        int slot = first + own_row(r);
-        const float *y = plan.of_slot(d_queries, slot), *d_own = plan.of_slot(dy, slot);
-        float along = 0;
-        UNROLLED(f, FOURS) UNROLLED(i, 4) {
-            int at = own_column(f) * 4 + i;
-            if (y && at < plan.size) along += y[at] * d_own[at];
-        }
-        mean[r] = lanes_sum<LANES>(along);
-        log_total[r] = y ? log_totals[plan.row(slot)][plan.head(slot)] : 0;
-        if (y && own_column(0) == 0) means[plan.row(slot)][plan.head(slot)] = mean[r];
-    }
+struct QueryGradientTiles {
+    TileRow queries[OWN], dy[OWN], keys[STEP], values[STEP];
+};
 
-    for (int keys = 0; keys <= furthest; keys += TILE) {
-        if ((int)plan.tile_ends[keys / TILE] <= nearest) continue;
-        plan.load_keys(k, v, keys_values, keys);
-        sync_block();
+// A block takes a tile of slots. `notes` gets a row of whole tiles for each key-value head.
+SIZED_KERNEL(attention_query_gradient, Plan plan, View dy, View y, View log_totals, View queries,
+             View keys_values, SlotNote* notes, View d_queries) {
+    QueryGradientTiles& tiles = launch_memory<QueryGradientTiles>();
+    int first = blockIdx.x * OWN;
+    u32 turn = plan.key_tile_starts[blockIdx.x], end = plan.key_tile_starts[blockIdx.x + 1];
+    start_slots(tiles.queries, plan, queries, first);
+    start_slots(tiles.dy, plan, dy, first);
+    start_values(tiles.values, plan, keys_values, plan.key_tiles[turn].first);
+    SlotNote own[2];
+    UNROLLED(r, 2) {
+        own[r] = note_slot(plan, first + own_row(r), dy, y, log_totals);
+        if (lane() % 4 == 0) notes[(i64)blockIdx.y * gridDim.x * OWN + first + own_row(r)] = own[r];
+    }
+    Spot spots[2] = {own[0].spot, own[1].spot};
+    float sums[HEAD / 8][4] = {};
+
+    for (; turn < end; turn++) {
+        KeyTile tile = plan.key_tiles[turn];
         Scores scores, d_scores;
-        dot_rows(q, k, plan.size, scores);
-        dot_rows(d, v, plan.size, d_scores);
-        UNROLLED(r, OWN) UNROLLED(c, ACROSS) {
-            bool seen = plan.sees(plan.place(first + own_row(r)), keys + own_column(c));
-            float prob = seen ? expf(scores[r][c] * plan.scale - log_total[r]) : 0;
-            d_scores[r][c] = prob * (d_scores[r][c] - mean[r]);
+        finish_tiles();
+        start_keys(tiles.keys, plan, keys_values, tile.first);
+        dot_rows(tiles.dy, tiles.values, d_scores);
+        finish_tiles();
+        if (turn + 1 < end) start_values(tiles.values, plan, keys_values, plan.key_tiles[turn + 1].first);
+        score_keys(plan, spots, tile, tiles.queries, tiles.keys, scores);
+        UNROLLED(n, STEP / 8) UNROLLED(i, 4) {
+            d_scores[n][i] = fast_exp2(scores[n][i] - own[i / 2].log_total) * (d_scores[n][i] - own[i / 2].mean);
         }
-        mix_rows(d_scores, shared.weights, k, sums);
+        mix_rows(d_scores, tiles.keys, 0, sums);
     }
 
-    UNROLLED(r, OWN) {
-        float* head = plan.of_slot(d_queries, first + own_row(r));
-        if (head) store_share(sums[r], plan.scale, plan.size, head);
+    UNROLLED(r, 2) {
+        int slot = first + own_row(r);
+        if (slot < plan.slots()) store_row(sums, r, plan.scale, plan.head_of(d_queries, slot), plan.row(slot));
     }
 }
 
-// A block takes a tile of keys, and walks the slots of their descendants. Every node attends here,
-// so a place's first slot is its number times the group.
-SIZED_KERNEL(attention_key_gradient, Plan plan, In dy, In queries, In keys_values, In log_totals,
-             In means, Out d_keys_values) {
-    Tiles<4>& shared = launch_memory<Tiles<4>>();
-    Tile &q = shared.tiles[0], &k = shared.tiles[1], &v = shared.tiles[2], &d = shared.tiles[3];
-    int keys = blockIdx.x * TILE, end = plan.tile_ends[blockIdx.x] * plan.group;
-    plan.load_keys(k, v, keys_values, keys);
-    Share d_keys[OWN] = {}, d_values[OWN] = {};
+struct KeyGradientTiles {
+    TileRow keys[OWN], values[OWN], queries[STEP], dy[STEP];
+};
 
-    for (int first = keys * plan.group; first < end; first += TILE) {
-        plan.load_slots(q, queries, first);
-        plan.load_slots(d, dy, first);
-        sync_block();
+// The sums of a wider head would not fit in registers, so blockIdx.z takes so many of its columns.
+constexpr int SUMMED = HEAD > 128 ? 128 : HEAD;
+
+// A block takes a KeyPart, and writes OWN rows of `parts` for attention_key_sum.
+SIZED_KERNEL(attention_key_gradient, Plan plan, View dy, View queries, View keys_values, const SlotNote* notes,
+             View parts) {
+    KeyGradientTiles& tiles = launch_memory<KeyGradientTiles>();
+    KeyPart part = plan.key_parts[blockIdx.x];
+    int first_column = blockIdx.z * SUMMED;
+    notes += (i64)blockIdx.y * ((plan.slots() + OWN - 1) / OWN * OWN);
+    start_keys(tiles.keys, plan, keys_values, part.first_key);
+    start_values(tiles.values, plan, keys_values, part.first_key);
+    start_slots(tiles.dy, plan, dy, part.first_slot);
+    float d_keys[SUMMED / 8][4] = {}, d_values[SUMMED / 8][4] = {};
+
+    for (u32 first = part.first_slot; first < part.end_slot; first += STEP) {
         Scores probs, d_scores;
-        dot_rows(k, q, plan.size, probs);
-        dot_rows(v, d, plan.size, d_scores);
-        UNROLLED(c, ACROSS) {
-            int slot = first + own_column(c), place = plan.place(slot);
-            float log_total = place < 0 ? 0 : log_totals[plan.row(slot)][plan.head(slot)];
-            float mean = place < 0 ? 0 : means[plan.row(slot)][plan.head(slot)];
-            UNROLLED(r, OWN) {
-                bool seen = plan.sees(place, keys + own_row(r));
-                probs[r][c] = seen ? expf(probs[r][c] * plan.scale - log_total) : 0;
-                d_scores[r][c] = probs[r][c] * (d_scores[r][c] - mean);
+        finish_tiles();
+        start_slots(tiles.queries, plan, queries, first);
+        dot_rows(tiles.values, tiles.dy, d_scores);
+        finish_tiles();
+        dot_rows(tiles.keys, tiles.queries, probs);
+        UNROLLED(n, STEP / 8) UNROLLED(c, 2) {
+            SlotNote note = notes[first + own_column(n, c)];
+            UNROLLED(r, 2) {
+                float &prob = probs[n][2 * r + c], &d_score = d_scores[n][2 * r + c];
+                bool is_seen = plan.sees(note.spot, part.first_key + own_row(r));
+                prob = is_seen ? fast_exp2(prob * (plan.scale * LOG2_E) - note.log_total) : 0;
+                d_score = prob * (d_score - note.mean);
             }
         }
-        mix_rows(probs, shared.weights, d, d_values);
-        mix_rows(d_scores, shared.weights, q, d_keys);
+        mix_rows(probs, tiles.dy, first_column, d_values);
+        sync_block();
+        if (first + STEP < part.end_slot) start_slots(tiles.dy, plan, dy, first + STEP);
+        mix_rows(d_scores, tiles.queries, first_column, d_keys);
     }
 
-    UNROLLED(r, OWN) {
-        int key = keys + own_row(r);
-        if (key >= plan.key_count) continue;
-        store_share(d_keys[r], plan.scale, plan.size, plan.of_key(d_keys_values, key, 0));
-        store_share(d_values[r], 1, plan.size, plan.of_key(d_keys_values, key, 1));
+    i64 start = blockIdx.y * plan.size + first_column, count = plan.size - first_column;
+    UNROLLED(r, 2) {
+        i64 row = (i64)blockIdx.x * OWN + own_row(r);
+        store_row(d_keys, r, plan.scale, parts.columns(start, count), row);
+        store_row(d_values, r, 1, parts.columns(parts.cols / 2 + start, count), row);
     }
 }

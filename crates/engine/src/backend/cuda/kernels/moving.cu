@@ -1,46 +1,43 @@
-// Copies, conversions and sums of rows.
+// Copies and sums of rows. Each converts between f32 and bf16 as its views need.
 
-KERNEL(fill_zero, Out y) {
-    EACH(y) y[row][col] = 0;
+KERNEL(fill_zero, View y) {
+    EACH_EIGHT(y) y.store(row, col, {});
 }
 
-KERNEL(copy, In x, Out y) {
-    EACH(y) y[row][col] = x[row][col];
+KERNEL(copy, View x, View y) {
+    EACH_EIGHT(y) y.store(row, col, x.load(row, col));
 }
 
-KERNEL(to_bf16, In x, View<bf16> y) {
-    EACH(y) y[row][col] = narrow(x[row][col]);
-}
-
-KERNEL(gather, In x, const u32* rows, Out y) {
-    EACH(y) y[row][col] = x[rows[row]][col];
-}
-
-KERNEL(embed, View<const bf16> table, const u32* tokens, Out y) {
-    EACH(y) y[row][col] = widen(table[tokens[row]][col]);
+KERNEL(gather, View x, const u32* rows, View y) {
+    EACH_EIGHT(y) y.store(row, col, x.load(rows[row], col));
 }
 
 // Each row of the grid owns some rows of `y`, so that repeated indices meet in one thread.
-KERNEL(scatter_add, In x, const u32* rows, Out y) {
+KERNEL(scatter_add, View x, const u32* rows, View y) {
     for (i64 from = 0; from < x.rows; from++) {
         if (rows[from] % gridDim.y != blockIdx.y) continue;
-        EACH_COLUMN(x.cols) y[rows[from]][col] += x[from][col];
+        EACH_COLUMN(x.cols, 8) y.add(rows[from], col, x.load(from, col));
     }
 }
 
-KERNEL(add, In x, Out y) {
-    EACH(y) y[row][col] += x[row][col];
+DEVICE Eight times(float factor, Eight values) {
+    UNROLLED(i, 8) values.at[i] *= factor;
+    return values;
 }
 
-KERNEL(scale, float factor, Out y) {
-    EACH(y) y[row][col] *= factor;
+KERNEL(add_scaled, float factor, View x, View y) {
+    EACH_EIGHT(y) y.add(row, col, times(factor, x.load(row, col)));
+}
+
+KERNEL(scale, float factor, View y) {
+    EACH_EIGHT(y) y.store(row, col, times(factor, y.load(row, col)));
 }
 
 // Adds row `i` of `x` to row `i % y.rows` of `y`.
-KERNEL(fold_rows, In x, Out y) {
+KERNEL(fold_rows, View x, View y) {
     EACH(y) {
-        float sum = 0;
-        for (i64 from = row; from < x.rows; from += y.rows) sum += x[from][col];
-        y[row][col] += sum;
+        float sum = y.get(row, col);
+        for (i64 from = row; from < x.rows; from += y.rows) sum += x.get(from, col);
+        y.set(row, col, sum);
     }
 }

@@ -1,57 +1,107 @@
 // RMS norm, RoPE and the MLP's gate, each with its backward.
 
-// A warp's share of a norm: `width` numbers, which are a whole row or one head of it.
+// A run at least this wide gets a whole block, since decoding has too few rows to fill a GPU with warps.
+constexpr int WIDE_RUN = 1024;
+
+// A warp's or a block's share of a view: `width` numbers, which are a whole row or one head of it.
 struct Run {
-    i64 index, row, start;
-    int lane;
+    int threads;
+    i64 index, row, start, width;
+
+    DEVICE Run(View x, i64 width) : threads(width >= WIDE_RUN ? THREADS : WARP), width(width) {
+        i64 per_row = x.cols / width;
+        index = ((i64)blockIdx.x * THREADS + threadIdx.x) / threads;
+        row = index / per_row;
+        start = index % per_row * width;
+    }
+
+    DEVICE View of(View x) const { return x.columns(start, width); }
+
+    DEVICE float sum(float value) const {
+        return threads == WARP ? lanes_sum<WARP>(value) : block_reduce(value, [](float a, float b) { return a + b; });
+    }
 };
 
-DEVICE Run own_run(In x, i64 width) {
-    i64 index = (i64)blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP, per_row = x.cols / width;
-    return {index, index / per_row, index % per_row * width, (int)(threadIdx.x % WARP)};
-}
+#define EACH_EIGHT_OF_RUN(run) for (i64 col = threadIdx.x % (run).threads * 8; col < (run).width; col += 8 * (run).threads)
 
-DEVICE float inverse_rms(const float* x, i64 width, int lane, float epsilon) {
+DEVICE float inverse_rms(Run run, View x, float epsilon) {
     float squares = 0;
-    for (i64 i = lane; i < width; i += WARP) squares += x[i] * x[i];
-    return 1 / sqrtf(lanes_sum<WARP>(squares) / width + epsilon);
+    EACH_EIGHT_OF_RUN(run) {
+        Eight values = run.of(x).load(run.row, col);
+        UNROLLED(i, 8) squares += values.at[i] * values.at[i];
+    }
+    return 1 / sqrtf(run.sum(squares) / run.width + epsilon);
 }
 
-KERNEL(rms_norm, In x, In weight, float epsilon, Out y) {
-    Run run = own_run(x, weight.cols);
-    if (run.row >= x.rows) return;  // A whole warp leaves, and no barrier follows.
-    const float* own = x[run.row] + run.start;
-    float scale = inverse_rms(own, weight.cols, run.lane, epsilon);
-    for (i64 i = run.lane; i < weight.cols; i += WARP) {
-        y[run.row][run.start + i] = own[i] * scale * weight[0][i];
+KERNEL(rms_norm, View x, View weight, float epsilon, i64 adds, View y) {
+    Run run(x, weight.cols);
+    if (run.row >= x.rows) return;  // Only where each warp is on its own.
+    float scale = inverse_rms(run, x, epsilon);
+    EACH_EIGHT_OF_RUN(run) {
+        Eight values = run.of(x).load(run.row, col), weights = weight.load(0, col);
+        UNROLLED(i, 8) values.at[i] *= scale * weights.at[i];
+        if (adds) run.of(y).add(run.row, col, values);
+        else run.of(y).store(run.row, col, values);
     }
 }
 
 // `terms`, unless it is empty, gets each run's part of the weight's gradient.
-KERNEL(rms_norm_backward, In dy, In x, In weight, float epsilon, Out dx, Out terms) {
-    i64 width = weight.cols;
-    Run run = own_run(x, width);
+KERNEL(rms_norm_backward, View dy, View x, View weight, float epsilon, View dx, View terms) {
+    Run run(x, weight.cols);
     if (run.row >= x.rows) return;
-    const float *own = x[run.row] + run.start, *d_own = dy[run.row] + run.start;
-    float scale = inverse_rms(own, width, run.lane, epsilon), along_x = 0;
-    for (i64 i = run.lane; i < width; i += WARP) along_x += d_own[i] * weight[0][i] * own[i];
-    along_x = lanes_sum<WARP>(along_x) * scale * scale / width;
-    for (i64 i = run.lane; i < width; i += WARP) {
-        dx[run.row][run.start + i] += scale * (d_own[i] * weight[0][i] - own[i] * along_x);
-        if (terms.rows > 0) terms[run.index][i] = d_own[i] * own[i] * scale;
+    float scale = inverse_rms(run, x, epsilon), along_x = 0;
+    EACH_EIGHT_OF_RUN(run) {
+        Eight values = run.of(x).load(run.row, col), d = run.of(dy).load(run.row, col), weights = weight.load(0, col);
+        UNROLLED(i, 8) along_x += d.at[i] * weights.at[i] * values.at[i];
+    }
+    along_x = run.sum(along_x) * scale * scale / run.width;
+    EACH_EIGHT_OF_RUN(run) {
+        Eight values = run.of(x).load(run.row, col), d = run.of(dy).load(run.row, col), weights = weight.load(0, col);
+        Eight of_x, of_weight;
+        UNROLLED(i, 8) {
+            of_x.at[i] = scale * (d.at[i] * weights.at[i] - values.at[i] * along_x);
+            of_weight.at[i] = d.at[i] * values.at[i] * scale;
+        }
+        run.of(dx).add(run.row, col, of_x);
+        if (terms.rows > 0) terms.store(run.index, col, of_weight);
     }
 }
 
 // The thread of a number in the first half of a head's rotated part also turns its partner in the second.
-KERNEL(rope, In rotations, i64 head_size, float direction, Out x) {
+KERNEL(rope, View rotations, i64 head_size, float direction, View x) {
     int size = head_size, half = rotations.cols / 2;
     EACH(x) {
         int pair = (int)col % size;
         if (pair >= half) continue;
-        float cosine = rotations[row][pair], sine = rotations[row][half + pair] * direction;
-        float a = x[row][col], b = x[row][col + half];
-        x[row][col] = a * cosine - b * sine;
-        x[row][col + half] = b * cosine + a * sine;
+        float cosine = rotations.get(row, pair), sine = rotations.get(row, half + pair) * direction;
+        float a = x.get(row, col), b = x.get(row, col + half);
+        x.set(row, col, a * cosine - b * sine);
+        x.set(row, col + half, b * cosine + a * sine);
+    }
+}
+
+// A warp takes one head of `qkv` through its norm and RoPE, to `queries` or into the cache. Norms and
+// rotations that the model lacks have no columns. `step` moves on the rows of a burst.
+KERNEL(split_heads, View qkv, i64 head_size, View query_norm, View key_norm, float epsilon, View rotations,
+       const u32* step, View queries, View keys_values) {
+    Run run(qkv, head_size);
+    if (run.row >= qkv.rows) return;
+    bool is_query = run.start < queries.cols, is_value = run.start >= queries.cols + keys_values.cols / 2;
+    View norm = is_query ? query_norm : key_norm;
+    bool has_norm = norm.cols > 0 && !is_value;
+    float scale = has_norm ? inverse_rms(run, qkv, epsilon) : 1;
+    auto normed = [&](int col) { return run.of(qkv).get(run.row, col) * (has_norm ? scale * norm.get(0, col) : 1); };
+    i64 node = *step * qkv.rows + run.row;
+    int half = is_value ? 0 : rotations.cols / 2;
+    for (int col = lane(); col < head_size; col += WARP) {
+        float value = normed(col);
+        if (col < 2 * half) {
+            int pair = col < half ? col : col - half;
+            float partner = col < half ? -normed(col + half) : normed(col - half);
+            value = value * rotations.get(node, pair) + partner * rotations.get(node, half + pair);
+        }
+        if (is_query) queries.set(run.row, run.start + col, value);
+        else keys_values.set(node, run.start - queries.cols + col, value);
     }
 }
 
@@ -63,18 +113,24 @@ DEVICE float openness(bool is_gelu, float x) {
     return 1 / (1 + expf(-u));
 }
 
-KERNEL(gate, i64 is_gelu, In gate_up, Out y) {
-    EACH(y) {
-        float x = gate_up[row][col];
-        y[row][col] = x * openness(is_gelu, x) * gate_up[row][y.cols + col];
+KERNEL(gate, i64 is_gelu, View gates, View ups, View y) {
+    EACH_EIGHT(y) {
+        Eight x = gates.load(row, col), values = ups.load(row, col);
+        UNROLLED(i, 8) values.at[i] *= x.at[i] * openness(is_gelu, x.at[i]);
+        y.store(row, col, values);
     }
 }
 
-KERNEL(gate_backward, i64 is_gelu, In dy, In gate_up, Out d_gate_up) {
-    EACH(dy) {
-        float x = gate_up[row][col], up = gate_up[row][dy.cols + col], open = openness(is_gelu, x);
-        float inner_slope = is_gelu ? GELU_LINEAR + 3 * GELU_CUBIC * x * x : 1, d = dy[row][col];
-        d_gate_up[row][col] = d * up * open * (1 + x * (1 - open) * inner_slope);
-        d_gate_up[row][dy.cols + col] = d * x * open;
+KERNEL(gate_backward, i64 is_gelu, View dy, View gates, View ups, View d_gates, View d_ups) {
+    EACH_EIGHT(dy) {
+        Eight gate = gates.load(row, col), up = ups.load(row, col), d = dy.load(row, col), of_gate, of_up;
+        UNROLLED(i, 8) {
+            float x = gate.at[i], open = openness(is_gelu, x);
+            float inner_slope = is_gelu ? GELU_LINEAR + 3 * GELU_CUBIC * x * x : 1;
+            of_gate.at[i] = d.at[i] * up.at[i] * open * (1 + x * (1 - open) * inner_slope);
+            of_up.at[i] = d.at[i] * x * open;
+        }
+        d_gates.store(row, col, of_gate);
+        d_ups.store(row, col, of_up);
     }
 }

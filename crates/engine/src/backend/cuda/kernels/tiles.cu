@@ -1,77 +1,81 @@
-// Products of tiles in shared memory, from which attention is built.
+// Products of bf16 tiles in shared memory on tensor cores, from which attention is built.
 //
-// A block works on TILE rows. Each group of LANES threads owns OWN of them, and each thread of the
-// group holds ACROSS of a row's scores and FOURS * 4 of its head's numbers.
+// A block owns OWN rows and meets the other side STEP rows at a time. Of a warp's 16 rows a thread
+// holds two, and of each 8 columns two: `[n][2 * r + c]` is own_row(r) and own_column(n, c).
 //
-// This file and attention.cu are compiled twice, in namespaces that define MAX_HEAD as 128 and as
-// 256. Wider heads get fewer rows, so that the tiles still fit in shared memory.
+// This file and attention.cu are compiled several times, in namespaces that define HEAD. A smaller
+// head is padded with zeros.
 
-constexpr int TILE = 4096 / MAX_HEAD;
-constexpr int LANES = 8;
-constexpr int OWN = TILE * LANES / THREADS;
-constexpr int ACROSS = TILE / LANES;
-constexpr int FOURS = MAX_HEAD / 4 / LANES;
+// So that four tiles fit in the 99 KiB that consumer cards give a block.
+constexpr int STEP = HEAD > 128 ? 32 : 64;
 
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+// The padding puts the rows of an 8 x 8 matrix in different banks.
+using TileRow = bf16[HEAD + 8];
+using Scores = float[STEP / 8][4];
 
-struct alignas(16) Four {
-    float at[4];
-};
+DEVICE int own_row(int r) { return 16 * warp() + 8 * r + lane() / 4; }
+DEVICE int own_column(int n, int c) { return 8 * n + 2 * (lane() % 4) + c; }
 
-// Rows are padded by one access, so that a group's lanes read different banks.
-using Tile = Four[TILE][MAX_HEAD / 4 + 1];
-using Weights = float[TILE][TILE + 1];
-// A thread's share of a TILE x TILE product, and of one head.
-using Scores = float[OWN][ACROSS];
-using Share = Four[FOURS];
-
-template <int count> struct Tiles {
-    Tile tiles[count];
-    Weights weights;
-};
-
-DEVICE int own_row(int r) { return threadIdx.x / LANES * OWN + r; }
-DEVICE int own_column(int c) { return threadIdx.x % LANES + c * LANES; }
-
-// Fills a tile from `source(row)`, and with zeros past `size` or where that is null.
-template <class Source> DEVICE void load_tile(Tile& tile, int size, Source source) {
-    UNROLLED(step, TILE * WARP / THREADS) {
-        int row = step * (THREADS / WARP) + threadIdx.x / WARP;
-        const float* numbers = source(row);
-        UNROLLED(part, MAX_HEAD / WARP) {
-            int i = part * WARP + threadIdx.x % WARP;
-            tile[row][i / 4].at[i % 4] = numbers && i < size ? numbers[i] : 0;
+// Starts to fill a tile from `source(row)`, with zeros past `size` and where that is null.
+template <int ROWS, class Source> DEVICE void start_tile(TileRow (&tile)[ROWS], int size, Source source) {
+    constexpr int ACROSS = HEAD / 8;
+    int col = threadIdx.x % ACROSS * 8;
+    UNROLLED(turn, ROWS * ACROSS / THREADS) {
+        int row = turn * (THREADS / ACROSS) + threadIdx.x / ACROSS;
+        const bf16* numbers = col < size ? source(row) : nullptr;
+        if (!numbers) {
+            *(Words*)&tile[row][col] = {};
+        } else if (col + 8 <= size && is_aligned(numbers, 16)) {
+            start_copy(&tile[row][col], numbers + col);
+        } else {
+            _Pragma("unroll 1") for (int at = col; at < col + 8; at++) tile[row][at] = at < size ? numbers[at] : 0;
         }
     }
 }
 
-// Each own row of `a` times each row of `b`.
-DEVICE void dot_rows(const Tile& a, const Tile& b, int size, Scores& scores) {
-    UNROLLED(r, OWN) UNROLLED(c, ACROSS) scores[r][c] = 0;
-    for (int four = 0; four * 4 < size; four++) {
-        UNROLLED(r, OWN) UNROLLED(c, ACROSS) {
-            Four x = a[own_row(r)][four], y = b[own_column(c)][four];
-            UNROLLED(i, 4) scores[r][c] += x.at[i] * y.at[i];
-        }
-    }
-}
-
-// Adds the rows of `b`, weighted by `scores`, to each own row's sum. Holds two barriers.
-DEVICE void mix_rows(const Scores& scores, Weights& weights, const Tile& b, Share (&sums)[OWN]) {
-    UNROLLED(r, OWN) UNROLLED(c, ACROSS) weights[own_row(r)][own_column(c)] = scores[r][c];
-    sync_block();
-    for (int row = 0; row < TILE; row++) {
-        UNROLLED(r, OWN) UNROLLED(f, FOURS) {
-            Four y = b[row][own_column(f)];
-            UNROLLED(i, 4) sums[r][f].at[i] += weights[own_row(r)][row] * y.at[i];
-        }
-    }
+// After this, every tile that was started is whole, and no warp still reads what it read before.
+DEVICE void finish_tiles() {
+    finish_own_copies();
     sync_block();
 }
 
-DEVICE void store_share(const Share& share, float scale, int size, float* head) {
-    UNROLLED(f, FOURS) UNROLLED(i, 4) {
-        int at = own_column(f) * 4 + i;
-        if (at < size) head[at] = share[f].at[i] * scale;
+// The quarters of 16 x 16 numbers: top left, bottom left, top right, bottom right.
+template <bool transposed> DEVICE void read_square(u32 (&quarters)[4], const TileRow* tile, int row, int col) {
+    read_matrices<transposed>(quarters, &tile[row + lane() % 16][col + lane() / 16 * 8]);
+}
+
+// Each of the warp's rows of `own` times each row of `other`.
+DEVICE void dot_rows(const TileRow* own, const TileRow* other, Scores& scores) {
+    UNROLLED(n, STEP / 8) UNROLLED(i, 4) scores[n][i] = 0;
+    UNROLLED(depth, HEAD / 16) {
+        u32 left[4], right[4];
+        read_square<false>(left, own, 16 * warp(), 16 * depth);
+        UNROLLED(n, STEP / 16) {
+            read_square<false>(right, other, 16 * n, 16 * depth);
+            multiply_add(scores[2 * n], left, right[0], right[2]);
+            multiply_add(scores[2 * n + 1], left, right[1], right[3]);
+        }
+    }
+}
+
+// Adds the rows of `other` from column `first` on, weighted by `scores`, to each own row's sums.
+template <int EIGHTS> DEVICE void mix_rows(const Scores& scores, const TileRow* other, int first, float (&sums)[EIGHTS][4]) {
+    UNROLLED(depth, STEP / 16) {
+        u32 left[4], right[4];
+        UNROLLED(n, 2) UNROLLED(r, 2) {
+            left[2 * n + r] = pack_pair(scores[2 * depth + n][2 * r], scores[2 * depth + n][2 * r + 1]);
+        }
+        UNROLLED(n, EIGHTS / 2) {
+            read_square<true>(right, other, 16 * depth, first + 16 * n);
+            multiply_add(sums[2 * n], left, right[0], right[1]);
+            multiply_add(sums[2 * n + 1], left, right[2], right[3]);
+        }
+    }
+}
+
+// Writes the sums of own_row(r) to a row of `y`, as far as that has columns.
+template <int EIGHTS> DEVICE void store_row(const float (&sums)[EIGHTS][4], int r, float factor, View y, i64 row) {
+    UNROLLED(n, EIGHTS) {
+        if (own_column(n, 0) < y.cols) y.set_pair(row, own_column(n, 0), sums[n][2 * r] * factor, sums[n][2 * r + 1] * factor);
     }
 }

@@ -1,6 +1,6 @@
-// Log-probabilities, their gradient, and sampling. A block works on one row of logits.
+// Log-probabilities, their gradient, and sampling. A block works on one row of f32 logits.
 
-#define EACH_TOKEN(count) for (int token = threadIdx.x; token < (count); token += THREADS)
+#define EACH_TOKEN(count) _Pragma("unroll 4") for (int token = threadIdx.x; token < (count); token += blockDim.x)
 
 // Orders tokens by logit, and equal logits by lowest id, so that no two tokens tie.
 DEVICE u64 standing(float logit, int token) {
@@ -52,15 +52,15 @@ struct Softmax {
 };
 
 // The labels of row `i` are those from `starts[i]` to `starts[i + 1]`.
-KERNEL(log_probs, In logits, float temperature, const u32* starts, const u32* tokens, float* found) {
+WIDE_KERNEL(log_probs, View logits, float temperature, const u32* starts, const u32* tokens, float* found) {
     Softmax softmax(logits[blockIdx.x], logits.cols, temperature);
-    for (u32 at = starts[blockIdx.x] + threadIdx.x; at < starts[blockIdx.x + 1]; at += THREADS) {
+    for (u32 at = starts[blockIdx.x] + threadIdx.x; at < starts[blockIdx.x + 1]; at += blockDim.x) {
         found[at] = softmax.log_prob(tokens[at]);
     }
 }
 
-KERNEL(log_probs_backward, Out logits, float temperature, const u32* starts, const u32* tokens,
-       const float* gradients) {
+WIDE_KERNEL(log_probs_backward, View logits, float temperature, const u32* starts, const u32* tokens,
+            const float* gradients) {
     float* row = logits[blockIdx.x];
     Softmax softmax(row, logits.cols, temperature);
     u32 first = starts[blockIdx.x], end = starts[blockIdx.x + 1];
@@ -70,13 +70,15 @@ KERNEL(log_probs_backward, Out logits, float temperature, const u32* starts, con
     EACH_TOKEN(logits.cols) row[token] = softmax.weight(token) * scale;
     // Each token stays with the thread that just wrote it.
     for (u32 at = first; at < end; at++) {
-        if (tokens[at] % THREADS == threadIdx.x) row[tokens[at]] += gradients[at] / temperature;
+        if (tokens[at] % blockDim.x == threadIdx.x) row[tokens[at]] += gradients[at] / temperature;
     }
 }
 
+// Greedy sampling is a `top_k` of 1.
 struct Draw {
-    i64 row;
     double uniform;
+    u32 row, top_k;
+    float temperature, top_p;
 };
 
 struct Drawn {
@@ -86,40 +88,56 @@ struct Drawn {
 
 // The item on which `point` falls when the weights are laid end to end, leaving in `point` how far
 // into it. One that rounding put past the end falls on the last item with any weight.
-template <class Weight> DEVICE int locate(int first, int end, double& point, Weight weight) {
-    int found = first;
+DEVICE int locate(const double* weights, int count, double& point) {
+    int found = 0;
     double left = point;
-    for (int item = first; item < end && left >= 0; item++) {
-        double own = weight(item);
-        if (own > 0) found = item, point = left, left -= own;
+    for (int item = 0; item < count && left >= 0; item++) {
+        if (weights[item] > 0) found = item, point = left, left -= weights[item];
     }
     return found;
 }
 
-// A block per draw. Greedy sampling is a `top_k` of 1.
-KERNEL(sample, In logits, float temperature, i64 top_k, float top_p, const Draw* draws, Drawn* drawn) {
-    Draw draw = draws[blockIdx.x];
+// A block per draw. In a burst, `step` chooses among the draws, and `tokens` feeds the next step.
+WIDE_KERNEL(sample, View logits, const Draw* draws, const u32* step, Drawn* drawn, u32* tokens) {
+    i64 index = (i64)*step * gridDim.x + blockIdx.x;
+    Draw draw = draws[index];
     int count = logits.cols;
-    Softmax softmax(logits[draw.row], count, temperature);
-    u64 least = top_k == 1 ? softmax.best : 0;
+    Softmax softmax(logits[draw.row], count, draw.temperature);
+    u64 least = draw.top_k == 1 ? softmax.best : 0;
     auto kept = [&](int token) { return softmax.rank(token) >= least ? softmax.weight(token) : 0.0f; };
-    if (top_k < count) least = softmax.cut(least, top_k, [](int) { return 1.0f; });
-    if (top_p < 1) {
+    if ((int)draw.top_k < count) least = softmax.cut(least, draw.top_k, [](int) { return 1.0f; });
+    if (draw.top_p < 1) {
         double own = 0;
         EACH_TOKEN(count) own += kept(token);
-        least = softmax.cut(least, top_p * block_sum(own), kept);
+        least = softmax.cut(least, draw.top_p * block_sum(own), kept);
     }
 
-    // Each thread weighs a stretch of ids, and then one thread walks to the token.
-    __shared__ double stretches[THREADS];
-    int length = (count + THREADS - 1) / THREADS;
-    auto end_of = [&](int stretch) { return (stretch + 1) * length < count ? (stretch + 1) * length : count; };
-    double own = 0;
-    for (int token = threadIdx.x * length; token < end_of(threadIdx.x); token++) own += kept(token);
-    stretches[threadIdx.x] = own;
-    double point = draw.uniform * block_sum(own);  // Its barrier also publishes the stretches.
+    // Each warp weighs a stretch of ids, and the search goes on in the stretch that holds the point.
+    __shared__ double stretches[MAX_THREADS / WARP];
+    int warps = blockDim.x / WARP, first = 0, end = count;
+    double point = 0;
+    while (end - first > 1) {
+        int length = (end - first + warps - 1) / warps;
+        auto start_of = [&](int stretch) { return first + stretch * length < end ? first + stretch * length : end; };
+        double own = 0;
+        for (int token = start_of(warp()) + lane(); token < start_of(warp() + 1); token += WARP) own += kept(token);
+        own = lanes_reduce<WARP>(own, [](double a, double b) { return a + b; });
+        if (lane() == 0) stretches[warp()] = own;
+        sync_block();
+        if (end - first == count) {
+            for (int stretch = 0; stretch < warps; stretch++) point += draw.uniform * stretches[stretch];
+        }
+        int stretch = locate(stretches, warps, point), start = start_of(stretch);
+        end = start_of(stretch + 1);
+        first = start;
+        sync_block();
+    }
     if (threadIdx.x != 0) return;
-    int stretch = locate(0, THREADS, point, [&](int at) { return stretches[at]; });
-    int token = locate(stretch * length, end_of(stretch), point, kept);
-    drawn[blockIdx.x] = {(u32)token, softmax.log_prob(token)};
+    drawn[index] = {(u32)first, softmax.log_prob(first)};
+    if (tokens) tokens[blockIdx.x] = first;
+}
+
+// One thread. After a burst's last step, the counter is 0 again.
+KERNEL(next_step, u32* step, i64 steps) {
+    if (threadIdx.x == 0) *step = (*step + 1) % steps;
 }
