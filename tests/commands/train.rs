@@ -153,6 +153,20 @@ fn the_reasoning_style_pays_for_format_and_for_the_answer() {
 }
 
 #[test]
+fn the_warm_up_teaches_the_models_own_words_as_its_thought() {
+    let project = Project::new();
+    // This model's own words are a bare letter.
+    project.train("--out terse --full --steps 0");
+    project.train(
+        "--out run --model terse --style reasoning --full --steps 1 --set warmup.steps=150 \
+         --set sampling.max_tokens=48 --set sampling.temperature=0.5",
+    );
+    let samples = project.lines("run/samples.jsonl");
+    let has = |part| samples.iter().any(|it| it["text"].as_str().unwrap().contains(part));
+    assert!(has("<think>x</think>\n<answer>x</answer>") && !has("It is"), "{samples:?}");
+}
+
+#[test]
 fn long_passages_are_cut_and_counted() {
     let project = Project::new();
     let tagged = "<answer>x</answer>".repeat(20);

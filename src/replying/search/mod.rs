@@ -1,5 +1,6 @@
 //! Answering in turns, between which the model may search an index: Search-R1 and Search-o1.
 
+mod examples;
 mod generate;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ use std::rc::Rc;
 use kr1_engine::{Completion, Request};
 use rand::RngExt;
 
+pub(crate) use self::examples::worked_examples;
 use super::episode::{Episode, Turn};
 use crate::Result;
 use crate::data::Passage;

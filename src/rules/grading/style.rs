@@ -56,7 +56,7 @@ impl Style {
         }
     }
 
-    /// The warm-up's reply, whose thought only states the answer.
+    /// A reply whose thought only states the answer.
     pub(crate) fn stating(self, answer: &str) -> String {
         self.demonstration(&format!("It is {answer}."), answer)
     }

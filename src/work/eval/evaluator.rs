@@ -7,6 +7,7 @@ use super::evaluation::{Role, System};
 use super::models::{Models, Request, Weights};
 use crate::Result;
 use crate::data::Row;
+use crate::replying::search::worked_examples;
 use crate::rules::grading::{Generation, Grader, Reply, Style};
 use crate::rules::method::{Cue, RolloutKind};
 use crate::rules::prompt::Prompt;
@@ -41,7 +42,9 @@ impl<'a> Query<'a> {
 
     /// Calls `ask` with this query as the models take it.
     fn as_request<T>(&self, ask: impl FnOnce(Request) -> T) -> T {
-        let prompts: Vec<_> = self.rows.iter().map(|row| Prompt::of_row(row, self.cue)).collect();
+        let earlier = &worked_examples(self.rollout, self.settings.prompt.style);
+        let prompt = |row| Prompt { earlier, ..Prompt::of_row(row, self.cue) };
+        let prompts: Vec<_> = self.rows.iter().map(prompt).collect();
         ask(Request {
             label: &format!("Evaluating {}", self.name),
             weights: self.weights,

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::replying::local::Local;
 use crate::replying::replier::Replier;
+use crate::replying::rollout::Rollout;
 use crate::replying::rollouts::Rollouts;
 use crate::resources::model::ChatModel;
 use crate::resources::run::Run;
@@ -48,6 +49,28 @@ pub(crate) struct LocalModel<'a> {
     loaded: Option<(Weights, ChatModel)>,
 }
 
+/// Drops a prompt's worked examples if they pass its limit, or take the room that searches need.
+fn with_room<'a>(
+    prompts: &[Prompt<'a>],
+    model: &ChatModel,
+    rollout: &dyn Rollout,
+    settings: &Settings,
+) -> Result<Vec<Prompt<'a>>> {
+    let prompter = model.prompter(settings)?;
+    let has_room = |prompt| {
+        prompter.encode(prompt).is_ok_and(|encoded| {
+            rollout.longest(encoded.ids.len(), settings.answer_tokens()) < model.max_positions
+        })
+    };
+    let mut prompts = prompts.to_vec();
+    for prompt in &mut prompts {
+        if !prompt.earlier.is_empty() && !has_room(*prompt) {
+            prompt.earlier = &[];
+        }
+    }
+    Ok(prompts)
+}
+
 impl<'a> Models<'a> {
     pub fn local(run: Option<&'a Run>, rollouts: Rollouts) -> Self {
         Self::Local(Box::new(LocalModel { run, rollouts, loaded: None }))
@@ -68,7 +91,8 @@ impl<'a> Models<'a> {
                 let rollouts = local.rollouts.clone();
                 let model = local.with(request.weights, settings)?;
                 let rollout = rollouts.of(request.rollout, model, settings);
-                Local { model, rollout: &*rollout }.reply(label, prompts, settings)
+                let prompts = with_room(prompts, model, &*rollout, settings)?;
+                Local { model, rollout: &*rollout }.reply(label, &prompts, settings)
             }
         }
     }

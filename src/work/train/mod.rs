@@ -11,6 +11,7 @@ mod reward_command;
 mod schedule;
 mod supervise;
 mod supervised_start;
+mod thoughts;
 mod training_loop;
 mod training_set;
 mod validation;

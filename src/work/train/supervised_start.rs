@@ -23,6 +23,8 @@ use crate::support::stats::mean;
 
 /// A group of samples then holds the phrase more often than not. More would teach giving up.
 const ENOUGH_ABSTENTION: f64 = 0.1;
+/// Most samples then search, and the rewards can show whether that pays.
+const ENOUGH_SEARCHING: f64 = 0.6;
 /// The rounds' worth of questions that are used. Further rounds go through them again.
 const ROUNDS_OF_QUESTIONS: usize = 2;
 const CUES: [Cue; 2] = [Cue::Parametric, Cue::Contextual];
@@ -68,19 +70,24 @@ fn teach_rollout(
     settings: &Settings,
 ) -> Result<()> {
     let WarmupSettings { steps, rows, .. } = settings.warmup;
-    note(&format!("Warming up: {steps} supervised steps teach it to search."));
+    note("Warming up: supervised steps teach it to search.");
     let mut questions = questions.iter().cycle();
-    for _ in 0..steps {
-        let mut examples = Vec::new();
+    for step in 0..MAX_ROUNDS * steps {
+        let (mut examples, mut calls) = (Vec::new(), Vec::new());
         for Question { row, prompts, .. } in questions.by_ref().take(rows) {
             let reply = settings.prompt.style.stating(&row.answers[0]);
             let Some(episode) = rollout.demonstration(&row.question, &reply)? else { continue };
-            let turns = episode.in_context(&prompts.bare);
-            examples.extend(turns.map(|(prompt, said)| Example {
+            let turns = episode.in_context(&prompts.bare).map(|(prompt, said)| Example {
                 prompt,
                 reply: said.tokens.clone(),
                 weights: None,
-            }));
+            });
+            let turns: Vec<Example> = turns.collect();
+            calls.extend(turns.first().cloned());
+            examples.extend(turns);
+        }
+        if step >= steps && chance_of(model, &calls)? >= ENOUGH_SEARCHING {
+            break;
         }
         supervise::step(
             &mut model.engine,

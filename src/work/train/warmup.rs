@@ -3,6 +3,7 @@
 use super::question::questions;
 use super::schedule::shuffled;
 use super::supervise::{self, Example};
+use super::thoughts::own_replies;
 use super::validation::replies;
 use crate::Result;
 use crate::data::{Context, Row};
@@ -19,6 +20,8 @@ const KNOWLEDGE_TRIAL_ROWS: usize = 64;
 pub(super) const MAX_ROUNDS: usize = 6;
 /// Below this share of well-formed replies, rewards would mostly measure the format.
 const LEAST_WELL_FORMED: f64 = 0.75;
+/// Below this share of rows, right replies are likely luck, and too few to teach a format.
+const LEAST_WITH_THOUGHT: f64 = 0.25;
 
 /// Returns whether it warmed the model up. Rounds are short, and stop once the format is kept:
 /// each step also teaches copying the passage, until no sample ever dares to differ from it.
@@ -96,21 +99,53 @@ pub(crate) fn warm_up(
     rows.rotate_left(first);
     rows.truncate(steps * per_step);
     let rows: Vec<Row> = rows.into_iter().cloned().collect();
-    let questions = questions(model, &rows, settings)?;
-    let mut questions = questions.iter().cycle();
+    let examples = examples(model, &rows, settings)?;
+    let mut examples = examples.iter().cycle();
     let adamw = settings.adamw(settings.warmup_learning_rate());
     let mut progress = Progress::new("Warming up", steps);
     for _ in 0..steps {
-        let mut examples = Vec::new();
-        for question in questions.by_ref().take(per_step) {
-            let reply = settings.prompt.style.stating(&question.row.answers[0]);
-            let example = |cue| Example::new(&model.chat, question.prompts.of(cue), &reply);
-            if has_sound_passages(&question.row) {
-                examples.push(example(Cue::Contextual)?);
-            }
-            examples.push(example(Cue::Parametric)?);
-        }
-        progress.advance(1, &supervise::step(&mut model.engine, &examples, &adamw)?.status());
+        let batch: Vec<Example> = examples.by_ref().take(per_step).flatten().cloned().collect();
+        progress.advance(1, &supervise::step(&mut model.engine, &batch, &adamw)?.status());
     }
     Ok(model.engine.reset_optimizer()?)
+}
+
+/// The examples of each row that has any.
+fn examples(model: &mut ChatModel, rows: &[Row], settings: &Settings) -> Result<Vec<Vec<Example>>> {
+    let questions = questions(model, rows, settings)?;
+    let mut all = Vec::new();
+    for (question, [alone, with_passages]) in questions.iter().zip(taught(model, rows, settings)?) {
+        let with_passages = with_passages.filter(|_| has_sound_passages(&question.row));
+        let mut examples = Vec::new();
+        for (cue, reply) in [(Cue::Contextual, with_passages), (Cue::Parametric, alone)] {
+            if let Some(reply) = reply {
+                examples.push(Example::new(&model.chat, question.prompts.of(cue), &reply)?);
+            }
+        }
+        all.push(examples);
+    }
+    all.retain(|examples| !examples.is_empty());
+    Ok(all)
+}
+
+/// For each row, the reply to teach without its passages, and the one to teach with them.
+fn taught(
+    model: &mut ChatModel,
+    rows: &[Row],
+    settings: &Settings,
+) -> Result<Vec<[Option<String>; 2]>> {
+    let style = settings.prompt.style;
+    if style == Style::Reasoning {
+        let alone = own_replies(model, rows, Cue::Parametric, settings)?;
+        let with_passages = own_replies(model, rows, Cue::Contextual, settings)?;
+        // A thought that owes nothing to the passages teaches no copying.
+        let pair = |(alone, read): (Option<String>, _)| [alone.clone(), alone.or(read)];
+        let own: Vec<_> = alone.into_iter().zip(with_passages).map(pair).collect();
+        let with_thought = own.iter().filter(|[_, read]| read.is_some()).count();
+        if with_thought as f64 >= LEAST_WITH_THOUGHT * rows.len() as f64 {
+            return Ok(own);
+        }
+        note("warning: few of its replies were right, so its thoughts will only name the answer");
+    }
+    Ok(rows.iter().map(|row| [(); 2].map(|()| Some(style.stating(&row.answers[0])))).collect())
 }
