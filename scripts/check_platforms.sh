@@ -16,6 +16,8 @@ if [ ! -d "$toolchain" ]; then
   micromamba create --quiet --yes --no-deps --prefix "$toolchain" --channel conda-forge "${packages[@]}"
 fi
 export PATH=$toolchain/bin:$PATH CARGO_TARGET_DIR=$PWD/target/cross
+# sysinfo uses cfg_select, which this older compiler has only as an unstable feature.
+export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(cfg_select)'
 flags=(--locked --ignore-rust-version --package kr1-engine)
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
