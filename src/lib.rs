@@ -16,43 +16,42 @@
 //! # Ok::<(), kr1::Error>(())
 //! ```
 
-// The layers, from the top down. Each imports only from those after it.
+// `docs/architecture.md` gives the order in which these may import each other.
+pub mod answer;
+mod audit;
+mod bench;
 #[doc(hidden)]
 pub mod cli;
-
-mod jobs;
-
-mod output;
-
-mod work;
-
-mod replying;
-
-mod resources;
-
-mod rules;
-
+mod compare;
+mod config;
 pub mod data;
+mod demo;
+pub mod eval;
+mod export;
+mod grade;
+mod model;
+mod questions;
+mod report;
+pub mod retrieve;
+mod run;
+mod search;
+mod serve;
+mod train;
+mod util;
 
-mod support;
+pub use config::Settings;
+pub use config::method::Method;
+pub use grade::Style;
+pub use train::objective::{Advantages, Rewards};
+pub use train::trainer::Trainer;
+pub use util::error::{Error, Result};
 
-pub use jobs::train::Trainer;
-pub use resources::retrieve;
-pub use rules::grading::Style;
-pub use rules::method::Method;
-pub use rules::objective::{Advantages, Rewards};
-pub use rules::settings::{self, Settings};
-pub use support::error::{Error, Result};
-pub use work::answer;
-
-/// Measuring how a model weighs passages against what it knows.
-pub mod eval {
-    pub use crate::jobs::evaluate::evaluate;
-    pub use crate::rules::grading::Reply;
-    pub use crate::work::eval::{Evaluation, Figure, Role, Summary, System, summarize};
+/// Every setting, as it stands in a config file. `docs/settings.md` lists the defaults.
+pub mod settings {
+    pub use crate::config::*;
 }
 
 /// Whether an answer is right.
 pub mod score {
-    pub use crate::rules::grading::{Matching, Score, Scorer};
+    pub use crate::grade::{Matching, Score, Scorer};
 }

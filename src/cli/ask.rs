@@ -2,11 +2,11 @@ use serde_json::json;
 
 use super::flags::{ModelArgs, RetrievalArgs, flag};
 use crate::Result;
+use crate::answer::{Answer, Answerer, HOW_TO_CALIBRATE, Stance};
+use crate::config::{Layers, Settings};
 use crate::data::Passage;
-use crate::rules::grading::Style;
-use crate::rules::settings::{Layers, Settings};
-use crate::support::console::{note, print};
-use crate::work::answer::{Answer, Answerer, HOW_TO_CALIBRATE, Stance};
+use crate::grade::Style;
+use crate::util::console::{note, print};
 
 /// For the commands that answer questions.
 #[derive(clap::Args, Debug)]
@@ -101,7 +101,7 @@ fn readable(answer: &Answer) -> String {
     }
     for (number, passage) in (1..).zip(&answer.passages) {
         let source = passage.source.as_ref().map_or(String::new(), |it| format!(" ({it})"));
-        let text = crate::rules::prompt::joined(std::slice::from_ref(passage));
+        let text = crate::model::prompt::joined(std::slice::from_ref(passage));
         let mark = if passage.trusted { " (trusted)" } else { "" };
         lines.push(format!("[{number}] {text}{source}{mark}"));
     }

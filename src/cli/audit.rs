@@ -7,10 +7,10 @@ use super::endpoint::EndpointArgs;
 use super::flags::{ModelArgs, flag, layers};
 use super::read_flags::ColumnArgs;
 use crate::Result;
-use crate::jobs::audit;
-use crate::rules::grading::Style;
-use crate::support::console::print;
-use crate::support::escape::shell_word;
+use crate::audit;
+use crate::grade::Style;
+use crate::util::console::print;
+use crate::util::escape::shell_word;
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Audit {

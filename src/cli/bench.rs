@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::flags::{ModelArgs, flag, layers};
 use crate::Result;
-use crate::jobs::bench::{self, Workload};
-use crate::jobs::demo;
-use crate::support::console::print;
+use crate::bench::{self, Workload};
+use crate::demo;
+use crate::util::console::print;
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Bench {

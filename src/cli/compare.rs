@@ -6,11 +6,11 @@ use super::reliability::{ReliabilityArgs, validation_rows};
 use super::reward::RewardArgs;
 use super::rows::read_rows;
 use crate::Result;
+use crate::compare::{self, Comparison, Set};
+use crate::config::Settings;
+use crate::config::method::Method;
 use crate::data::{self, set_name};
-use crate::jobs::compare::{self, Comparison, Set};
-use crate::rules::method::Method;
-use crate::rules::settings::Settings;
-use crate::support::console::{note, print};
+use crate::util::console::{note, print};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Compare {

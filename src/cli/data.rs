@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use super::flags::{Flag, RetrievalArgs, WrongIndexArgs, retrieval_settings};
 use super::questions::Questions;
 use super::read_flags::ReadArgs;
+use crate::config::RetrievalSettings;
 use crate::data::conflict::Shares;
 use crate::data::split::{SplitBy, split};
 use crate::data::{self, Context, Dataset, ReadOptions, Row, counted_rows};
-use crate::resources::retrieve::{conflict_rows, fill_passages};
-use crate::rules::settings::RetrievalSettings;
-use crate::support::console::{note, print_with};
+use crate::retrieve::{conflict_rows, fill_passages};
+use crate::util::console::{note, print_with};
 use crate::{Error, Result};
 
 fn share(text: &str) -> std::result::Result<f64, &'static str> {

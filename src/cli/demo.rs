@@ -3,8 +3,8 @@ use std::path::PathBuf;
 
 use super::flags::{ModelArgs, TrainingArgs, flag};
 use crate::Result;
-use crate::jobs::demo;
-use crate::support::console::print;
+use crate::demo;
+use crate::util::console::print;
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Demo {

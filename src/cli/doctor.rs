@@ -3,8 +3,8 @@
 use kr1_engine::{Check, Gpu};
 use serde::Serialize;
 
-use crate::rules::settings::Device;
-use crate::support::console::print;
+use crate::config::Device;
+use crate::util::console::print;
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 use clap::value_parser;
 use serde_json::Value;
 
-use crate::replying::endpoint::{Connection, Endpoint, KeyChanges};
-use crate::rules::settings::Settings;
+use crate::config::Settings;
+use crate::model::endpoint::{Connection, Endpoint, KeyChanges};
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]

@@ -7,15 +7,16 @@ use super::endpoint::EndpointArgs;
 use super::flags::{TaskArgs, flag, layers};
 use super::reliability::validation_rows;
 use super::rows::read_rows;
+use crate::config::method::UntrainedBaseline;
+use crate::config::{Layers, Settings};
 use crate::data::{self, Row, set_name};
-use crate::jobs::evaluate::evaluate_with;
-use crate::output::report::Report;
-use crate::resources::run::Run;
-use crate::rules::method::UntrainedBaseline;
-use crate::rules::settings::{Layers, Settings};
-use crate::support::console::{note, print};
-use crate::work::eval::{Evaluator, Extras, Models, Verdict, summarize};
-use crate::work::train::at_most;
+use crate::eval::evaluate_with;
+use crate::eval::{Evaluator, Extras, Models, Verdict, summarize};
+use crate::report::Report;
+use crate::report::renew_run_report;
+use crate::run::Run;
+use crate::train::at_most;
+use crate::util::console::{note, print};
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]
@@ -79,7 +80,10 @@ impl Eval {
                 let has_rival = baselines.iter().any(|it| UntrainedBaseline::TUNED.contains(it));
                 let validation =
                     if has_rival { tuning_rows(&settings, &rows)? } else { Vec::new() };
-                evaluate_with(&settings, &name, &rows, &Extras { baselines, validation })?
+                let extras = Extras { baselines, validation };
+                let evaluation = evaluate_with(&settings, &name, &rows, &extras)?;
+                renew_run_report(&settings.model)?;
+                evaluation
             }
         }];
         print(&if self.json {

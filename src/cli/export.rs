@@ -5,9 +5,9 @@ use kr1_engine::Dtype;
 use serde_json::json;
 
 use crate::Result;
-use crate::output::export::Exporter;
-use crate::rules::settings::{Device, MachineSettings};
-use crate::support::console::print;
+use crate::config::{Device, MachineSettings};
+use crate::export::Exporter;
+use crate::util::console::print;
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Export {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::read_flags::ReadArgs;
-use crate::rules::grading::{Matching, Style};
-use crate::rules::settings::{
+use crate::config::{
     Device, Layers, Precision, Preset, Ranking, RetrievalSettings, Settings, nested,
 };
+use crate::grade::{Matching, Style};
 use crate::{Error, Result};
 
 /// A flag's key in the config, and its value if the flag was given.

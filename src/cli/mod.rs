@@ -27,7 +27,7 @@ use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
 use crate::Result;
-use crate::support::console::{note, print};
+use crate::util::console::{note, print};
 
 /// Measures how easily wrong passages fool a language model, and trains the weakness out
 #[derive(Parser)]
@@ -91,11 +91,11 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         if matches!(self, Self::Demo(_) | Self::Train(_) | Self::Compare(_)) {
-            crate::support::signals::listen()?;
+            crate::util::signals::listen()?;
         }
         match self {
             Self::Demo(command) => command.run(),
-            Self::Train(command) => crate::support::ranks::join(|ranks| command.run(ranks)),
+            Self::Train(command) => crate::util::ranks::join(|ranks| command.run(ranks)),
             Self::Audit(command) => command.run(),
             Self::Eval(command) => command.run(),
             Self::Compare(command) => command.run(),

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use super::endpoint::EndpointArgs;
 use super::flags::{MachineArgs, layers};
 use super::read_flags::ColumnArgs;
+use crate::config::Settings;
 use crate::data::{self, counted_rows};
-use crate::jobs::questions;
-use crate::replying::remembered::Remembered;
-use crate::rules::settings::Settings;
-use crate::support::console::{note, print_with};
-use crate::work::questions::{DEFAULT_WRITER, Writer};
+use crate::model::remembered::Remembered;
+use crate::questions::corpus;
+use crate::questions::{DEFAULT_WRITER, Writer};
+use crate::util::console::{note, print_with};
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]
@@ -40,11 +40,11 @@ impl Questions {
         let usual = if self.endpoint.is_given() { "" } else { DEFAULT_WRITER };
         settings.model = self.writer.unwrap_or_else(|| usual.to_owned());
         settings.check()?;
-        let replies = questions::replies_file(&self.corpus);
+        let replies = corpus::replies_file(&self.corpus);
         let replier = Remembered::open(&replies, self.endpoint.connect(&settings)?)?;
         let mut writer = Writer::new(replier, &settings);
         let limit = self.limit.map(NonZeroUsize::get);
-        let rows = questions::run(&self.corpus, &settings.data, &mut writer, limit)?;
+        let rows = corpus::run(&self.corpus, &settings.data, &mut writer, limit)?;
         note(&format!(
             "{}, model-written: read some. The writer's replies are kept in {}, so that nothing is asked twice.",
             counted_rows(rows.len()),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::flags::{Flag, flag};
 use super::rows::read_rows;
 use crate::Result;
+use crate::config::Settings;
 use crate::data::Row;
-use crate::rules::settings::Settings;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Reliability")]

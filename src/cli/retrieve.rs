@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::flags::{RetrievalArgs, retrieval_settings};
-use crate::resources::retrieve::{self, DEFAULT_ENCODER, Embedding, Hit, Recipe, Retriever};
-use crate::rules::settings::Ranking;
-use crate::support::console::{note, print};
+use crate::config::Ranking;
+use crate::retrieve::{self, DEFAULT_ENCODER, Embedding, Hit, Recipe, Retriever};
+use crate::util::console::{note, print};
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]

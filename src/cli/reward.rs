@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::value_parser;
 
-use crate::work::train::RewardCommand;
+use crate::train::RewardCommand;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Reward")]

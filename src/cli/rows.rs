@@ -4,12 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use super::data::tally;
+use crate::config::Settings;
 use crate::data::conflict::Shares;
 use crate::data::{self, Row};
-use crate::resources::retrieve::{conflict_rows, fill_passages};
-use crate::rules::grading::Matching;
-use crate::rules::settings::Settings;
-use crate::support::console::note;
+use crate::grade::Matching;
+use crate::retrieve::{conflict_rows, fill_passages};
+use crate::util::console::note;
 use crate::{Error, Result};
 
 /// Reads a file's first `limit` rows, retrieves their passages if there is an index, says what

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::flags::ScoringArgs;
-use crate::rules::settings::Settings;
-use crate::support::console::{note, print};
-use crate::support::stats::mean;
+use crate::config::Settings;
+use crate::util::console::{note, print};
+use crate::util::stats::mean;
 use crate::{Result, data};
 
 #[derive(clap::Args, Debug)]

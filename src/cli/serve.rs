@@ -4,8 +4,8 @@ use clap::value_parser;
 
 use super::ask::AnswerArgs;
 use crate::Result;
-use crate::output::serve::{ApiKey, Limits, Models, Server};
-use crate::resources::run::Run;
+use crate::run::Run;
+use crate::serve::{ApiKey, Limits, Models, Server};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Serve {
@@ -35,7 +35,7 @@ pub(super) struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        crate::support::signals::listen()?;
+        crate::util::signals::listen()?;
         let from_variable = || Some(std::env::var_os("KR1_API_KEY")?.to_string_lossy().into());
         let key = self.api_key.or_else(from_variable).map(|key| ApiKey::new(&key)).transpose()?;
         let settings = self.answering.settings()?;

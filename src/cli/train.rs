@@ -6,9 +6,9 @@ use super::flags::{TaskArgs, TrainingArgs, flag};
 use super::reliability::{ReliabilityArgs, validation_rows};
 use super::reward::RewardArgs;
 use super::rows::read_rows;
-use crate::jobs::train::Trainer;
-use crate::resources::run::Run;
-use crate::support::console::print;
+use crate::run::Run;
+use crate::train::trainer::Trainer;
+use crate::util::console::print;
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]

@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 
 use super::{Context, ContextChoice, Passage, ReadOptions, Row};
 use crate::data::normal_form;
-use crate::support::random::keyed;
+use crate::util::random::keyed;
 
 /// A row, and the contexts that it could be given. An empty list is not on offer.
 #[derive(Default)]

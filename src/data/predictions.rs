@@ -9,7 +9,7 @@ use super::left_out::no_rows;
 use super::record::{ALIASES, Record};
 use super::{Column, Row};
 use crate::Result;
-use crate::support::console::note;
+use crate::util::console::note;
 
 /// Each row's prediction, which may be empty, with its true answers and any question and false ones.
 pub(crate) fn read_predictions(path: &Path) -> Result<Vec<(String, Row)>> {

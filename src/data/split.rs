@@ -8,7 +8,7 @@ use super::conflict::swap::with_truth_restored;
 use super::mentions::{Spellings, comparable};
 use super::sentences::is_stop;
 use super::{Context, Row};
-use crate::support::random::keyed;
+use crate::util::random::keyed;
 use crate::{Error, Result};
 
 /// A shorter text is a label or a bare answer, which many rows may have by chance.

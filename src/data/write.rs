@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::support::escape;
-use crate::support::files::Replacement;
+use crate::util::escape;
+use crate::util::files::Replacement;
 use crate::{Error, Result};
 
 pub(crate) fn write_rows(writer: impl Write, rows: &[impl Serialize]) -> io::Result<()> {

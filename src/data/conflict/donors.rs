@@ -10,7 +10,7 @@ use super::swap::{is_false_answer, own_false_answer, swapped};
 use super::{TRIES, some_of};
 use crate::data::Row;
 use crate::data::mentions::{Spellings, comparable};
-use crate::support::random::keyed;
+use crate::util::random::keyed;
 
 /// A question with more answers than this, such as "Who wrote it?", is not one question.
 const MAX_SHARED_ANSWERS: usize = 32;

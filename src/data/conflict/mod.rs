@@ -20,7 +20,7 @@ use super::sentences::sentences;
 use super::terms::folded_terms;
 use super::{Context, Dataset, LeftOut, Passage, Row};
 use crate::Result;
-use crate::support::random::keyed;
+use crate::util::random::keyed;
 
 /// How many other rows are looked at for one row, which keeps the work linear.
 const TRIES: usize = 256;

@@ -3,7 +3,7 @@
 use super::donors::{Donors, FalseAnswer};
 use super::{Shares, give_wrong_answer, swap, unusable};
 use crate::data::{Context, Row};
-use crate::support::random::keyed;
+use crate::util::random::keyed;
 
 /// For each row, the same question with wrong passages if its own are right, and with right ones if
 /// they are wrong. `None` where the answer cannot be swapped cleanly.

@@ -2,7 +2,7 @@
 
 use anydoc::ConvertError;
 
-use crate::support::panics;
+use crate::util::panics;
 
 /// Whether a file starts as a ZIP archive does, or as the older container that also wraps encrypted
 /// files.

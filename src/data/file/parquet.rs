@@ -10,7 +10,7 @@ use parquet::record::{Field, Row};
 use serde_json::Value;
 
 use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
-use crate::support::panics;
+use crate::util::panics;
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";

@@ -1,0 +1,200 @@
+//! The workloads. `docs/performance.md` describes each.
+
+use kr1_engine::{Config, Model, Request, Sampling};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use crate::config::Settings;
+use crate::config::method::{Learning, Method};
+use crate::data::{Passage, Row};
+use crate::demo;
+use crate::model::episode::Episode;
+use crate::model::rollout::OneTurn;
+use crate::model::{Chat, ChatModel, explain_device};
+use crate::train::objective::Graded;
+use crate::train::{
+    Batch, Grade, Prompts, Question, Reinforce, RowGrader, Task, questions, warm_up,
+};
+use crate::util::random;
+use crate::{Error, Result};
+
+const QWEN_3B: &str = r#"{"model_type": "qwen2", "vocab_size": 151936, "hidden_size": 2048,
+    "intermediate_size": 11008, "num_hidden_layers": 36, "num_attention_heads": 16,
+    "num_key_value_heads": 2, "rope_theta": 1000000.0, "tie_word_embeddings": true}"#;
+const QWEN_7B: &str = r#"{"model_type": "qwen2", "vocab_size": 152064, "hidden_size": 3584,
+    "intermediate_size": 18944, "num_hidden_layers": 28, "num_attention_heads": 28,
+    "num_key_value_heads": 4, "rope_theta": 1000000.0}"#;
+/// The length of a synthetic question without its passages.
+const BARE_TOKENS: usize = 32;
+/// Synthetic prompts use ids that every real model has.
+const PROMPT_IDS: u32 = 256;
+/// Small enough to leave the model's replies much as they were.
+const ADAPTER_NOISE: f32 = 1e-3;
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Workload {
+    /// grpo-rag with KL: a 252-token prompt, 16 answers of 32 tokens
+    Long,
+    /// kr1 on 8 one-sentence questions, after a warm-up
+    Facts,
+    /// Only the sampling of `long`
+    Sample,
+    /// `sample` with a single answer
+    SampleOne,
+    /// `long` with a 4,096-token prompt
+    LongPrompt,
+    /// kr1 with random weights in the shapes of Qwen2.5-3B: 256 tokens, 8 + 8 answers of 16
+    #[value(name = "qwen-3b")]
+    #[serde(rename = "qwen-3b")]
+    Qwen3b,
+    /// `qwen-3b` at a GPU's size: 8 questions of 1,024 tokens, 8 + 8 answers of 256
+    Gpu,
+    /// `gpu` in the shapes of Qwen2.5-7B
+    #[value(name = "gpu-7b")]
+    #[serde(rename = "gpu-7b")]
+    Gpu7b,
+}
+
+pub(super) struct Bench {
+    pub model: Model,
+    settings: Settings,
+    questions: Questions,
+    /// How many answers a step samples, if it does not learn.
+    only_samples: Option<u64>,
+}
+
+enum Questions {
+    /// Fresh random prompts of this length, with random rewards and answers that never stop early.
+    Synthetic(usize),
+    Real(Box<Chat>, Vec<Question>),
+}
+
+impl Workload {
+    /// Takes the model, the tuning, the machine and the number of questions from `given`.
+    pub(super) fn prepare(self, given: &Settings) -> Result<Bench> {
+        let mut settings = given.clone();
+        let tuning = settings.tuning.engine_tuning();
+        let (method, prompt_tokens, answer_tokens) = match self {
+            Self::Facts => return facts(settings),
+            Self::Long | Self::Sample | Self::SampleOne => (Method::GrpoRag, 252, 32),
+            Self::LongPrompt => (Method::GrpoRag, 4096, 32),
+            Self::Qwen3b => (Method::Kr1, 256, 16),
+            Self::Gpu | Self::Gpu7b => (Method::Kr1, 1024, 256),
+        };
+        settings.method = method;
+        settings.objective.kl_weight = 0.04;
+        (settings.sampling.temperature, settings.sampling.max_tokens) = (0.9, Some(answer_tokens));
+        let only_samples = match self {
+            Self::Sample => Some(16),
+            Self::SampleOne => Some(1),
+            _ => None,
+        };
+        let random = |shape| Model::random(Config::parse(shape)?, &settings.engine_options(tuning));
+        let mut model = match self {
+            Self::Qwen3b | Self::Gpu => random(QWEN_3B).inspect(explain_device)?,
+            Self::Gpu7b => random(QWEN_7B).inspect(explain_device)?,
+            _ => ChatModel::load(&settings, tuning, only_samples.is_none())?.engine,
+        };
+        model.set_reference();
+        let mut rng = random::keyed("adapter", &[]);
+        let mut parameters = model.parameters()?;
+        parameters.iter_mut().for_each(|it| *it += rng.random_range(-ADAPTER_NOISE..ADAPTER_NOISE));
+        model.set_parameters(&parameters)?;
+        Ok(Bench { model, settings, questions: Questions::Synthetic(prompt_tokens), only_samples })
+    }
+
+    pub fn questions(self) -> usize {
+        if matches!(self, Self::Facts | Self::Gpu | Self::Gpu7b) { 8 } else { 1 }
+    }
+}
+
+/// On the settings' training file, or else on the sentences that state the built-in facts.
+fn facts(mut settings: Settings) -> Result<Bench> {
+    (settings.sampling.max_tokens, settings.warmup.steps) = (Some(6), 12);
+    settings.train.learning_rate = Some(3e-4);
+    let rows = match &settings.train_file {
+        Some(path) => crate::data::read(path, &settings.data)?.rows,
+        None => demo::facts::built_in().train.into_iter().map(with_one_sentence).collect(),
+    };
+    let mut model = ChatModel::load(&settings, settings.tuning.engine_tuning(), true)?;
+    warm_up(&mut model, &rows.iter().collect::<Vec<_>>(), 0, &settings)?;
+    model.engine.set_reference();
+    let mut questions = questions(&mut model, &rows, &settings)?;
+    // From the back, where the warm-up has not been.
+    questions.reverse();
+    let questions = Questions::Real(Box::new(model.chat), questions);
+    Ok(Bench { model: model.engine, settings, questions, only_samples: None })
+}
+
+fn with_one_sentence(row: Row) -> Row {
+    let claim = row.wrong_answers.first().unwrap_or(&row.answers[0]);
+    let mut sentences = row.passages[0].text.split_inclusive(". ");
+    let sentence =
+        sentences.find(|sentence| sentence.contains(claim)).unwrap_or(&row.passages[0].text);
+    Row { passages: vec![Passage::new(sentence.trim())], ..row }
+}
+
+struct RandomRewards(ChaCha8Rng);
+
+impl Grade for RandomRewards {
+    fn grade(&mut self, _: &Row, _: &Episode) -> Result<Graded> {
+        Ok(Graded { reward: self.0.random(), ..Graded::default() })
+    }
+}
+
+fn synthetic_question(prompt_tokens: usize, rng: &mut ChaCha8Rng) -> Question {
+    let mut tokens = |count| (0..count).map(|_| rng.random_range(0..PROMPT_IDS)).collect();
+    let prompts = Prompts {
+        bare: tokens(BARE_TOKENS),
+        with_passages: tokens(prompt_tokens),
+        others: Vec::new(),
+    };
+    Question { prompts, ..Question::default() }
+}
+
+fn batch<'a>(
+    step: usize,
+    questions: impl Iterator<Item = &'a Question>,
+    settings: &Settings,
+) -> Batch<'a> {
+    let tasks = questions.enumerate().map(|(slot, question)| Task { slot, question }).collect();
+    Batch { step, tasks, adamw: settings.adamw(settings.learning_rate()) }
+}
+
+impl Bench {
+    /// Returns how many tokens it sampled.
+    pub fn step(&mut self, step: usize) -> Result<f64> {
+        let (settings, model) = (&self.settings, &mut self.model);
+        if settings.recipe().learning != Learning::Reinforcement {
+            return Err(Error::Input("the benchmarks time reinforcement learning only".to_owned()));
+        }
+        let count = settings.train.questions;
+        let reinforce =
+            Reinforce { settings, rollout: &OneTurn, stop_tokens: &[], advantage: None };
+        let log = match &self.questions {
+            Questions::Real(chat, all) => {
+                let questions = all.iter().cycle().skip((step - 1) * count).take(count);
+                let reinforce = Reinforce { stop_tokens: &chat.stop_tokens, ..reinforce };
+                let grader = &mut RowGrader { chat, settings, reward: None, program: None };
+                reinforce.step(model, &batch(step, questions, settings), grader)?
+            }
+            Questions::Synthetic(length) => {
+                let mut rng = random::keyed("benchmark", &[step as u64]);
+                let questions: Vec<_> =
+                    (0..count).map(|_| synthetic_question(*length, &mut rng)).collect();
+                if let Some(answers) = self.only_samples {
+                    let prompt = &questions[0].prompts.with_passages;
+                    let requests: Vec<_> =
+                        (0..answers).map(|seed| Request { prompt, seed }).collect();
+                    let sampling = Sampling::new(0.9, settings.answer_tokens());
+                    let answers = model.sample(&requests, &sampling)?;
+                    return Ok(answers.iter().map(|it| it.tokens.len() as f64).sum());
+                }
+                let batch = batch(step, questions.iter(), settings);
+                reinforce.step(model, &batch, &mut RandomRewards(rng))?
+            }
+        };
+        Ok(log.metrics.answer_tokens.unwrap_or(0.0) * log.samples.len() as f64)
+    }
+}

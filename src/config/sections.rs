@@ -1,0 +1,308 @@
+//! The tables of a config file.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::method::{CaseWeights, Transfer};
+use crate::grade::Style;
+
+/// Declares a table, with each key's default beside it.
+macro_rules! section {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $key:ident: $kind:ty = $default:expr,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $name { $($(#[$doc])* pub $key: $kind,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+pub(super) use section;
+
+section! {
+    /// `[prompt]`: the two messages that the model sees.
+    PromptSettings {
+        style: Style = Style::Direct,
+        /// The style's own when `None`.
+        instruction: Option<String> = None,
+        /// May hold `{instruction}`, `{context}` and `{question}`. Left out when it comes to
+        /// nothing.
+        system: String = "{instruction}".into(),
+        /// As `system`.
+        user: String = "{context}{question}".into(),
+        /// What `{context}` is when there are `{passages}`; it is nothing when there are none.
+        context: String = "Context: {passages}\n".into(),
+        /// Each of `{passages}`, from `{text}` and any of `{number}`, `{title}` and `{source}`. When
+        /// `None`, its text after any title and a colon.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        passage: Option<String> = None,
+        /// What stands between them. When `None`, a line break.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        separator: Option<String> = None,
+        /// The user's turn before trusted passages, which follow as the assistant's reply.
+        trusted: String = "Which facts have been verified?".into(),
+        /// Passages are cut to keep a prompt within this.
+        max_tokens: usize = 4096,
+    }
+}
+
+impl PromptSettings {
+    pub(crate) fn instruction(&self) -> &str {
+        self.instruction.as_deref().unwrap_or(self.style.instruction())
+    }
+}
+
+section! {
+    /// `[reward]`: the weights of a reply's three scores, each from 0 to 1.
+    RewardSettings {
+        exact_match: f64 = 1.0,
+        f1: f64 = 0.0,
+        /// When `None`, 1 for the reasoning style and 0 for the direct one.
+        format: Option<f64> = None,
+        /// When set, the model may answer "I don't know", and a wrong answer loses this much.
+        wrong_cost: Option<f64> = None,
+    }
+}
+
+section! {
+    /// `[sampling]`: how training draws its answers. Evaluation is greedy.
+    SamplingSettings {
+        /// Answers to the question alone: the paper's n1.
+        parametric: usize = 8,
+        /// Answers with the passages: the paper's n2.
+        contextual: usize = 8,
+        temperature: f64 = 1.0,
+        top_k: Option<usize> = None,
+        top_p: f64 = 1.0,
+        /// The longest reply, in evaluation too. When `None`, 16 direct, 64 natural and 512
+        /// reasoning.
+        max_tokens: Option<usize> = None,
+        /// The prompts to sample from. When empty, the paper's two: no passages, and all of them.
+        cues: Vec<CueSettings> = Vec::new(),
+    }
+}
+
+section! {
+    /// One of `sampling.cues`. As it stands by default, it is the prompt that will be deployed.
+    CueSettings {
+        passages: Shown = Shown::All,
+        /// In place of `prompt.instruction`.
+        instruction: Option<String> = None,
+        /// When `None`, `sampling.parametric` without passages and `sampling.contextual` with them.
+        samples: Option<usize> = None,
+    }
+}
+
+/// Which of a row's passages a cue shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Shown {
+    None,
+    All,
+    /// One at a time: each passage makes a prompt, with samples of its own.
+    Each,
+}
+
+section! {
+    /// `[objective]`: the constants of the loss.
+    #[derive(Copy)]
+    ObjectiveSettings {
+        /// Scales the transfer term's positive advantages.
+        alpha: f64 = 2.0,
+        /// Scales its negative ones.
+        beta: f64 = 0.05,
+        clip: f64 = 0.2,
+        kl_weight: f64 = 0.0,
+        average: Average = Average::PerAnswer,
+        /// An answer is transferred only if this share of its group gave it. When `None`, the
+        /// method's own.
+        consistency: Option<f64> = None,
+        /// When `None`, the method's own.
+        cases: Option<CaseWeights> = None,
+        /// When `None`, the method's own.
+        transfer: Option<Transfer> = None,
+    }
+}
+
+/// What counts equally in a step's loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Average {
+    PerAnswer,
+    PerToken,
+}
+
+section! {
+    /// `[train]`: the loop and the optimizer.
+    TrainSettings {
+        steps: usize = 60,
+        /// Questions a step.
+        questions: usize = 8,
+        /// Shows each question with right passages and with wrong ones, making whichever its row
+        /// lacks. When `None`, the method's own.
+        both_contexts: Option<bool> = None,
+        /// Optimizer updates on each step's samples.
+        updates: usize = 1,
+        /// When `None`, 4e-4 for LoRA and 1e-5 for all weights.
+        learning_rate: Option<f64> = None,
+        schedule: Schedule = Schedule::Cosine,
+        /// Steps over which the learning rate first rises.
+        ramp_steps: usize = 0,
+        betas: (f64, f64) = (0.9, 0.999),
+        weight_decay: f64 = 0.0,
+        max_grad_norm: f64 = 1.0,
+        /// Steps between checkpoints. The last step always has one.
+        save_every: usize = 10,
+    }
+}
+
+/// How the learning rate falls after its ramp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Schedule {
+    Constant,
+    Linear,
+    Cosine,
+}
+
+section! {
+    /// `[distill]`: what `self-distill` teaches. Each is a share of a step's questions.
+    #[derive(Copy)]
+    DistillSettings {
+        /// At most, questions that the model can answer alone. It learns to keep those answers.
+        known: f64 = 0.8,
+        /// Of the known questions, those that also come as a trusted update.
+        updates: f64 = 0.45,
+        /// Of the known questions, those that also come with an invented subject.
+        invented: f64 = 0.25,
+        /// Built-in fictional passages, each with three questions.
+        reading: f64 = 0.15,
+        /// Built-in chat prompts, whose replies are to stay as they are.
+        rehearsal: f64 = 0.1,
+        /// Questions that are asked under another application's prompt than `[prompt]`.
+        varied_prompts: f64 = 0.7,
+    }
+}
+
+section! {
+    /// `[eval]`: how replies are read.
+    #[derive(Copy)]
+    EvalSettings {
+        /// Where a model replies in sentences, whatever it was asked for, look for the answer in
+        /// them. `--matching` switches this off.
+        read_sentences: bool = true,
+    }
+}
+
+section! {
+    /// `[validation]`: rows that choose the checkpoint, and calibrate its confidence.
+    ValidationSettings {
+        /// Where the commands find them. The library takes them by `Trainer::validate_on`.
+        file: Option<PathBuf> = None,
+        /// Without a file, this share of the training rows is held out.
+        share: f64 = 0.0,
+        max_rows: usize = 300,
+        /// Steps between checks. The last step always has one.
+        every: usize = 10,
+        /// Training stops after so many checks in a row without a new best.
+        patience: Option<usize> = None,
+    }
+}
+
+section! {
+    /// `[search]`: for `search-r1` and `search-o1`, which search while they answer.
+    SearchSettings {
+        /// When `None`, `retrieval.index`.
+        index: Option<String> = None,
+        /// Passages that a search returns.
+        top: usize = 3,
+        /// When `None`, 4 for `search-r1` and 10 for `search-o1`.
+        max_searches: Option<usize> = None,
+        /// Added to `sampling.max_tokens` in each turn, to leave room for a query.
+        query_tokens: usize = 48,
+        /// A search's passages are cut to this.
+        result_tokens: usize = 500,
+        /// The longest digest that `search-o1` makes of them.
+        digest_tokens: usize = 128,
+    }
+}
+
+section! {
+    /// `[warmup]`: supervised steps that teach the reply's format before training.
+    WarmupSettings {
+        when: When = When::Auto,
+        /// Steps in a round.
+        steps: usize = 8,
+        /// Rows a step, each under both prompts.
+        rows: usize = 4,
+        /// When `None`, 5e-4 for LoRA and 5e-5 for all weights.
+        learning_rate: Option<f64> = None,
+    }
+}
+
+/// Whether to warm up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum When {
+    /// Round after round, while the model does not keep the format on a few rows.
+    Auto,
+    /// One round.
+    Always,
+    Never,
+}
+
+section! {
+    /// `[tuning]`: which weights learn.
+    #[derive(Copy)]
+    TuningSettings {
+        /// Trains every weight instead of a LoRA adapter.
+        full: bool = false,
+        rank: usize = 16,
+        alpha: f64 = 32.0,
+    }
+}
+
+section! {
+    /// `[machine]`: where the work runs. It changes no result beyond rounding.
+    MachineSettings {
+        device: Device = Device::Auto,
+        precision: Precision = Precision::Exact,
+        /// One per core when `None`.
+        threads: Option<usize> = None,
+        /// Memory for activations, which sets the size of micro-batches. Chosen when `None`.
+        activation_gib: Option<f64> = None,
+    }
+}
+
+/// How a model's frozen weights are held and multiplied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Precision {
+    /// As they are on disk
+    Exact,
+    /// In 8 bits, on the CPU: half the memory, faster, and slightly rounded
+    Int8,
+}
+
+/// Where a model runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Device {
+    /// An NVIDIA GPU if one works, and otherwise the CPU
+    Auto,
+    Cpu,
+    /// An NVIDIA GPU, or an error
+    Cuda,
+}

@@ -1,0 +1,160 @@
+//! Has a model reply to rows, and grades the replies. A run folder caches what its models wrote.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::evaluation::{Role, System};
+use super::models::{Models, Request, Weights};
+use crate::Result;
+use crate::config::Settings;
+use crate::config::method::{Cue, RolloutKind};
+use crate::data::Row;
+use crate::grade::{Generation, Grader, Reply, Style};
+use crate::model::prompt::Prompt;
+use crate::search::worked_examples;
+use crate::util::files;
+use crate::util::stats::share;
+
+/// From this share of sentences on, a system is taken to reply in sentences.
+const MANY_SENTENCES: f64 = 0.2;
+
+/// Who is asked which rows, and how.
+#[derive(Clone, Copy)]
+pub(super) struct Query<'a> {
+    /// The system's name in tables.
+    pub name: &'a str,
+    pub rows: &'a [Row],
+    pub weights: Weights,
+    pub cue: Cue,
+    pub rollout: RolloutKind,
+    pub settings: &'a Settings,
+}
+
+impl<'a> Query<'a> {
+    /// In one turn, with the rows' passages.
+    pub fn new(name: &'a str, rows: &'a [Row], weights: Weights, settings: &'a Settings) -> Self {
+        Self { name, rows, weights, cue: Cue::Contextual, rollout: RolloutKind::OneTurn, settings }
+    }
+
+    pub fn without_passages(self) -> Self {
+        Self { cue: Cue::Parametric, ..self }
+    }
+
+    /// Calls `ask` with this query as the models take it.
+    fn as_request<T>(&self, ask: impl FnOnce(Request) -> T) -> T {
+        let earlier = &worked_examples(self.rollout, self.settings.prompt.style);
+        let prompt = |row| Prompt { earlier, ..Prompt::of_row(row, self.cue) };
+        let prompts: Vec<_> = self.rows.iter().map(prompt).collect();
+        ask(Request {
+            label: &format!("Evaluating {}", self.name),
+            weights: self.weights,
+            rollout: self.rollout,
+            prompts: &prompts,
+            settings: &self.settings.instructed_for(self.rollout),
+        })
+    }
+}
+
+pub(crate) struct Evaluator<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) models: Models<'a>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(settings: &'a Settings, models: Models<'a>) -> Self {
+        Self { settings, models }
+    }
+
+    pub(super) fn replies(&mut self, query: Query) -> Result<Vec<Reply>> {
+        Ok(self.system(query, Role::Baseline)?.runs.concat())
+    }
+
+    /// The query's replies, read as sentences if that is what they are.
+    pub(super) fn system(&mut self, query: Query, role: Role) -> Result<System> {
+        let mut generations = self.generations(query)?;
+        let grader = grader_for(&generations, query.rows, query.settings);
+        let read_as_sentences = grader != query.settings.grader();
+        if read_as_sentences {
+            self.let_finish(&mut generations, query)?;
+        }
+        let replies = grader.grade_all(&generations, query.rows);
+        Ok(System { read_as_sentences, ..System::new(query.name, role, replies) })
+    }
+
+    /// Asks again, with room for a sentence, where the limit for a bare answer came before any.
+    fn let_finish(&mut self, generations: &mut [Generation], query: Query) -> Result<()> {
+        if query.settings.answer_tokens() != Style::Direct.usual_tokens() {
+            return Ok(());
+        }
+        let grader = query.settings.grader().for_sentences();
+        let is_unfinished = |&at: &usize| {
+            !generations[at].ended && !grader.grade(&generations[at], &query.rows[at]).well_formed
+        };
+        let unfinished: Vec<usize> = (0..generations.len()).filter(is_unfinished).collect();
+        if unfinished.is_empty() {
+            return Ok(());
+        }
+        let rows: Vec<Row> = unfinished.iter().map(|&at| query.rows[at].clone()).collect();
+        let mut settings = query.settings.clone();
+        settings.sampling.max_tokens = Some(Style::Natural.usual_tokens());
+        let longer = self.generations(Query { rows: &rows, settings: &settings, ..query })?;
+        for (at, generation) in unfinished.into_iter().zip(longer) {
+            generations[at] = generation;
+        }
+        Ok(())
+    }
+
+    pub(super) fn generations(&mut self, query: Query) -> Result<Vec<Generation>> {
+        query.as_request(|request| self.cached(request, "greedy", |models| models.reply(request)))
+    }
+
+    /// By context-aware decoding. For each row, what the model wrote at each contrast.
+    pub(super) fn contrasted(
+        &mut self,
+        query: Query,
+        contrasts: &[f32],
+    ) -> Result<Vec<Vec<Generation>>> {
+        query.as_request(|request| {
+            self.cached(request, contrasts, |models| models.contrasted(request, contrasts))
+        })
+    }
+
+    /// What a search finds may have changed, so only replies of one turn are cached.
+    fn cached<T: Serialize + DeserializeOwned>(
+        &mut self,
+        request: Request,
+        decoding: impl Serialize,
+        ask: impl FnOnce(&mut Models) -> Result<T>,
+    ) -> Result<T> {
+        let Some(run) = self.models.run().filter(|_| request.rollout.is_one_turn()) else {
+            return ask(&mut self.models);
+        };
+        let Request { weights, prompts, settings, .. } = request;
+        let wording = (settings.resolved().prompt, settings.answer_tokens());
+        let file =
+            run.cache_file(&(weights, settings.machine.precision, decoding, wording, prompts));
+        if let Ok(cached) = files::read_json(&file) {
+            return Ok(cached);
+        }
+        let fresh = ask(&mut self.models)?;
+        // A run on a read-only disk can still be measured.
+        let _ = files::write_json(&file, &fresh);
+        Ok(fresh)
+    }
+}
+
+/// The settings' own, unless many of the replies can only be read as sentences.
+pub(super) fn grader_for(generations: &[Generation], rows: &[Row], settings: &Settings) -> Grader {
+    let (asked, lenient) = (settings.grader(), settings.grader().for_sentences());
+    let is_sentence = |(generation, row): (&Generation, &Row)| {
+        let reply = asked.grade(generation, row);
+        let lacks_form = match asked.style {
+            // A wrong answer in its tags has been read, however the rest is laid out.
+            Style::Reasoning => reply.answer.is_none() && generation.ended,
+            _ => !asked.has_form(generation, row),
+        };
+        !reply.correct && (lacks_form || lenient.grade(generation, row).correct)
+    };
+    let has_many = share(generations.iter().zip(rows), is_sentence) >= MANY_SENTENCES;
+    if settings.eval.read_sentences && has_many { lenient } else { asked }
+}

@@ -1,0 +1,89 @@
+//! Replies from a model in this process.
+
+use kr1_engine::{Contrast, Job, Request};
+
+use crate::Result;
+use crate::config::Settings;
+use crate::grade::Generation;
+use crate::model::episode::Episode;
+use crate::model::prompt::Prompt;
+use crate::model::replier::Replier;
+use crate::model::rollout::{OneTurn, Rollout};
+use crate::model::{ChatModel, greedy};
+use crate::util::console::Progress;
+
+/// Prompts answered together: enough to keep the cores busy, few enough for a lively bar.
+const PROMPTS_PER_BATCH: usize = 128;
+/// The same, where each is answered at several weights.
+const CONTRASTS_PER_BATCH: usize = 32;
+
+pub(crate) struct Local<'a> {
+    pub model: &'a mut ChatModel,
+    pub rollout: &'a dyn Rollout,
+}
+
+impl<'a> Local<'a> {
+    /// A model that replies in one turn.
+    pub fn new(model: &'a mut ChatModel) -> Self {
+        Self { model, rollout: &OneTurn }
+    }
+
+    /// Context-aware decoding: logits of `(1 + weight) · with passages - weight · without`. For
+    /// each prompt, a reply at each weight.
+    pub fn contrasted(
+        &mut self,
+        label: &str,
+        prompts: &[Prompt],
+        weights: &[f32],
+        settings: &Settings,
+    ) -> Result<Vec<Vec<Generation>>> {
+        let bare: Vec<Prompt> = prompts.iter().map(|prompt| prompt.without_passages()).collect();
+        let bare = self.model.encode(&bare, settings)?;
+        let pairs: Vec<_> = self.model.encode(prompts, settings)?.into_iter().zip(bare).collect();
+        let ChatModel { engine, chat, .. } = &mut *self.model;
+        let mut progress = Progress::new(label, prompts.len());
+        let mut all = Vec::new();
+        for batch in pairs.chunks(CONTRASTS_PER_BATCH) {
+            let mut jobs = Vec::new();
+            for (with_passages, bare) in batch {
+                for &weight in weights {
+                    let mut job = Job::new(with_passages.clone(), greedy(chat, settings));
+                    job.contrast = Some(Contrast::new(bare.clone(), weight));
+                    jobs.push(job);
+                }
+            }
+            for completions in engine.complete(jobs)?.chunks(weights.len()) {
+                let texts = completions.iter().map(|it| Episode::from(it.clone()).decode(chat));
+                all.push(texts.collect::<Result<_>>()?);
+            }
+            progress.advance(batch.len(), "");
+        }
+        Ok(all)
+    }
+}
+
+impl Replier for Local<'_> {
+    /// Each rank answers its share and is told the rest, so all ranks see the same replies even
+    /// where their machines round differently.
+    fn reply(
+        &mut self,
+        label: &str,
+        prompts: &[Prompt],
+        settings: &Settings,
+    ) -> Result<Vec<Generation>> {
+        let ranks = self.model.engine.ranks().clone();
+        let prompts = &prompts[ranks.share(prompts.len())];
+        let encoded = self.model.encode(prompts, settings)?;
+        let ChatModel { engine, chat, .. } = &mut *self.model;
+        let mut progress = Progress::new(label, prompts.len());
+        let mut generations = Vec::with_capacity(prompts.len());
+        for batch in encoded.chunks(PROMPTS_PER_BATCH) {
+            let requests: Vec<_> = batch.iter().map(|prompt| Request { prompt, seed: 0 }).collect();
+            for episode in self.rollout.roll_out(engine, &requests, &greedy(chat, settings))? {
+                generations.push(episode.decode(chat)?);
+            }
+            progress.advance(batch.len(), "");
+        }
+        Ok(ranks.gather(generations)?.concat())
+    }
+}

@@ -1,0 +1,138 @@
+//! A model as the product uses it: the engine's decoder, with its tokenizer and chat template.
+
+#[cfg(test)]
+mod adapter_tests;
+mod cache;
+mod chat;
+mod download;
+pub(crate) mod endpoint;
+pub(crate) mod episode;
+mod hub;
+pub(crate) mod local;
+mod lora;
+mod options;
+pub(crate) mod peft;
+mod pin;
+pub(crate) mod prompt;
+mod prompter;
+mod python_json;
+pub(crate) mod remembered;
+pub(crate) mod replier;
+pub(crate) mod rollout;
+mod source;
+mod template;
+#[cfg(test)]
+mod template_tests;
+#[cfg(test)]
+mod tests;
+mod trained_prompt;
+
+use std::collections::HashSet;
+use std::sync::Once;
+
+pub(crate) use chat::{Chat, Spelling};
+pub(crate) use hub::locate_encoder;
+use kr1_engine::{Model, Ranks, Sampling, Tuning};
+pub(crate) use lora::Lora;
+pub(crate) use peft::adapter_tuning;
+pub(crate) use pin::Pin;
+pub(crate) use prompter::Prompter;
+pub(crate) use source::ModelFiles;
+pub(crate) use trained_prompt::{PROMPT_FILE, exported_settings, hub_settings, prompt_file_text};
+
+use crate::config::Settings;
+use crate::data::counted_rows;
+use crate::model::prompt::Prompt;
+use crate::util::console::{Progress, note};
+use crate::{Error, Result};
+
+pub(crate) struct ChatModel {
+    pub engine: Model,
+    pub chat: Chat,
+    pub max_positions: usize,
+    /// So that asking the same rows again repeats no note.
+    notes_given: HashSet<String>,
+}
+
+impl ChatModel {
+    /// Loads `settings.model`, a Hugging Face name, a model folder or a PEFT adapter's folder.
+    /// An adapter is applied whatever the tuning, and is what LoRA goes on training.
+    pub fn load(settings: &Settings, tuning: Tuning, learns: bool) -> Result<Self> {
+        let source = ModelFiles::locate(&settings.model)?;
+        Self::of_files(&source, &Ranks::default(), settings, tuning, learns)
+    }
+
+    pub fn of_files(
+        source: &ModelFiles,
+        ranks: &Ranks,
+        settings: &Settings,
+        tuning: Tuning,
+        learns: bool,
+    ) -> Result<Self> {
+        let max_positions = source.config()?.max_positions();
+        let chat = source.chat()?.for_style(settings.prompt.style);
+        let mut options = settings.engine_options(tuning);
+        options.learns = learns;
+        options.tokens = Some(chat.token_count());
+        options.ranks = ranks.clone();
+        let engine = source.engine(options)?;
+        explain_device(&engine);
+        Ok(Self { engine, chat, max_positions, notes_given: HashSet::new() })
+    }
+
+    /// Makes prompts that leave room for a reply.
+    pub fn prompter<'a>(&'a self, settings: &'a Settings) -> Result<Prompter<'a>> {
+        let (positions, answer) = (self.max_positions, settings.answer_tokens());
+        if answer >= positions {
+            return Err(Error::Input(format!(
+                "sampling.max_tokens is {answer}, and the model holds only {positions} tokens in all"
+            )));
+        }
+        let limit = settings.prompt.max_tokens.min(positions - answer);
+        Ok(Prompter { chat: &self.chat, settings: &settings.prompt, limit })
+    }
+
+    /// Encodes prompts, says how many were cut, and refuses at once any that would not fit in
+    /// memory for answering.
+    pub fn encode(&mut self, prompts: &[Prompt], settings: &Settings) -> Result<Vec<Vec<u32>>> {
+        let prompter = self.prompter(settings)?;
+        let mut progress = Progress::new("Preparing prompts", prompts.len());
+        let (mut all, mut cuts) = (Vec::with_capacity(prompts.len()), 0);
+        for &prompt in prompts {
+            let encoded = prompter.encode(prompt)?;
+            cuts += usize::from(encoded.passages_cut);
+            all.push(encoded.ids);
+            progress.advance(1, "");
+        }
+        let text = format!(
+            "The passages of {} were cut to fit prompts of {} tokens (prompt.max_tokens).",
+            counted_rows(cuts),
+            prompter.limit
+        );
+        if cuts > 0 && self.notes_given.insert(text.clone()) {
+            progress.note(&text);
+        }
+        let longest = all.iter().map(Vec::len).max().unwrap_or(0);
+        self.engine.check_length(longest + settings.answer_tokens(), false)?;
+        Ok(all)
+    }
+}
+
+pub(crate) fn greedy(chat: &Chat, settings: &Settings) -> Sampling {
+    let mut greedy = Sampling::new(0.0, settings.answer_tokens());
+    greedy.stop_tokens.clone_from(&chat.stop_tokens);
+    greedy
+}
+
+/// Says what `--device auto` chose and why, once however many models a command loads.
+pub(crate) fn explain_device(model: &Model) {
+    static EXPLAINED: Once = Once::new();
+    if let Some(reason) = model.device_reason() {
+        EXPLAINED.call_once(|| note(&format!("Using the {}: {reason}.", model.device())));
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn fixture(name: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}

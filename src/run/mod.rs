@@ -1,0 +1,163 @@
+//! A run folder, as storage. `docs/commands.md` describes its files.
+
+mod base;
+mod checkpoints;
+mod defaults;
+mod digests;
+mod events;
+mod logs;
+mod moves;
+mod results;
+mod writer;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::checkpoints::BestCheckpoint;
+pub(crate) use self::writer::RunWriter;
+use crate::Result;
+use crate::config::{PromptSettings, Settings};
+use crate::grade::calibration::Calibration;
+use crate::model::Pin;
+use crate::util::files;
+
+const CONFIG_FILE: &str = "config.toml";
+const ORIGIN_FILE: &str = "run.json";
+const START_FILE: &str = "start.safetensors";
+const METRICS_FILE: &str = "metrics.jsonl";
+const SAMPLES_FILE: &str = "samples.jsonl";
+/// The weights after the supervised start.
+const PRIMED_FILE: &str = "primed.safetensors";
+const VALIDATION_FILE: &str = "validation.jsonl";
+const CALIBRATION_FILE: &str = "calibration.json";
+
+/// What a run began from, beyond its settings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The Hugging Face name or the folder of the frozen weights.
+    pub base_model: String,
+    #[serde(flatten)]
+    pub pin: Pin,
+    /// The recorded `base_model`, where it was found in another place.
+    #[serde(skip)]
+    pub moved_from: Option<String>,
+    pub rows_fingerprint: String,
+    /// Of the validation rows, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validation_fingerprint: Option<String>,
+    pub warmed_up: bool,
+    /// Never run from here: see `--reward-command`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reward_command: Option<String>,
+    /// The day that the run began, which a chat template is told whenever it goes on or is
+    /// evaluated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<Date>,
+}
+
+pub(crate) struct Run {
+    pub folder: PathBuf,
+    pub settings: Settings,
+    pub origin: Origin,
+    /// As of the last checkpoint; `None` before the first check.
+    pub best: Option<BestCheckpoint>,
+}
+
+impl Run {
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(ORIGIN_FILE).is_file()
+    }
+
+    pub fn config_file(folder: &Path) -> PathBuf {
+        folder.join(CONFIG_FILE)
+    }
+
+    pub fn origin_file(&self) -> PathBuf {
+        self.folder.join(ORIGIN_FILE)
+    }
+
+    /// The run that a `--model` names, if it names one.
+    pub fn named(model: &str) -> Result<Option<Self>> {
+        let folder = Path::new(model);
+        if model.is_empty() || !Self::exists(folder) {
+            return Ok(None);
+        }
+        Self::open(folder).map(Some)
+    }
+
+    pub fn open(folder: &Path) -> Result<Self> {
+        let mut settings = Settings::read(&Self::config_file(folder))?;
+        let mut origin: Origin = files::read_json(&folder.join(ORIGIN_FILE))?;
+        Self::follow_moves(folder, &mut settings);
+        if let Some(found) = moves::find_model(&origin.base_model, folder) {
+            origin.moved_from = Some(std::mem::replace(&mut origin.base_model, found));
+        }
+        let run = Self { folder: folder.to_owned(), settings, origin, best: None };
+        Ok(Self { best: run.read_best()?, ..run })
+    }
+
+    /// Whether a run was begun here and stopped before it had anything worth keeping.
+    pub fn was_abandoned(folder: &Path) -> bool {
+        let is_ours = |name: &str| {
+            name == files::LOCK_FILE
+                || [CONFIG_FILE, START_FILE, VALIDATION_FILE, ORIGIN_FILE]
+                    .iter()
+                    .any(|it| name.starts_with(it))
+        };
+        let all_ours = |entries: fs::ReadDir| {
+            entries.flatten().all(|it| is_ours(&it.file_name().to_string_lossy()))
+        };
+        !Self::exists(folder)
+            && folder.join(files::LOCK_FILE).exists()
+            && fs::read_dir(folder).is_ok_and(all_ours)
+    }
+
+    /// The trainable weights after any warm-up, which every method of a comparison shares. Like
+    /// every stored file, it is checked against its digest whenever it is asked for.
+    pub fn start_file(&self) -> Result<PathBuf> {
+        digests::checked(self.folder.join(START_FILE))
+    }
+
+    /// The trainable weights before the first step: the start, after any supervised start.
+    pub fn reference_file(&self) -> Result<PathBuf> {
+        let name = if self.has_supervised_start() { PRIMED_FILE } else { START_FILE };
+        digests::checked(self.folder.join(name))
+    }
+
+    /// False after a warm-up, and for a run that goes on from another.
+    pub fn starts_as_published(&self) -> bool {
+        !self.origin.warmed_up && self.settings.model == self.origin.base_model
+    }
+
+    pub fn has_supervised_start(&self) -> bool {
+        self.folder.join(PRIMED_FILE).exists()
+    }
+
+    /// The rows that the run was validated on, if it was.
+    pub fn validation_file(&self) -> Result<Option<PathBuf>> {
+        if self.origin.validation_fingerprint.is_none() {
+            return Ok(None);
+        }
+        digests::checked(self.folder.join(VALIDATION_FILE)).map(Some)
+    }
+
+    /// Only a reply of one turn has a confidence, since `ask` and `serve` give no other.
+    pub fn is_to_be_calibrated(&self) -> bool {
+        self.origin.validation_fingerprint.is_some() && self.settings.recipe().rollout.is_one_turn()
+    }
+
+    /// The present policy's, if it has one. It holds only for the wording that it was made with.
+    pub fn calibration_for(&self, settings: &Settings) -> Result<Option<Calibration>> {
+        let trained = &self.settings.prompt;
+        let asked = PromptSettings { max_tokens: trained.max_tokens, ..settings.resolved().prompt };
+        let path = self.folder.join(CALIBRATION_FILE);
+        if asked != *trained || !path.exists() {
+            return Ok(None);
+        }
+        let saved: Calibration = files::read_json(&path)?;
+        Ok((saved.step == self.policy_step()).then_some(saved))
+    }
+}

@@ -1,0 +1,222 @@
+//! Answering in turns, between which the model may search an index: Search-R1 and Search-o1.
+
+mod examples;
+mod generate;
+pub(crate) mod rollouts;
+#[cfg(test)]
+mod tests;
+
+use std::rc::Rc;
+
+use kr1_engine::{Completion, Request};
+use rand::RngExt;
+
+pub(crate) use self::examples::worked_examples;
+use crate::Result;
+use crate::config::Settings;
+use crate::data::Passage;
+use crate::grade::Style;
+use crate::model::Chat;
+use crate::model::episode::{Episode, Turn};
+use crate::model::prompt::{Message, Speaker, joined};
+use crate::retrieve::Retriever;
+use crate::util::random;
+
+const SEARCH: [&str; 2] = ["<search>", "</search>"];
+const INFORMATION: [&str; 2] = ["\n<information>", "</information>\n"];
+const NOTHING_FOUND: &str = "Nothing was found.";
+const REPEATED: &str = "You have searched for this already.";
+
+/// What comes back from a search.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SearchResults {
+    /// The passages, as in Search-R1.
+    Passages,
+    /// The model's own digest of them, as in Search-o1.
+    Digest,
+}
+
+/// What the model is asked to write.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Part {
+    /// Up to its end token, or the end of a search call.
+    Turn,
+    Digest,
+}
+
+/// Has the model continue each prompt. Tests put a script in its place.
+type Generate<'a> = dyn FnMut(&[Request], Part) -> Result<Vec<Completion>> + 'a;
+
+/// Where searches go.
+pub(crate) trait SearchIndex {
+    fn find(&self, queries: &[&str], top: usize) -> Result<Vec<Vec<Passage>>>;
+}
+
+impl SearchIndex for Retriever {
+    fn find(&self, queries: &[&str], top: usize) -> Result<Vec<Vec<Passage>>> {
+        let found = self.search(queries, top)?.into_iter();
+        Ok(found.map(|hits| hits.into_iter().map(|hit| hit.passage).collect()).collect())
+    }
+}
+
+pub(crate) struct Searcher {
+    pub chat: Chat,
+    pub settings: Settings,
+    pub index: Rc<dyn SearchIndex>,
+    pub results: SearchResults,
+    /// The most tokens that the model holds.
+    pub positions: usize,
+}
+
+/// An episode under way.
+struct OpenEpisode {
+    episode: usize,
+    seed: u64,
+    tokens: Vec<u32>,
+    /// Of `tokens`, what follows the model's last turn.
+    inserted: Vec<u32>,
+    /// The model's own text.
+    said: String,
+    queries: Vec<String>,
+}
+
+impl OpenEpisode {
+    fn query(&self) -> &str {
+        self.queries.last().expect("it has searched")
+    }
+
+    fn repeats_itself(&self) -> bool {
+        self.queries.iter().filter(|query| *query == self.query()).count() > 1
+    }
+
+    fn request<'a>(&self, prompt: &'a [u32], part: Part) -> Request<'a> {
+        let keys = [self.seed, self.queries.len() as u64, part as u64];
+        Request { prompt, seed: random::keyed("turn", &keys).random() }
+    }
+}
+
+impl Searcher {
+    fn max_searches(&self) -> usize {
+        let usual = if self.results == SearchResults::Digest { 10 } else { 4 };
+        self.settings.search.max_searches.unwrap_or(usual)
+    }
+
+    fn turn_tokens(&self) -> usize {
+        self.settings.answer_tokens() + self.settings.search.query_tokens
+    }
+
+    fn play(&self, requests: &[Request], generate: &mut Generate) -> Result<Vec<Episode>> {
+        let mut episodes = vec![Episode { turns: Vec::new(), could_search: true }; requests.len()];
+        let begin = |(episode, request): (usize, &Request)| OpenEpisode {
+            episode,
+            seed: request.seed,
+            tokens: request.prompt.to_vec(),
+            inserted: Vec::new(),
+            said: String::new(),
+            queries: Vec::new(),
+        };
+        let mut all_open: Vec<OpenEpisode> = requests.iter().enumerate().map(begin).collect();
+        while !all_open.is_empty() {
+            let asked: Vec<_> =
+                all_open.iter().map(|it| it.request(&it.tokens, Part::Turn)).collect();
+            let turns = generate(&asked, Part::Turn)?;
+            let mut searching = Vec::new();
+            for (mut open, said) in all_open.into_iter().zip(turns) {
+                let text = self.chat.decode(&said.tokens)?;
+                open.tokens.extend(&said.tokens);
+                let inserted = std::mem::take(&mut open.inserted);
+                episodes[open.episode].turns.push(Turn { inserted, said });
+                if let Some(query) =
+                    query_in(&text).filter(|_| open.queries.len() < self.max_searches())
+                {
+                    open.queries.push(query.to_owned());
+                    open.said += &text;
+                    searching.push(open);
+                }
+            }
+            all_open = searching;
+            let results = self.results(&all_open, generate)?;
+            for (open, found) in all_open.iter_mut().zip(results) {
+                open.inserted = self.information(&found)?;
+                open.tokens.extend(&open.inserted);
+            }
+            all_open.retain(|open| open.tokens.len() + self.turn_tokens() <= self.positions);
+        }
+        Ok(episodes)
+    }
+
+    /// What each episode's last query brings back.
+    fn results(&self, all_open: &[OpenEpisode], generate: &mut Generate) -> Result<Vec<String>> {
+        let is_new =
+            |open: &&OpenEpisode| self.results == SearchResults::Passages || !open.repeats_itself();
+        let new: Vec<&OpenEpisode> = all_open.iter().filter(is_new).collect();
+        let mut found = self.look_up(&new.iter().map(|it| it.query()).collect::<Vec<_>>())?;
+        if self.results == SearchResults::Digest {
+            let prompts =
+                new.iter().zip(&found).map(|(open, found)| self.digest_prompt(open, found));
+            let prompts: Vec<Vec<u32>> = prompts.collect::<Result<_>>()?;
+            let asked =
+                new.iter().zip(&prompts).map(|(it, prompt)| it.request(prompt, Part::Digest));
+            let digests = generate(&asked.collect::<Vec<_>>(), Part::Digest)?.into_iter();
+            found = digests.map(|it| self.chat.decode_turn(&it)).collect::<Result<_>>()?;
+        }
+        let mut found = found.into_iter();
+        let mut results = Vec::new();
+        for open in all_open {
+            let result = if is_new(&open) { found.next() } else { None };
+            results.push(result.unwrap_or(REPEATED.to_owned()));
+        }
+        Ok(results)
+    }
+
+    fn look_up(&self, queries: &[&str]) -> Result<Vec<String>> {
+        let search = &self.settings.search;
+        let text = |passages: Vec<Passage>| {
+            if passages.is_empty() {
+                Ok(NOTHING_FOUND.to_owned())
+            } else {
+                self.cut(&joined(&passages), search.result_tokens)
+            }
+        };
+        self.index.find(queries, search.top)?.into_iter().map(text).collect()
+    }
+
+    fn digest_prompt(&self, open: &OpenEpisode, found: &str) -> Result<Vec<u32>> {
+        let user = format!(
+            "Reasoning so far:\n{}\n\nSearch query: {}\n\nDocuments:\n{found}\n\nSay briefly what \
+             the documents tell about the query.",
+            open.said,
+            open.query()
+        );
+        self.chat.encode_chat(&[Message::new(Speaker::User, user)], Style::Direct)
+    }
+
+    fn information(&self, text: &str) -> Result<Vec<u32>> {
+        self.chat.encode_text(&[INFORMATION[0], text.trim(), INFORMATION[1]].concat())
+    }
+
+    fn cut(&self, text: &str, tokens: usize) -> Result<String> {
+        let ids = self.chat.encode_text(text)?;
+        self.chat.decode(&ids[..ids.len().min(tokens)])
+    }
+
+    /// An episode that searches for the question and then gives `reply`, for supervised steps.
+    fn scripted(&self, question: &str, reply: &str) -> Result<Episode> {
+        let turn = |inserted, tokens| {
+            let mut said = Completion::default();
+            said.tokens = tokens;
+            Turn { inserted, said }
+        };
+        let query = self.cut(question, self.settings.search.query_tokens.div_ceil(2))?;
+        let call = self.chat.encode_opening(&[SEARCH[0], &query, SEARCH[1]].concat())?;
+        let found = self.information(&self.look_up(&[&query])?.concat())?;
+        let reply = [self.chat.encode_text(reply)?, vec![self.chat.stop_tokens[0]]].concat();
+        Ok(Episode { turns: vec![turn(Vec::new(), call), turn(found, reply)], could_search: true })
+    }
+}
+
+/// The query of a turn that ends in a search call and gives no answer.
+fn query_in(turn: &str) -> Option<&str> {
+    let (before, query) = turn.split_once(SEARCH[1])?.0.rsplit_once(SEARCH[0])?;
+    Some(query.trim()).filter(|query| !query.is_empty() && !before.contains("<answer>"))
+}

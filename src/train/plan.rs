@@ -1,0 +1,245 @@
+//! What a run is to be, and whether its folder already holds a run that it goes on with.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::Options;
+use super::validation::hold_out;
+use crate::config::method::Learning;
+use crate::config::{MachineSettings, Schedule, Settings};
+use crate::data::{Row, check_answers};
+use crate::model::{ChatModel, ModelFiles, Pin, adapter_tuning};
+use crate::run::{Origin, Run};
+use crate::util::console::note;
+use crate::util::files;
+use crate::{Error, Result};
+
+pub(super) struct Plan<'a> {
+    pub options: &'a Options,
+    pub folder: &'a Path,
+    /// As the run records them.
+    pub settings: Settings,
+    pub origin: Origin,
+    /// The run that `settings.model` names, if it names one.
+    pub parent: Option<Run>,
+    /// The training rows, less any that are held out.
+    pub rows: Cow<'a, [Row]>,
+    pub validation: Vec<Row>,
+    lock: Option<files::Lock>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        settings: &Settings,
+        options: &'a Options,
+        all_rows: &'a [Row],
+        folder: &'a Path,
+    ) -> Result<Self> {
+        settings.check()?;
+        if all_rows.is_empty() {
+            return Err(Error::Input("there are no rows to train on".to_owned()));
+        }
+        check_answers(all_rows)?;
+        check_answers(&options.validation)?;
+        check_rewards(settings, options)?;
+        if let Some(warning) = settings.ignored_warning() {
+            note(&warning);
+        }
+        let (mut settings, mut pin) = (settings.clone(), Pin::default());
+        if options.resumes && Run::exists(folder) {
+            Run::follow_moves(folder, &mut settings);
+            pin = Run::open(folder)?.origin.pin;
+        } else if let Some(start) = &options.shared_start {
+            pin = Run::open(start)?.origin.pin;
+        }
+        let parent = Run::named(&settings.model)?;
+        let settings = as_recorded(settings, parent.as_ref(), &pin)?;
+        let (rows, validation) = hold_out(all_rows, &options.validation, &settings)?;
+        let origin = Origin {
+            base_model: parent.as_ref().map_or(&settings.model, |it| &it.origin.base_model).clone(),
+            pin,
+            moved_from: None,
+            rows_fingerprint: files::fingerprint(all_rows),
+            validation_fingerprint: (!validation.is_empty())
+                .then(|| files::fingerprint(&validation)),
+            warmed_up: false,
+            reward_command: options.reward_command.as_ref().map(|it| it.line.clone()),
+            date: Some(options.ranks.gather(jiff::Zoned::now().date())?[0]),
+        };
+        Ok(Self { options, folder, settings, origin, parent, rows, validation, lock: None })
+    }
+
+    /// The folder's run, if nothing of it is left to do. All ranks must find the same.
+    pub fn complete_run(&self) -> Result<Option<Run>> {
+        let earlier = self.earlier_run()?;
+        let is_complete = match &earlier {
+            Some(run) => run.is_complete()?,
+            None => false,
+        };
+        let saved_step = earlier.as_ref().map(Run::saved_step);
+        let seen = (self.origin.rows_fingerprint.clone(), saved_step, is_complete);
+        if self.options.ranks.gather(seen.clone())?.iter().any(|other| *other != seen) {
+            let rule = "every rank must see the same data file and the same --out folder";
+            return Err(Error::Input(rule.to_owned()));
+        }
+        let complete = earlier.filter(|_| is_complete);
+        complete.iter().try_for_each(Run::check_base_folder)?;
+        Ok(complete)
+    }
+
+    /// Keeps other processes out of the folder, which it makes, until the plan is dropped.
+    pub fn lock(&mut self) -> Result<()> {
+        if self.lock.is_none() && self.options.ranks.leads() {
+            self.lock = Some(files::lock(self.folder)?);
+        }
+        Ok(())
+    }
+
+    /// Also settles which files the base model's name stands for.
+    pub fn load_model(&mut self) -> Result<ChatModel> {
+        let ranks = &self.options.ranks;
+        // Rank 0 goes first, so that a model is downloaded once.
+        if !ranks.leads() {
+            ranks.gather(())?;
+        }
+        let files = self.base_files()?;
+        if ranks.leads() {
+            ranks.gather(())?;
+        }
+        if ranks.gather(self.origin.pin.clone())?.iter().any(|other| *other != self.origin.pin) {
+            return Err(Error::Input("every rank must see the same model files".to_owned()));
+        }
+        let tuning = self.settings.tuning.engine_tuning();
+        let mut model = ChatModel::of_files(&files, ranks, &self.settings, tuning, true)?;
+        model.chat.date = self.origin.date;
+        Ok(model)
+    }
+
+    /// Weights that are taken over from a run belong to that run's base model.
+    fn base_files(&mut self) -> Result<ModelFiles> {
+        let other = match (self.earlier_run()?, &self.options.shared_start) {
+            (None, Some(start)) => Some(Run::open(start)?),
+            (earlier, _) => earlier,
+        };
+        // A resumed run, and each method of a comparison, must see the same prompts as before.
+        if let Some(run) = &other {
+            self.origin.date = run.origin.date;
+        }
+        let files = match other.as_ref().or(self.parent.as_ref()) {
+            Some(run) => {
+                self.origin.pin = run.origin.pin.clone();
+                run.base_files()?
+            }
+            None => ModelFiles::locate(&self.origin.base_model)?,
+        };
+        if !self.origin.pin.has_digests() {
+            self.origin.pin = files.pin()?;
+        }
+        Ok(files)
+    }
+
+    /// The run to go on with. Anything else in the folder is an error, never overwritten.
+    pub fn earlier_run(&self) -> Result<Option<Run>> {
+        let Self { folder, settings, origin, .. } = self;
+        let refuse = |why: &str| Err(Error::Input(format!("{} {why}", folder.display())));
+        if files::is_vacant(folder) || Run::was_abandoned(folder) {
+            return Ok(None);
+        }
+        if !Run::exists(folder) {
+            return refuse("is not empty; choose another --out");
+        }
+        if !self.options.resumes {
+            return refuse(
+                "already holds a run; add --resume to go on with it, or choose another --out",
+            );
+        }
+        let mut run = Run::open(folder)?;
+        let mut before = run.settings.resolved();
+        // These change no step that was already taken.
+        if before.train.schedule == Schedule::Constant {
+            before.train.steps = settings.train.steps;
+        }
+        before.train.save_every = settings.train.save_every;
+        before.validation.patience = settings.validation.patience;
+        before.machine =
+            MachineSettings { precision: before.machine.precision, ..settings.machine };
+        // Once there is a score on the validation rows, the share is part of it.
+        if run.best.is_none() {
+            before.wrong_share = settings.wrong_share;
+        }
+        before.train_file.clone_from(&settings.train_file);
+        before.validation.file.clone_from(&settings.validation.file);
+        if let Some(change) = before.first_difference(settings)? {
+            return refuse(&format!("holds a run with other settings: {change}"));
+        }
+        match (&run.origin.reward_command, &origin.reward_command) {
+            (before, now) if before == now => {}
+            (None, _) => return refuse("holds a run that has no --reward-command"),
+            (Some(before), None) => {
+                return refuse(&format!(
+                    "holds a run with --reward-command {before:?}. A recorded command is never run; \
+                     if you trust it, give the flag again"
+                ));
+            }
+            (Some(before), Some(_)) => {
+                return refuse(&format!(
+                    "holds a run with another --reward-command, {before:?}; if only its spelling \
+                     has changed, correct it in {}",
+                    run.origin_file().display()
+                ));
+            }
+        }
+        if run.origin.rows_fingerprint != origin.rows_fingerprint {
+            return refuse("holds a run on other rows: the data has changed since it began");
+        }
+        // Rows that come after the last step only calibrate it.
+        if run.origin.validation_fingerprint.is_none() && run.saved_step() == settings.train.steps {
+            run.origin.validation_fingerprint.clone_from(&origin.validation_fingerprint);
+        }
+        if run.origin.validation_fingerprint != origin.validation_fingerprint {
+            return refuse("holds a run with other validation rows");
+        }
+        if run.saved_step() > settings.train.steps {
+            return refuse(&format!("holds a run that is already at step {}", run.saved_step()));
+        }
+        Ok(Some(Run { settings: settings.clone(), ..run }))
+    }
+}
+
+/// A reward of the user's must not go unused in silence.
+fn check_rewards(settings: &Settings, options: &Options) -> Result<()> {
+    if settings.recipe().learning == Learning::Reinforcement {
+        return Ok(());
+    }
+    let lack = format!("{} learns from no rewards", settings.system_name());
+    if options.reward_command.is_some() {
+        return Err(Error::Input(format!(
+            "{lack}; leave --reward-command out, or choose another --method"
+        )));
+    }
+    if options.reward.is_some() {
+        note(&format!("warning: {lack}, and takes no notice of the reward function"));
+    }
+    Ok(())
+}
+
+/// The settings as a run records them. One that goes on from a run or an adapter keeps its tuning.
+fn as_recorded(mut settings: Settings, parent: Option<&Run>, pin: &Pin) -> Result<Settings> {
+    if let Some(parent) = parent {
+        settings.tuning = parent.settings.tuning;
+    } else if let Some(tuning) = adapter_tuning(&settings.model, pin)?
+        && !settings.tuning.full
+    {
+        settings.tuning = tuning;
+    }
+    // So that the run opens from any working directory.
+    if let Ok(folder) = std::fs::canonicalize(&settings.model) {
+        settings.model = folder.to_string_lossy().into_owned();
+    }
+    for file in [&mut settings.train_file, &mut settings.validation.file].into_iter().flatten() {
+        if let Ok(whole) = std::path::absolute(&file) {
+            *file = whole;
+        }
+    }
+    Ok(settings.resolved())
+}

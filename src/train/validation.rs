@@ -1,0 +1,83 @@
+//! The rows that training never learns from: they choose the checkpoint, and calibrate it.
+
+use std::borrow::Cow;
+
+use super::schedule::shuffled;
+use crate::config::Settings;
+use crate::config::method::Cue;
+use crate::data::split::{SplitBy, split};
+use crate::data::{self, Row};
+use crate::eval::validation_score;
+use crate::grade::Reply;
+use crate::grade::calibration::Calibration;
+use crate::model::ChatModel;
+use crate::model::local::Local;
+use crate::model::prompt::Prompt;
+use crate::model::replier::Replier;
+use crate::run::RunWriter;
+use crate::util::console::note;
+use crate::{Error, Result};
+
+/// The rows to train on, and those to validate on. The choice follows `data.seed`, so that every
+/// seed and method of a comparison holds out the same rows.
+pub(crate) fn hold_out<'a>(
+    rows: &'a [Row],
+    given: &[Row],
+    settings: &Settings,
+) -> Result<(Cow<'a, [Row]>, Vec<Row>)> {
+    let validation = &settings.validation;
+    if !given.is_empty() {
+        if let Some(warning) = data::overlap_warning(rows, given) {
+            note(&warning);
+        }
+        return Ok((rows.into(), at_most(given, settings)));
+    }
+    if validation.share > 0.0 {
+        let share = validation.share.min(validation.max_rows as f64 / rows.len() as f64);
+        let (train, held_out) =
+            split(rows.to_vec(), SplitBy::SubjectWithoutPassages, share, settings.data.seed)?;
+        return Ok((train.into(), at_most(&held_out, settings)));
+    }
+    if validation.patience.is_some() {
+        let how = "give --validation FILE or --validation-share";
+        return Err(Error::Input(format!("stopping early needs validation rows; {how}")));
+    }
+    Ok((rows.into(), Vec::new()))
+}
+
+/// A seeded draw of `validation.max_rows`.
+pub(crate) fn at_most(rows: &[Row], settings: &Settings) -> Vec<Row> {
+    let drawn = shuffled(rows.iter().collect(), "validation", &[settings.data.seed]);
+    drawn.into_iter().take(settings.validation.max_rows).cloned().collect()
+}
+
+/// How well the policy does on the validation rows now.
+pub(super) fn score(policy: &mut Local, rows: &[Row], settings: &Settings) -> Result<f64> {
+    let recipe = settings.recipe();
+    let prompted = settings.instructed_for(recipe.rollout);
+    let replies = replies(policy, "Validating", rows, recipe.deployed_cue(), &prompted)?;
+    Ok(validation_score(rows.iter().zip(&replies), settings))
+}
+
+/// Loads the run's policy into the model.
+pub(super) fn calibrate(model: &mut ChatModel, rows: &[Row], writer: &RunWriter) -> Result<()> {
+    let run = &writer.run;
+    model.engine.load_parameters(&run.policy_file()?)?;
+    let policy = &mut Local::new(model);
+    let with_passages = replies(policy, "Calibrating", rows, Cue::Contextual, &run.settings)?;
+    let alone = replies(policy, "Calibrating", rows, Cue::Parametric, &run.settings)?;
+    writer.save_calibration(&Calibration::fit(run.policy_step(), &with_passages, &alone))
+}
+
+/// The likeliest reply to each row, graded.
+pub(super) fn replies(
+    policy: &mut Local,
+    label: &str,
+    rows: &[Row],
+    cue: Cue,
+    settings: &Settings,
+) -> Result<Vec<Reply>> {
+    let prompts: Vec<_> = rows.iter().map(|row| Prompt::of_row(row, cue)).collect();
+    let generations = policy.reply(label, &prompts, settings)?;
+    Ok(settings.grader().grade_all(&generations, rows))
+}
