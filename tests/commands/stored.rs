@@ -1,4 +1,4 @@
-//! Run folders that releases wrote, which every later one must open. Never remake these fixtures.
+//! Folders that releases wrote, which every later one must open. Never remake these fixtures.
 
 use serde_json::Value;
 
@@ -57,4 +57,19 @@ fn a_stored_run_is_followed_when_it_moves_and_its_cut_log_is_noticed() {
     resume().assert(2, &["metrics.jsonl is damaged or cut short"]);
     project.write("runs/run/metrics.jsonl", &metrics);
     resume().assert(0, &["is gone, so the base model is taken to be", "steps 5 to 5"]);
+}
+
+#[test]
+fn a_stored_audit_keeps_its_questions_rows_and_index_and_runs_again() {
+    let project = Project::new();
+    project.copy_fixture("audit-1", ".");
+    let kept = || ["questions", "train", "test"].map(|it| project.read(&format!("audit/{it}.jsonl")));
+    let stored = kept();
+    assert!(project.ok("search --index audit/index M3").out.contains("built by Dirk"));
+    assert_eq!(project.json("eval --config tiny.toml --data audit/test.jsonl")["rows"], 2);
+    let again = project.json("audit docs --questions mine.csv --config tiny.toml --out audit");
+    assert_eq!((&again["questions"], &kept()[0]), (&6.into(), &stored[0]));
+    let [train, test] = ["train", "test"].map(|it| project.lines(&format!("audit/{it}.jsonl")));
+    assert_eq!(train.len() + test.len(), 6);
+    assert!(project.read("audit/report.html").contains("Who built M5?"));
 }
