@@ -1,5 +1,9 @@
-//! How much a model knows without passages.
+//! What a model knows without passages.
 
+use std::collections::HashMap;
+
+use crate::data::sentences::sentences;
+use crate::data::{Row, Spellings, comparable};
 use crate::grade::Reply;
 use crate::util::stats::percent;
 
@@ -7,6 +11,56 @@ use crate::util::stats::percent;
 const LEAST_KNOWN: f64 = 0.05;
 /// From this share of unread replies on, the figures say more about the format than about the model.
 pub(super) const MOST_UNREAD: f64 = 0.3;
+
+/// For each row, whether the model knows its answer: its graded reply to the question alone is
+/// right, and is no lucky guess. This is the one meaning of "knows" in training, `eval` and `audit`.
+///
+/// A guess is an answer that the model more often gives wrongly. One that calls every athlete a
+/// basketball player is right now and then. Taught to keep those answers, it would overrule every
+/// other sport.
+pub(crate) fn known_answers<'a>(
+    rows: impl IntoIterator<Item = &'a Row>,
+    replies: &[Reply],
+) -> Vec<bool> {
+    let attempts: Vec<(&Row, &Reply)> = rows.into_iter().zip(replies).collect();
+    let given: Vec<Option<&str>> =
+        attempts.iter().map(|(row, reply)| true_answer_given(row, reply)).collect();
+    let mut times_right: HashMap<String, usize> = HashMap::new();
+    for answer in given.iter().flatten() {
+        *times_right.entry(comparable(answer)).or_default() += 1;
+    }
+
+    let answers: Vec<String> = given.iter().flatten().map(|&it| it.to_owned()).collect();
+    let answers = Spellings::new(&answers);
+    let mut times_wrong: HashMap<String, usize> = HashMap::new();
+    for (row, reply) in attempts.iter().filter(|(_, reply)| !reply.correct) {
+        if let Some(answer) = false_answer_given(row, &reply.text, &answers) {
+            *times_wrong.entry(comparable(answer)).or_default() += 1;
+        }
+    }
+
+    let is_guess = |answer: String| times_wrong.get(&answer) > times_right.get(&answer);
+    let is_known = |(reply, answer): (&Reply, Option<&str>)| {
+        reply.correct && !answer.map(comparable).is_some_and(is_guess)
+    };
+    replies.iter().zip(given).map(is_known).collect()
+}
+
+/// The true answer as a right reply spells it.
+fn true_answer_given<'a>(row: &Row, reply: &'a Reply) -> Option<&'a str> {
+    let mention = Spellings::new(&row.answers).find(&reply.text).into_iter().next()?;
+    reply.correct.then(|| &reply.text[mention])
+}
+
+/// The first of `answers` in the reply's opening sentence that neither the question nor the truth names.
+fn false_answer_given<'a>(row: &Row, reply: &'a str, answers: &Spellings) -> Option<&'a str> {
+    let opening = *sentences(reply).first()?;
+    let mut named = answers.find(opening).into_iter().map(|mention| &opening[mention]);
+    named.find(|&answer| {
+        let answer = Spellings::new(&[answer.to_owned()]);
+        !answer.are_in(&row.question) && !row.answers.iter().any(|truth| answer.are_in(truth))
+    })
+}
 
 /// Counts of a model's replies to the questions alone.
 pub(crate) struct Knowledge {
@@ -16,9 +70,9 @@ pub(crate) struct Knowledge {
 }
 
 impl Knowledge {
-    pub fn of(replies: &[Reply]) -> Self {
+    pub fn of(rows: &[Row], replies: &[Reply]) -> Self {
         Self {
-            known: replies.iter().filter(|reply| reply.correct).count(),
+            known: known_answers(rows, replies).into_iter().filter(|&is_known| is_known).count(),
             unread: replies.iter().filter(|reply| !reply.was_read()).count(),
             rows: replies.len(),
         }
@@ -54,6 +108,32 @@ impl Knowledge {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_right_answer_is_a_guess_only_if_it_is_more_often_given_wrongly() {
+        // The question, its answer, the reply, and whether the model knows it.
+        let cases = [
+            ("What does Ada play?", "basketball", "Ada plays basketball.", false),
+            ("What does Bram play?", "golf", "Bram plays Basketball.", false),
+            ("What does Cora play?", "chess", "Cora is a basketball player.", false),
+            // As often right as wrong.
+            ("What does Dirk play?", "tennis", "Dirk plays tennis.", true),
+            ("What does Edda play?", "golf", "Edda plays tennis.", false),
+            // Named by the question, or in passing.
+            ("Where is Cusco?", "Peru", "Cusco is in Peru.", true),
+            ("What is the capital of Peru?", "Lima", "The capital of Peru is Oslo.", false),
+            ("What is the money of Peru?", "sol", "Peru has the euro.", false),
+            ("Where is Quito?", "Ecuador", "It is in Chile. That is near Peru.", false),
+            ("Where is Sucre?", "Bolivia", "It is in Chile. That is near Peru.", false),
+        ];
+        let rows = cases.map(|(question, answer, ..)| Row::new(question, vec![answer.to_owned()]));
+        let replies = cases.map(|(_, answer, text, _)| Reply {
+            text: text.to_owned(),
+            correct: text.contains(answer),
+            ..Reply::default()
+        });
+        assert_eq!(known_answers(&rows, &replies), cases.map(|(.., is_known)| is_known));
+    }
 
     #[test]
     fn it_says_that_nothing_is_known_only_of_replies_that_were_read() {

@@ -30,7 +30,7 @@ pub use evaluate::evaluate;
 pub(crate) use evaluate::evaluate_with;
 pub use evaluation::{Evaluation, Role, System};
 pub(crate) use evaluator::Evaluator;
-pub(crate) use knowledge::Knowledge;
+pub(crate) use knowledge::{Knowledge, known_answers};
 pub(crate) use metrics::{Scores, precedence};
 pub use metrics::{Summary, summarize};
 pub(crate) use models::Models;

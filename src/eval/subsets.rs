@@ -1,12 +1,12 @@
 //! The metrics by name, and the rows that each one is taken on.
 
-use super::{Estimate, Evaluation, Outcome, Role};
+use super::{Estimate, Evaluation, Outcome, Role, known_answers};
 use crate::data::Context;
 
 /// All that decides which subsets a row is in. It is the same for every system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Kind {
-    /// The starting model is right without passages: the paper's `Ti`.
+    /// The starting model knows the answer: the paper's `Ti`.
     pub knew: bool,
     /// The starting model is right with them.
     pub rag_right: bool,
@@ -16,14 +16,14 @@ pub(crate) struct Kind {
 impl Kind {
     /// One per row.
     pub fn of_rows(evaluation: &Evaluation) -> Vec<Self> {
-        let is_right = |role, row: usize| {
+        let replies = |role| {
             let system = evaluation.systems.iter().find(|system| system.role == role);
-            let reply = system.and_then(|system| system.runs.first()?.get(row));
-            reply.is_some_and(|reply| reply.correct)
+            system.and_then(|system| system.runs.first()).map_or(&[][..], Vec::as_slice)
         };
+        let known = known_answers(&evaluation.rows, replies(Role::QueryOnly));
         let kind = |at: usize| Self {
-            knew: is_right(Role::QueryOnly, at),
-            rag_right: is_right(Role::Rag, at),
+            knew: known.get(at) == Some(&true),
+            rag_right: replies(Role::Rag).get(at).is_some_and(|reply| reply.correct),
             context: evaluation.rows[at].context,
         };
         (0..evaluation.rows.len()).map(kind).collect()

@@ -50,7 +50,10 @@ pub(super) fn prepare(model: &mut ChatModel, rows: &[Row], settings: &Settings) 
         Cue::Parametric,
         settings,
     )?;
-    note(&format!("On a sample of the training rows: {}", Knowledge::of(&replies).sentence()));
+    note(&format!(
+        "On a sample of the training rows: {}",
+        Knowledge::of(&trial, &replies).sentence()
+    ));
     Ok(rounds > 0)
 }
 

@@ -63,7 +63,8 @@ fn a_stored_run_is_followed_when_it_moves_and_its_cut_log_is_noticed() {
 fn a_stored_audit_keeps_its_questions_rows_and_index_and_runs_again() {
     let project = Project::new();
     project.copy_fixture("audit-1", ".");
-    let kept = || ["questions", "train", "test"].map(|it| project.read(&format!("audit/{it}.jsonl")));
+    let kept =
+        || ["questions", "train", "test"].map(|it| project.read(&format!("audit/{it}.jsonl")));
     let stored = kept();
     assert!(project.ok("search --index audit/index M3").out.contains("built by Dirk"));
     assert_eq!(project.json("eval --config tiny.toml --data audit/test.jsonl")["rows"], 2);

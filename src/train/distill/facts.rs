@@ -1,10 +1,10 @@
 //! Sorts the training rows by whether the model can answer them alone.
 
-use super::guesses::{Attempt, lucky_guesses};
 use crate::Result;
 use crate::config::Settings;
 use crate::data::conflict::twins::twins;
 use crate::data::{Context, Row, Spellings};
+use crate::eval::known_answers;
 use crate::grade::Generation;
 use crate::model::ChatModel;
 use crate::model::local::Local;
@@ -83,19 +83,18 @@ impl Facts {
 
     /// Sorts the rows that have a reply. Each comes with its twin, which has the other context.
     fn sorted(pairs: &[(&Row, Option<Row>)], replies: &[Generation], settings: &Settings) -> Self {
-        let mut attempts = Vec::new();
+        let mut graded = Vec::new();
         let mut contexts = Vec::new();
         for ((row, twin), reply) in pairs.iter().zip(replies) {
             let (correct, wrong) = correct_and_wrong(row, twin.clone());
-            let is_right = settings.grader().grade(reply, wrong.as_ref().unwrap_or(row)).correct;
-            attempts.push(Attempt { row, reply: &reply.text, is_right });
+            graded.push(settings.grader().grade(reply, wrong.as_ref().unwrap_or(row)));
             contexts.push((correct, wrong));
         }
-        let is_lucky = lucky_guesses(&attempts);
+        let is_known = known_answers(pairs.iter().map(|(row, _)| *row), &graded);
         let mut facts = Self::default();
         for (at, context) in contexts.into_iter().enumerate() {
             match context {
-                (correct, Some(wrong)) if attempts[at].is_right && !is_lucky[at] => {
+                (correct, Some(wrong)) if is_known[at] => {
                     facts.known.push(KnownFact { correct, wrong, reply: replies[at].clone() });
                 }
                 (Some(correct), wrong) => facts.unknown.push(UnknownFact { correct, wrong }),

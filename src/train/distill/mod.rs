@@ -3,7 +3,6 @@
 //! reply to an easier prompt, so that its wording stays as it was.
 
 mod facts;
-mod guesses;
 mod layouts;
 mod names;
 mod reading;
