@@ -40,7 +40,7 @@ impl PromptBuilder {
         settings: &Settings,
         retriever: Option<Retriever>,
     ) -> Result<Self> {
-        let limit = model.prompter(settings)?.limit;
+        let limit = model.prompter(settings.asking())?.limit;
         let (chat, positions) = (model.chat.clone(), model.max_positions);
         Ok(Self {
             chat,
@@ -69,9 +69,7 @@ impl PromptBuilder {
 
     /// The likeliest reply, as long as the settings and the room after this prompt allow.
     pub fn greedy(&self, prompt: &[u32]) -> Sampling {
-        let mut greedy = greedy(&self.chat, &self.settings);
-        greedy.max_tokens = self.settings.reply_tokens().min(self.positions - prompt.len());
-        greedy
+        greedy(&self.chat, self.settings.reply_tokens().min(self.positions - prompt.len()))
     }
 
     /// Only passages are ever cut: a conversation that is too long without them is refused.

@@ -17,7 +17,9 @@ use crate::data::{self, Context, Dataset, Passage, Row, Spellings, comparable, i
 use crate::eval::{Evaluation, Evaluator, Extras, Models};
 use crate::model::ModelFiles;
 use crate::model::endpoint::Endpoint;
-use crate::model::remembered::Remembered;
+use crate::model::local::LazyModel;
+use crate::model::replier::Replier;
+use crate::model::reply_cache::Cached;
 use crate::questions::corpus::{DEFAULT_LIMIT, from_passages, own_questions};
 use crate::questions::{self, DEFAULT_WRITER, Writer};
 use crate::report::Report;
@@ -66,7 +68,7 @@ impl Audit<'_> {
             note(&format!("Indexed {count} passages into {}.", paths.index.display()));
         }
 
-        let mut writer = self.writer(endpoint)?;
+        let mut writer = self.writer(endpoint);
         let rows = match own {
             Some(own) => {
                 self.complete(own.rows, has_index.then_some(&*paths.index), &mut writer)?
@@ -80,8 +82,8 @@ impl Audit<'_> {
         let data = Dataset::of_rows(rows);
         self.write_split(&data, &paths)?;
 
-        let model = self.remembered((self.connect)()?)?;
-        let name = model.name(self.settings).to_owned();
+        let model = self.cached((self.connect)()?, self.settings);
+        let name = model.name().to_owned();
         let evaluation = Evaluator::new(self.settings, Models::Served(Box::new(model))).evaluate(
             &data::set_name(self.corpus),
             &self.in_both_contexts(&data, &paths)?,
@@ -125,14 +127,19 @@ impl Audit<'_> {
         Ok(data)
     }
 
-    fn remembered(&self, endpoint: Option<Endpoint>) -> Result<Remembered> {
-        Remembered::open(&self.folder.join(REPLIES_FILE), endpoint)
+    /// The endpoint's model or, with none, the local one that the settings name.
+    fn cached(&self, endpoint: Option<Endpoint>, settings: &Settings) -> Cached {
+        let replier: Box<dyn Replier> = match endpoint {
+            Some(endpoint) => Box::new(endpoint),
+            None => Box::new(LazyModel::new(settings)),
+        };
+        Cached::open(&self.folder.join(REPLIES_FILE), replier)
     }
 
-    fn writer(&self, endpoint: Option<Endpoint>) -> Result<Writer> {
-        let replier = self.remembered(endpoint.filter(|_| self.writer.is_none()))?;
+    fn writer(&self, endpoint: Option<Endpoint>) -> Writer {
         let model = self.writer.unwrap_or(DEFAULT_WRITER).to_owned();
-        Ok(Writer::new(replier, &Settings { model, ..self.settings.clone() }))
+        let settings = Settings { model, ..self.settings.clone() };
+        Writer::new(self.cached(endpoint.filter(|_| self.writer.is_none()), &settings), &settings)
     }
 
     /// Gives a user's questions their passages. The writer is asked only where no other question

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::config::Settings;
 use crate::model::endpoint::{Connection, Endpoint, KeyChanges};
+use crate::model::local::LazyModel;
+use crate::model::replier::Replier;
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]
@@ -60,6 +62,14 @@ fn key(name: &str) -> std::result::Result<String, &'static str> {
 impl EndpointArgs {
     pub fn is_given(&self) -> bool {
         self.endpoint.is_some()
+    }
+
+    /// The endpoint's model or, with no endpoint, the local one that the settings name.
+    pub fn replier(&self, settings: &Settings) -> Result<Box<dyn Replier>> {
+        Ok(match self.connect(settings)? {
+            Some(endpoint) => Box::new(endpoint),
+            None => Box::new(LazyModel::new(settings)),
+        })
     }
 
     pub fn connect(&self, settings: &Settings) -> Result<Option<Endpoint>> {

@@ -8,7 +8,7 @@ use super::flags::{MachineArgs, layers};
 use super::read_flags::ColumnArgs;
 use crate::config::Settings;
 use crate::data::{self, counted_rows};
-use crate::model::remembered::Remembered;
+use crate::model::reply_cache::Cached;
 use crate::questions::corpus;
 use crate::questions::{DEFAULT_WRITER, Writer};
 use crate::util::console::{note, print_with};
@@ -41,7 +41,7 @@ impl Questions {
         settings.model = self.writer.unwrap_or_else(|| usual.to_owned());
         settings.check()?;
         let replies = corpus::replies_file(&self.corpus);
-        let replier = Remembered::open(&replies, self.endpoint.connect(&settings)?)?;
+        let replier = Cached::open(&replies, self.endpoint.replier(&settings)?);
         let mut writer = Writer::new(replier, &settings);
         let limit = self.limit.map(NonZeroUsize::get);
         let rows = corpus::run(&self.corpus, &settings.data, &mut writer, limit)?;

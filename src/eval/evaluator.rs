@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::evaluation::{Role, System};
 use super::models::{Models, Request, Weights};
@@ -11,8 +12,8 @@ use crate::config::method::{Cue, RolloutKind};
 use crate::data::Row;
 use crate::grade::{Generation, Grader, Reply, Style};
 use crate::model::prompt::Prompt;
+use crate::model::reply_cache::ReplyCache;
 use crate::search::worked_examples;
-use crate::util::files;
 use crate::util::stats::share;
 
 /// From this share of sentences on, a system is taken to reply in sentences.
@@ -58,11 +59,13 @@ impl<'a> Query<'a> {
 pub(crate) struct Evaluator<'a> {
     pub(super) settings: &'a Settings,
     pub(super) models: Models<'a>,
+    /// A run's, once it is needed.
+    cache: Option<ReplyCache>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(settings: &'a Settings, models: Models<'a>) -> Self {
-        Self { settings, models }
+        Self { settings, models, cache: None }
     }
 
     pub(super) fn replies(&mut self, query: Query) -> Result<Vec<Reply>> {
@@ -105,7 +108,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn generations(&mut self, query: Query) -> Result<Vec<Generation>> {
-        query.as_request(|request| self.cached(request, "greedy", |models| models.reply(request)))
+        query.as_request(|request| self.cached(request, "greedy", |models, new| models.reply(new)))
     }
 
     /// By context-aware decoding. For each row, what the model wrote at each contrast.
@@ -115,7 +118,7 @@ impl<'a> Evaluator<'a> {
         contrasts: &[f32],
     ) -> Result<Vec<Vec<Generation>>> {
         query.as_request(|request| {
-            self.cached(request, contrasts, |models| models.contrasted(request, contrasts))
+            self.cached(request, contrasts, |models, new| models.contrasted(new, contrasts))
         })
     }
 
@@ -124,22 +127,17 @@ impl<'a> Evaluator<'a> {
         &mut self,
         request: Request,
         decoding: impl Serialize,
-        ask: impl FnOnce(&mut Models) -> Result<T>,
-    ) -> Result<T> {
+        ask: impl FnOnce(&mut Models, Request) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
         let Some(run) = self.models.run().filter(|_| request.rollout.is_one_turn()) else {
-            return ask(&mut self.models);
+            return ask(&mut self.models, request);
         };
         let Request { weights, prompts, settings, .. } = request;
-        let wording = (settings.resolved().prompt, settings.answer_tokens());
-        let file =
-            run.cache_file(&(weights, settings.machine.precision, decoding, wording, prompts));
-        if let Ok(cached) = files::read_json(&file) {
-            return Ok(cached);
-        }
-        let fresh = ask(&mut self.models)?;
-        // A run on a read-only disk can still be measured.
-        let _ = files::write_json(&file, &fresh);
-        Ok(fresh)
+        let identity = json!([run.origin.pin, weights, settings.machine.precision, decoding]);
+        let cache = self.cache.get_or_insert_with(|| ReplyCache::open(&run.replies_file()));
+        cache.replies(&identity, prompts, settings.asking(), |prompts| {
+            ask(&mut self.models, Request { prompts, ..request })
+        })
     }
 }
 

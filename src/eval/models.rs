@@ -56,7 +56,7 @@ fn with_room<'a>(
     rollout: &dyn Rollout,
     settings: &Settings,
 ) -> Result<Vec<Prompt<'a>>> {
-    let prompter = model.prompter(settings)?;
+    let prompter = model.prompter(settings.asking())?;
     let has_room = |prompt| {
         prompter.encode(prompt).is_ok_and(|encoded| {
             rollout.longest(encoded.ids.len(), settings.answer_tokens()) < model.max_positions
@@ -86,13 +86,13 @@ impl<'a> Models<'a> {
     pub(super) fn reply(&mut self, request: Request) -> Result<Vec<Generation>> {
         let Request { label, prompts, settings, .. } = request;
         match self {
-            Self::Served(endpoint) => endpoint.reply(label, prompts, settings),
+            Self::Served(endpoint) => endpoint.reply(label, prompts, settings.asking()),
             Self::Local(local) => {
                 let rollouts = local.rollouts.clone();
                 let model = local.with(request.weights, settings)?;
                 let rollout = rollouts.of(request.rollout, model, settings);
                 let prompts = with_room(prompts, model, &*rollout, settings)?;
-                Local { model, rollout: &*rollout }.reply(label, &prompts, settings)
+                Local { model, rollout: &*rollout }.reply(label, &prompts, settings.asking())
             }
         }
     }
@@ -109,7 +109,12 @@ impl<'a> Models<'a> {
             ));
         };
         let model = local.with(request.weights, request.settings)?;
-        Local::new(model).contrasted(request.label, request.prompts, contrasts, request.settings)
+        Local::new(model).contrasted(
+            request.label,
+            request.prompts,
+            contrasts,
+            request.settings.asking(),
+        )
     }
 }
 

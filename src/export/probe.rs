@@ -35,7 +35,7 @@ pub(super) fn trusted_request(settings: &Settings) -> Value {
 fn request_with(settings: &Settings, passages: &[Passage]) -> Value {
     let mut prompted = settings.after_training().instructed_for(settings.recipe().rollout);
     prompted.sampling.max_tokens = Some(prompted.reply_tokens());
-    endpoint::request(&settings.system_name(), Prompt::new(QUESTION, passages), &prompted)
+    endpoint::request(&settings.system_name(), Prompt::new(QUESTION, passages), prompted.asking())
 }
 
 fn sample_passages(settings: &Settings) -> Vec<Passage> {

@@ -13,6 +13,9 @@ pub(crate) struct Generation {
     pub log_prob: Option<f64>,
     /// The turns before `text`, each of which ended in a search. `None` if it could not search.
     pub searches: Option<Vec<String>>,
+    /// A server's content filter stopped it, and `text` is empty.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub filtered: bool,
 }
 
 impl Generation {

@@ -58,6 +58,7 @@ impl Episode {
                 self.turns.iter().map(|it| calibration::total(&it.said.log_probs)).sum(),
             ),
             searches: self.could_search.then_some(searches),
+            ..Generation::default()
         })
     }
 }

@@ -1,15 +1,16 @@
 //! Replies from a model in this process.
 
-use kr1_engine::{Contrast, Job, Request};
+use kr1_engine::{Contrast, Job, Request, Tuning};
+use serde_json::{Value, json};
 
 use crate::Result;
 use crate::config::Settings;
 use crate::grade::Generation;
 use crate::model::episode::Episode;
 use crate::model::prompt::Prompt;
-use crate::model::replier::Replier;
+use crate::model::replier::{Asking, Replier};
 use crate::model::rollout::{OneTurn, Rollout};
-use crate::model::{ChatModel, greedy};
+use crate::model::{ChatModel, ModelFiles, Pin, adapter_tuning, greedy};
 use crate::util::console::Progress;
 
 /// Prompts answered together: enough to keep the cores busy, few enough for a lively bar.
@@ -35,11 +36,11 @@ impl<'a> Local<'a> {
         label: &str,
         prompts: &[Prompt],
         weights: &[f32],
-        settings: &Settings,
+        asking: Asking,
     ) -> Result<Vec<Vec<Generation>>> {
         let bare: Vec<Prompt> = prompts.iter().map(|prompt| prompt.without_passages()).collect();
-        let bare = self.model.encode(&bare, settings)?;
-        let pairs: Vec<_> = self.model.encode(prompts, settings)?.into_iter().zip(bare).collect();
+        let bare = self.model.encode(&bare, asking)?;
+        let pairs: Vec<_> = self.model.encode(prompts, asking)?.into_iter().zip(bare).collect();
         let ChatModel { engine, chat, .. } = &mut *self.model;
         let mut progress = Progress::new(label, prompts.len());
         let mut all = Vec::new();
@@ -47,7 +48,7 @@ impl<'a> Local<'a> {
             let mut jobs = Vec::new();
             for (with_passages, bare) in batch {
                 for &weight in weights {
-                    let mut job = Job::new(with_passages.clone(), greedy(chat, settings));
+                    let mut job = Job::new(with_passages.clone(), greedy(chat, asking.max_tokens));
                     job.contrast = Some(Contrast::new(bare.clone(), weight));
                     jobs.push(job);
                 }
@@ -69,21 +70,65 @@ impl Replier for Local<'_> {
         &mut self,
         label: &str,
         prompts: &[Prompt],
-        settings: &Settings,
+        asking: Asking,
     ) -> Result<Vec<Generation>> {
         let ranks = self.model.engine.ranks().clone();
         let prompts = &prompts[ranks.share(prompts.len())];
-        let encoded = self.model.encode(prompts, settings)?;
+        let encoded = self.model.encode(prompts, asking)?;
         let ChatModel { engine, chat, .. } = &mut *self.model;
         let mut progress = Progress::new(label, prompts.len());
         let mut generations = Vec::with_capacity(prompts.len());
         for batch in encoded.chunks(PROMPTS_PER_BATCH) {
             let requests: Vec<_> = batch.iter().map(|prompt| Request { prompt, seed: 0 }).collect();
-            for episode in self.rollout.roll_out(engine, &requests, &greedy(chat, settings))? {
+            for episode in
+                self.rollout.roll_out(engine, &requests, &greedy(chat, asking.max_tokens))?
+            {
                 generations.push(episode.decode(chat)?);
             }
             progress.advance(batch.len(), "");
         }
         Ok(ranks.gather(generations)?.concat())
+    }
+}
+
+/// `settings.model`, which is found and loaded only once there is something to ask it.
+pub(crate) struct LazyModel {
+    settings: Settings,
+    pin: Option<Pin>,
+    loaded: Option<ChatModel>,
+}
+
+impl LazyModel {
+    pub fn new(settings: &Settings) -> Self {
+        Self { settings: settings.clone(), pin: None, loaded: None }
+    }
+}
+
+impl Replier for LazyModel {
+    fn reply(
+        &mut self,
+        label: &str,
+        prompts: &[Prompt],
+        asking: Asking,
+    ) -> Result<Vec<Generation>> {
+        let model = match &mut self.loaded {
+            Some(model) => model,
+            none => none.insert(ChatModel::load(&self.settings, Tuning::Frozen, false)?),
+        };
+        Local::new(model).reply(label, prompts, asking)
+    }
+
+    fn name(&self) -> &str {
+        &self.settings.model
+    }
+
+    fn identity(&mut self) -> Result<Option<Value>> {
+        let Settings { model, machine, .. } = &self.settings;
+        let pin = match &mut self.pin {
+            Some(pin) => pin,
+            none => none.insert(ModelFiles::locate(model)?.pin()?),
+        };
+        let adapter = adapter_tuning(model, pin)?;
+        Ok(Some(json!({"files": pin, "adapter": adapter, "precision": machine.precision})))
     }
 }

@@ -13,11 +13,13 @@ mod lora;
 mod options;
 pub(crate) mod peft;
 mod pin;
+#[allow(dead_code)]
+pub(crate) mod program;
 pub(crate) mod prompt;
 mod prompter;
 mod python_json;
-pub(crate) mod remembered;
 pub(crate) mod replier;
+pub(crate) mod reply_cache;
 pub(crate) mod rollout;
 mod source;
 mod template;
@@ -43,6 +45,7 @@ pub(crate) use trained_prompt::{PROMPT_FILE, exported_settings, hub_settings, pr
 use crate::config::Settings;
 use crate::data::counted_rows;
 use crate::model::prompt::Prompt;
+use crate::model::replier::Asking;
 use crate::util::console::{Progress, note};
 use crate::{Error, Result};
 
@@ -81,21 +84,21 @@ impl ChatModel {
     }
 
     /// Makes prompts that leave room for a reply.
-    pub fn prompter<'a>(&'a self, settings: &'a Settings) -> Result<Prompter<'a>> {
-        let (positions, answer) = (self.max_positions, settings.answer_tokens());
+    pub fn prompter<'a>(&'a self, asking: Asking<'a>) -> Result<Prompter<'a>> {
+        let (positions, answer) = (self.max_positions, asking.max_tokens);
         if answer >= positions {
             return Err(Error::Input(format!(
                 "sampling.max_tokens is {answer}, and the model holds only {positions} tokens in all"
             )));
         }
-        let limit = settings.prompt.max_tokens.min(positions - answer);
-        Ok(Prompter { chat: &self.chat, settings: &settings.prompt, limit })
+        let limit = asking.template.max_tokens.min(positions - answer);
+        Ok(Prompter { chat: &self.chat, settings: asking.template, limit })
     }
 
     /// Encodes prompts, says how many were cut, and refuses at once any that would not fit in
     /// memory for answering.
-    pub fn encode(&mut self, prompts: &[Prompt], settings: &Settings) -> Result<Vec<Vec<u32>>> {
-        let prompter = self.prompter(settings)?;
+    pub fn encode(&mut self, prompts: &[Prompt], asking: Asking) -> Result<Vec<Vec<u32>>> {
+        let prompter = self.prompter(asking)?;
         let mut progress = Progress::new("Preparing prompts", prompts.len());
         let (mut all, mut cuts) = (Vec::with_capacity(prompts.len()), 0);
         for &prompt in prompts {
@@ -113,13 +116,13 @@ impl ChatModel {
             progress.note(&text);
         }
         let longest = all.iter().map(Vec::len).max().unwrap_or(0);
-        self.engine.check_length(longest + settings.answer_tokens(), false)?;
+        self.engine.check_length(longest + asking.max_tokens, false)?;
         Ok(all)
     }
 }
 
-pub(crate) fn greedy(chat: &Chat, settings: &Settings) -> Sampling {
-    let mut greedy = Sampling::new(0.0, settings.answer_tokens());
+pub(crate) fn greedy(chat: &Chat, max_tokens: usize) -> Sampling {
+    let mut greedy = Sampling::new(0.0, max_tokens);
     greedy.stop_tokens.clone_from(&chat.stop_tokens);
     greedy
 }

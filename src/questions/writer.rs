@@ -9,8 +9,8 @@ use crate::Result;
 use crate::config::Settings;
 use crate::grade::{Generation, Style};
 use crate::model::prompt::{Message, Prompt, Speaker};
-use crate::model::remembered::Remembered;
 use crate::model::replier::Replier;
+use crate::model::reply_cache::Cached;
 
 /// The smallest model tried whose questions are mostly sound.
 pub(crate) const DEFAULT_WRITER: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
@@ -66,22 +66,21 @@ impl Draft {
 }
 
 pub(crate) struct Writer {
-    replier: Remembered,
+    replier: Cached,
     settings: Settings,
 }
 
 impl Writer {
-    /// Of `settings`, only the model, the machine and any limit on a reply's length count.
-    pub fn new(replier: Remembered, settings: &Settings) -> Self {
-        let mut own = Settings { model: settings.model.clone(), ..Settings::default() };
-        own.machine = settings.machine.clone();
+    /// Of `settings`, only a limit on a reply's length counts.
+    pub fn new(replier: Cached, settings: &Settings) -> Self {
+        let mut own = Settings::default();
         own.prompt.style = Style::Natural;
         own.sampling.max_tokens = settings.sampling.max_tokens.max(Some(REPLY_TOKENS));
         Self { replier, settings: own }
     }
 
     pub fn name(&self) -> &str {
-        self.replier.name(&self.settings)
+        self.replier.name()
     }
 
     /// A question for each excerpt's answer.
@@ -119,7 +118,8 @@ impl Writer {
         }
         let prompts =
             requests.iter().map(|question| Prompt { earlier: &earlier, question, passages: &[] });
-        let replies = self.replier.reply(label, &prompts.collect::<Vec<_>>(), &self.settings)?;
+        let replies =
+            self.replier.reply(label, &prompts.collect::<Vec<_>>(), self.settings.asking())?;
         Ok(replies.iter().map(Draft::read).collect())
     }
 }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::PathBuf;
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::{METRICS_FILE, Run, logs};
@@ -64,9 +63,8 @@ impl Run {
         files::write_json(&self.folder.join(WRONG_SHARE_FILE), &share)
     }
 
-    /// Where the replies to a request are cached, so that asking again loads no model.
-    pub fn cache_file(&self, request: &impl Serialize) -> PathBuf {
-        let key = files::fingerprint(&(env!("CARGO_PKG_VERSION"), &self.origin.pin, request));
-        self.folder.join(EVALUATIONS).join("replies").join(format!("{}.json", &key[..32]))
+    /// The cache of its models' replies, so that asking again loads no model.
+    pub fn replies_file(&self) -> PathBuf {
+        self.folder.join(EVALUATIONS).join("replies.jsonl")
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn add_others(
     for cue in settings.sampling.cues.iter().filter(|cue| as_papers(cue).is_none()) {
         let instruction = cue.instruction.as_deref().unwrap_or(settings.prompt.instruction());
         let cued = settings.instructed(instruction.to_owned());
-        let prompter = model.prompter(&cued)?;
+        let prompter = model.prompter(cued.asking())?;
         for Question { row, prompts, .. } in questions.iter_mut() {
             let shown = match cue.passages {
                 Shown::None => vec![&[][..]],

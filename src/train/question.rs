@@ -44,7 +44,7 @@ pub(crate) fn questions(
 ) -> Result<Vec<Question>> {
     let mut encode = |cue| {
         let prompts: Vec<_> = rows.iter().map(|row| Prompt::of_row(row, cue)).collect();
-        model.encode(&prompts, settings)
+        model.encode(&prompts, settings.asking())
     };
     let (bare, with_passages) = (encode(Cue::Parametric)?, encode(Cue::Contextual)?);
     let longest = with_passages.iter().map(Vec::len).max().unwrap_or(0);

@@ -4,8 +4,6 @@
 //! see that it is given the same again.
 
 use std::cell::RefCell;
-use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use kr1_engine::Ranks;
@@ -13,7 +11,7 @@ use serde_json::json;
 
 use crate::data::{Row, excerpt};
 use crate::grade::Reply;
-use crate::util::line_program::{Fault, LineProgram};
+use crate::util::line_program::LineProgram;
 use crate::{Error, Result};
 
 /// As for the weights of `[reward]`.
@@ -27,37 +25,6 @@ pub(crate) struct RewardCommand {
     pub timeout: Duration,
 }
 
-impl RewardCommand {
-    fn start(&self) -> Result<LineProgram> {
-        let refusal = |why: &str| Error::Input(format!("--reward-command {:?} {why}", self.line));
-        let is_file = |word: &str| Path::new(word).is_file();
-        let words = if is_file(&self.line) {
-            Some(vec![self.line.clone()])
-        } else {
-            shlex::split(&self.line)
-        };
-        let words = words.ok_or_else(|| refusal("has a quote that is not closed"))?;
-        let (program, arguments) =
-            words.split_first().ok_or_else(|| refusal("names no program"))?;
-        let start = |program: &Path| {
-            let mut command = Command::new(program);
-            // Python would hold its output back until it had a buffer's worth.
-            command.args(arguments).env("PYTHONUNBUFFERED", "1").env("PYTHONUTF8", "1");
-            LineProgram::start(&mut command)
-        };
-        // The PATH comes first, so that no file in the working folder can pose as `python3`.
-        let started = match start(Path::new(program)) {
-            Err(_) if is_file(program) => start(&Path::new(".").join(program)),
-            started => started,
-        };
-        started.map_err(|cause| {
-            refusal(&format!(
-                "cannot be started: {cause}; a script may need its interpreter, as in \"python3 reward.py\""
-            ))
-        })
-    }
-}
-
 /// Only the first rank runs the program, so that all agree even if its rewards vary.
 pub(crate) struct RewardProgram<'a> {
     command: &'a RewardCommand,
@@ -67,7 +34,8 @@ pub(crate) struct RewardProgram<'a> {
 
 impl<'a> RewardProgram<'a> {
     pub fn start(command: &'a RewardCommand, ranks: &'a Ranks) -> Result<Self> {
-        let program = if ranks.leads() { Some(command.start()?.into()) } else { None };
+        let start = || LineProgram::of_flag("--reward-command", &command.line).map(RefCell::new);
+        let program = ranks.leads().then(start).transpose()?;
         Ok(Self { command, program, ranks })
     }
 
@@ -94,18 +62,7 @@ impl<'a> RewardProgram<'a> {
                     excerpt(&said)
                 ),
             },
-            Err(Fault::Closed(Some(status))) => format!("ended ({status})"),
-            Err(Fault::Closed(None)) => "closed its output".to_owned(),
-            Err(Fault::Unasked(said)) => {
-                format!(
-                    "printed a line too many, {:?} (notes belong on standard error),",
-                    excerpt(&said)
-                )
-            }
-            Err(Fault::Silent) => format!(
-                "printed no line within {} s (it must flush each; --reward-timeout gives it longer)",
-                timeout.as_secs()
-            ),
+            Err(fault) => fault.problem(*timeout, "--reward-timeout"),
         };
         Err(Error::Failed(format!(
             "the reward command {command:?} {problem} at the question {:?}. Every checkpoint is whole; \

@@ -31,7 +31,7 @@ impl TrainingSet {
         // Refused now, not at the first check.
         let checks: Vec<_> =
             validation.iter().map(|row| Prompt::of_row(row, Cue::Contextual)).collect();
-        model.encode(&checks, &prompted)?;
+        model.encode(&checks, prompted.asking())?;
 
         let questions = match settings.recipe().learning {
             Learning::OwnReplies => distill::questions(model, rows, settings)?,

@@ -78,6 +78,6 @@ pub(super) fn replies(
     settings: &Settings,
 ) -> Result<Vec<Reply>> {
     let prompts: Vec<_> = rows.iter().map(|row| Prompt::of_row(row, cue)).collect();
-    let generations = policy.reply(label, &prompts, settings)?;
+    let generations = policy.reply(label, &prompts, settings.asking())?;
     Ok(settings.grader().grade_all(&generations, rows))
 }

@@ -1,13 +1,16 @@
 //! Another program, which answers each line on its standard input with a line on its standard output.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::Error;
+
 /// A longer line arrives in pieces.
-const MAX_LINE_BYTES: u64 = 4096;
+const MAX_LINE_BYTES: u64 = 1 << 20;
 /// How long a program has to end by itself once its input is closed.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -19,6 +22,24 @@ pub(crate) enum Fault {
     Unasked(String),
 }
 
+impl Fault {
+    /// Completes "the program ...". `flag` sets the `timeout`.
+    pub fn problem(&self, timeout: Duration, flag: &str) -> String {
+        match self {
+            Self::Closed(Some(status)) => format!("ended ({status})"),
+            Self::Closed(None) => "closed its output".to_owned(),
+            Self::Unasked(line) => format!(
+                "printed a line too many, {:?} (notes belong on standard error),",
+                line.chars().take(60).collect::<String>()
+            ),
+            Self::Silent => format!(
+                "printed no line within {} s (it must flush each; {flag} gives it longer)",
+                timeout.as_secs()
+            ),
+        }
+    }
+}
+
 /// Threads do the reading and writing, so that a program that does neither cannot block the caller.
 pub(crate) struct LineProgram {
     child: Child,
@@ -28,7 +49,34 @@ pub(crate) struct LineProgram {
 }
 
 impl LineProgram {
-    pub fn start(command: &mut Command) -> io::Result<Self> {
+    /// Starts the value of `flag`: a program's path, or a program and its arguments, quoted as for
+    /// a shell.
+    pub fn of_flag(flag: &str, line: &str) -> crate::Result<Self> {
+        let refusal = |why: &str| Error::Input(format!("{flag} {line:?} {why}"));
+        let is_file = |word: &str| Path::new(word).is_file();
+        let words = if is_file(line) { Some(vec![line.to_owned()]) } else { shlex::split(line) };
+        let words = words.ok_or_else(|| refusal("has a quote that is not closed"))?;
+        let (program, arguments) =
+            words.split_first().ok_or_else(|| refusal("names no program"))?;
+        let start = |program: &Path| {
+            let mut command = Command::new(program);
+            // Python would hold its output back until it had a buffer's worth.
+            command.args(arguments).env("PYTHONUNBUFFERED", "1").env("PYTHONUTF8", "1");
+            Self::start(&mut command)
+        };
+        // The PATH comes first, so that no file in the working folder can pose as `python3`.
+        let started = match start(Path::new(program)) {
+            Err(_) if is_file(program) => start(&Path::new(".").join(program)),
+            started => started,
+        };
+        started.map_err(|cause| {
+            refusal(&format!(
+                "cannot be started: {cause}; a script may need its interpreter, as in \"python3 script.py\""
+            ))
+        })
+    }
+
+    fn start(command: &mut Command) -> io::Result<Self> {
         // Ctrl-C is for us, who may still need the program to finish what we are doing.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(command, 0);

@@ -203,12 +203,11 @@ fn passing_faults_are_retried_and_change_no_figure() {
 fn a_failed_request_is_an_error_and_stops_the_rest() {
     for (response, code, cause, requests) in [
         (Some((500, "retry-after: 0\r\n".to_owned(), "down".to_owned())), 1, "status 500: down", 3),
-        (plain(400, json!({"error": {"message": "too\nlong"}})), 2, "row 2 at", 1),
+        (plain(400, json!({"error": {"message": "too\nlong"}})), 2, "\"1?\" at", 1),
         (plain(404, json!({"error": {"message": "no\u{1b} such"}})), 2, "404: no  such", 1),
         (plain(200, "<html>"), 1, "not JSON", 1),
         (plain(200, json!({"error": {"message": "busy"}})), 1, "not a chat completion: busy", 1),
         (plain(200, json!({"choices": []})), 1, "not a chat completion", 1),
-        (completion(json!({"content": null}), "content_filter"), 1, "content_filter", 1),
         (plain(200, " ".repeat(9 << 20)), 1, "larger than 8 MiB", 1),
     ] {
         let server = Server::new(move |request, earlier| match earlier {

@@ -65,7 +65,7 @@ fn int8_trains_resumes_exactly_and_is_never_mixed_with_the_exact_precision() {
 
     let cached_after = |precision: &str| {
         project.ok(&format!("eval --model whole --data rows.jsonl --precision {precision}"));
-        fs::read_dir(project.path("whole/eval/replies")).unwrap().count()
+        project.read("whole/eval/replies.jsonl").trim().lines().count()
     };
     let first = cached_after("int8");
     assert_eq!([cached_after("int8"), cached_after("exact")], [first, 2 * first]);

@@ -3,21 +3,21 @@
 use serde_json::{Value, json};
 
 use super::client::{Failure, complaint};
-use crate::config::Settings;
 use crate::grade::{Generation, Style};
 use crate::model::prompt::Prompt;
+use crate::model::replier::Asking;
 
 /// Not OpenAI's own. It is how vLLM and llama.cpp switch a template's thinking on and off.
 pub(super) const TEMPLATE_OPTIONS: &str = "chat_template_kwargs";
 
 /// The request that asks a served model as `eval` asks a local one.
-pub(crate) fn request(model: &str, prompt: Prompt, settings: &Settings) -> Value {
+pub(crate) fn request(model: &str, prompt: Prompt, asking: Asking) -> Value {
     json!({
         "model": model,
-        "messages": prompt.messages(&settings.prompt),
+        "messages": prompt.messages(asking.template),
         "temperature": 0,
-        "max_tokens": settings.answer_tokens(),
-        TEMPLATE_OPTIONS: {"enable_thinking": settings.prompt.style == Style::Reasoning},
+        "max_tokens": asking.max_tokens,
+        TEMPLATE_OPTIONS: {"enable_thinking": asking.template.style == Style::Reasoning},
     })
 }
 
@@ -25,13 +25,15 @@ pub(super) fn read_reply(reply: &Value, style: Style) -> Result<Generation, Fail
     let malformed =
         || Failure::Broken(format!("the reply is not a chat completion: {}", complaint(reply)));
     let choice = &reply["choices"][0];
+    if choice["finish_reason"] == "content_filter" {
+        return Err(Failure::Filtered);
+    }
     let message = Some(&choice["message"]).filter(|it| it.is_object()).ok_or_else(malformed)?;
     let stopped = |reason| format!("the server ended the reply with {reason:?}");
     let ended = match choice["finish_reason"].as_str() {
         Some(reason @ ("abort" | "error")) => {
             return Err(Failure::Passing(stopped(reason), None));
         }
-        Some(reason @ "content_filter") => return Err(Failure::Broken(stopped(reason))),
         reason => reason != Some("length"),
     };
     let content: String = match &message["content"] {

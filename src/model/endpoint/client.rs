@@ -14,6 +14,8 @@ use crate::{Error, Result};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_MIB: u64 = 8;
 const MAX_SHOWN_CHARACTERS: usize = 400;
+/// How Azure and OpenAI say that a prompt was filtered.
+const FILTER_CODES: [&str; 3] = ["content_filter", "content_policy_violation", "invalid_prompt"];
 
 /// Why one attempt failed.
 pub(super) enum Failure {
@@ -24,6 +26,8 @@ pub(super) enum Failure {
     /// The server will not take this request for another reason.
     Refused(String),
     Broken(String),
+    /// A content filter stopped the prompt or the reply.
+    Filtered,
 }
 
 pub(super) struct Client {
@@ -81,6 +85,9 @@ impl Client {
                     return Err(Error::Input(worded(&cause)));
                 }
                 Err(Failure::Broken(cause)) => return Err(Error::Failed(worded(&cause))),
+                Err(Failure::Filtered) => {
+                    return Err(Error::Failed(worded("a content filter stopped it")));
+                }
                 Err(Failure::Passing(cause, asked)) => (cause, asked),
             };
             if tries > self.retries || !self.sleep(http::pause(tries, asked)) {
@@ -151,6 +158,10 @@ fn read(response: Response) -> std::result::Result<Value, Failure> {
     let text = String::from_utf8_lossy(&bytes);
     let json = serde_json::from_str::<Value>(&text);
     let said = json.as_ref().map_or_else(|_| text.to_string(), complaint);
+    let code = json.as_ref().ok().and_then(|body| body["error"]["code"].as_str());
+    if code.is_some_and(|code| FILTER_CODES.contains(&code)) {
+        return Err(Failure::Filtered);
+    }
     match status {
         200..=299 => json.map_err(|_| Failure::Broken(format!("the reply is not JSON: {said}"))),
         300..=399 => Err(Failure::Refused(format!(

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::chat::TEMPLATE_OPTIONS;
@@ -22,14 +23,14 @@ const LIMIT: &str = "max_tokens";
 const NEWER_LIMIT: &str = "max_completion_tokens";
 
 /// What the user wants otherwise in every request.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct KeyChanges {
     pub set: Map<String, Value>,
     pub omitted: Vec<String>,
 }
 
 pub(super) struct RequestKeys {
-    changes: KeyChanges,
+    pub changes: KeyChanges,
     learnt: Mutex<Learnt>,
 }
 

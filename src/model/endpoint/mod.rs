@@ -15,14 +15,13 @@ pub(crate) use chat::request;
 use client::{Client, Failure};
 pub(crate) use keys::KeyChanges;
 use keys::RequestKeys;
-use serde_json::Value;
+use serde_json::{Value, json};
 use truncation::Reading;
 
-use crate::config::Settings;
-use crate::data::counted_rows;
+use crate::data::{counted_rows, excerpt};
 use crate::grade::{Generation, Style};
 use crate::model::prompt::Prompt;
-use crate::model::replier::Replier;
+use crate::model::replier::{Asking, Replier};
 use crate::util::console::{Progress, note};
 use crate::util::parallel;
 use crate::{Error, Result};
@@ -56,31 +55,27 @@ impl Endpoint {
         Ok(Self { client, model, concurrency: connection.concurrency, keys })
     }
 
-    pub fn model(&self) -> &str {
-        &self.model
-    }
-
-    /// Without its secrets.
-    pub fn address(&self) -> &str {
-        &self.client.address.shown
-    }
-
-    /// `at` is the row's place, for messages.
     fn complete(
         &self,
-        at: usize,
+        question: &str,
         request: &Value,
         style: Style,
     ) -> Result<(Generation, Option<Reading>)> {
-        self.client.persist(&format!("get an answer to row {}", at + 1), || {
+        self.client.persist(&format!("get an answer to {:?}", excerpt(question)), || {
             loop {
                 let body = self.keys.apply(request, style);
                 match self.client.send(&self.client.address.chat, Some(&body)) {
                     Err(Failure::Invalid(complaint)) if self.keys.refuse(&body, &complaint) => {}
                     sent => {
-                        let reply = sent?;
-                        self.keys.accept();
-                        return Ok((read_reply(&reply, style)?, Reading::of(request, &reply)));
+                        let read = sent.and_then(|reply| {
+                            self.keys.accept();
+                            Ok((read_reply(&reply, style)?, Reading::of(request, &reply)))
+                        });
+                        let filtered = Generation { filtered: true, ..Generation::new("", true) };
+                        return match read {
+                            Err(Failure::Filtered) => Ok((filtered, None)),
+                            other => other,
+                        };
                     }
                 }
             }
@@ -91,16 +86,17 @@ impl Endpoint {
         &self,
         prompts: &[Prompt],
         readings: &[Option<Reading>],
-        settings: &Settings,
+        asking: Asking,
     ) -> Result<()> {
         for (at, Reading { tokens, .. }) in truncation::suspects(readings) {
-            let padded = truncation::padded(request(&self.model, prompts[at], settings));
-            let (_, longer) = self.complete(at, &padded, settings.prompt.style)?;
+            let padded = truncation::padded(request(&self.model, prompts[at], asking));
+            let (_, longer) =
+                self.complete(prompts[at].question, &padded, asking.template.style)?;
             if longer.is_some_and(|longer| longer.tokens <= tokens) {
                 return Err(Error::Input(format!(
-                    "the prompt of row {} does not fit the server's context, and only {tokens} tokens \
+                    "the prompt of {:?} does not fit the server's context, and only {tokens} tokens \
                      of it were read; start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or give fewer passages",
-                    at + 1
+                    excerpt(prompts[at].question)
                 )));
             }
         }
@@ -113,13 +109,15 @@ impl Replier for Endpoint {
         &mut self,
         label: &str,
         prompts: &[Prompt],
-        settings: &Settings,
+        asking: Asking,
     ) -> Result<Vec<Generation>> {
         let progress = Mutex::new(Progress::new(label, prompts.len()));
-        let numbered: Vec<_> = prompts.iter().copied().enumerate().collect();
-        let replies = parallel::map(&numbered, self.concurrency, |&(at, prompt)| {
-            let result =
-                self.complete(at, &request(&self.model, prompt, settings), settings.prompt.style);
+        let replies = parallel::map(prompts, self.concurrency, |&prompt| {
+            let result = self.complete(
+                prompt.question,
+                &request(&self.model, prompt, asking),
+                asking.template.style,
+            );
             // The first failure cancels the other requests, whose own errors would then hide it.
             if result.is_err() && self.client.is_cancelled.swap(true, Relaxed) {
                 return Ok((Generation::default(), None));
@@ -130,13 +128,27 @@ impl Replier for Endpoint {
         drop(progress);
         let (generations, readings): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
         self.keys.tell();
-        self.check_read_whole(prompts, &readings, settings)?;
-        tell_of_cuts(label, &generations, settings);
+        self.check_read_whole(prompts, &readings, asking)?;
+        tell_of_cuts(label, &generations, asking);
+        for (prompt, _) in prompts.iter().zip(&generations).filter(|(_, reply)| reply.filtered) {
+            let question = excerpt(prompt.question);
+            note(&format!("{label}: the server's content filter stopped {question:?}."));
+        }
         Ok(generations)
+    }
+
+    fn name(&self) -> &str {
+        &self.model
+    }
+
+    /// Other weights behind the same name cannot be seen, so keep its replies only to resume a job.
+    fn identity(&mut self) -> Result<Option<Value>> {
+        let address = &self.client.address.shown;
+        Ok(Some(json!({"endpoint": address, "model": self.model, "keys": self.keys.changes})))
     }
 }
 
-fn tell_of_cuts(label: &str, generations: &[Generation], settings: &Settings) {
+fn tell_of_cuts(label: &str, generations: &[Generation], asking: Asking) {
     let cut: Vec<&str> =
         generations.iter().filter(|it| !it.ended).map(|it| it.text.trim()).collect();
     if cut.is_empty() {
@@ -145,7 +157,7 @@ fn tell_of_cuts(label: &str, generations: &[Generation], settings: &Settings) {
     note(&format!(
         "{label}: the replies to {} were cut off at {} tokens (sampling.max_tokens).",
         counted_rows(cut.len()),
-        settings.answer_tokens()
+        asking.max_tokens
     ));
     // A thought that came in a field of its own leaves the text empty.
     let is_thinking =

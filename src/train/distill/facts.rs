@@ -58,7 +58,11 @@ impl Facts {
             let batch =
                 pairs.iter().skip(replies.len()).take(ROWS_PER_BATCH.max(replies.len() / 4));
             let prompts: Vec<_> = batch.map(|(row, _)| Prompt::new(&row.question, &[])).collect();
-            replies.extend(Local::new(model).reply("Finding what it knows", &prompts, settings)?);
+            replies.extend(Local::new(model).reply(
+                "Finding what it knows",
+                &prompts,
+                settings.asking(),
+            )?);
             facts = Self::sorted(&pairs, &replies, settings);
         }
         let asked = replies.len();

@@ -82,7 +82,7 @@ fn encode(
         let laid_out = Settings { prompt: layout.prompt.clone(), ..settings.clone() };
         let passages = layout.numbered(&row.passages);
         let prompt = Prompt { earlier: &layout.earlier, ..Prompt::new(&row.question, &passages) };
-        let prompt = model.prompter(&laid_out)?.encode(prompt)?.ids;
+        let prompt = model.prompter(laid_out.asking())?.encode(prompt)?.ids;
         if let Some(example) = target.example(&model.chat, prompt, &row.answers)? {
             model.engine.check_length(example.prompt.len() + example.reply.len(), true)?;
             questions.push(Question { row, example: Some(example), ..Question::default() });

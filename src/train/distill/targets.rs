@@ -47,7 +47,8 @@ pub(super) fn ask_for<'a>(
     settings.sampling.max_tokens = Some(OWN_REPLY_TOKENS);
     let prompts: Vec<_> =
         rows.iter().map(|row| Prompt::new(&row.question, &row.passages)).collect();
-    let replies = Local::new(model).reply("Collecting its own replies", &prompts, &settings)?;
+    let replies =
+        Local::new(model).reply("Collecting its own replies", &prompts, settings.asking())?;
     for (at, fallback, target) in waiting {
         let (reply, row) = (&replies[at], &rows[at]);
         if row.answers.is_empty() || settings.grader().grade(reply, row).correct {

@@ -106,3 +106,21 @@ fn an_applications_own_prompt_is_sent_as_it_is() {
         &["prompt.passage must hold {text}"],
     );
 }
+
+#[test]
+fn a_row_that_a_content_filter_stops_is_named_and_the_rest_go_on() {
+    let server = Server::new(|request, earlier| match earlier {
+        1 => plain(400, json!({"error": {"message": "filtered", "code": "content_filter"}})),
+        2 => completion(json!({"content": "x"}), "content_filter"),
+        _ => gullible(request),
+    });
+    let outcome = eval(&server.url, "--model m --concurrency 1", &[]);
+    assert_eq!(result(&outcome)["replies"]["query-only"]["right"], 10);
+    for question in ["1?", "2?"] {
+        assert!(
+            outcome.notes.contains(&format!("filter stopped {question:?}")),
+            "{}",
+            outcome.notes
+        );
+    }
+}
