@@ -270,8 +270,9 @@ impl<B: Backend> Loader<'_, B> {
             let shape: Vec<usize> = std::iter::once(*outputs).chain(inputs).collect();
             all = match (all, self.read(&name, &shape)?) {
                 (HostValues::Bf16(first), values) if first.is_empty() => values,
-                (HostValues::Bf16(first), HostValues::Bf16(rest)) => {
-                    HostValues::Bf16([first, rest].concat())
+                (HostValues::Bf16(mut first), HostValues::Bf16(rest)) => {
+                    first.extend(rest);
+                    HostValues::Bf16(first)
                 }
                 (first, rest) => HostValues::F32([first.into_f32(), rest.into_f32()].concat()),
             };

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    LORA, assert_close, assert_refused, cases, fixture, kinds, learn, load, runtime, sequences,
-};
+use super::{LORA, assert_refused, cases, fixture, kinds, learn, load, runtime, sequences};
 use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, Int8Kernel};
 use crate::backend::reference::Reference;
@@ -24,16 +22,21 @@ fn step<B: Backend>(backend: B, kind: &str, options: &Options) -> [Vec<f32>; 2] 
     [model.logits(&cases[0].prompt).unwrap().concat(), model.gradient().unwrap()]
 }
 
+/// The length of the difference, as a share of the length of `expected`.
+fn distance(found: &[f32], expected: &[f32]) -> f32 {
+    let squares: f32 = found.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
+    (squares / expected.iter().map(|it| it * it).sum::<f32>()).sqrt()
+}
+
 #[test]
-fn every_family_loses_only_the_rounding_of_its_weights() {
+fn rounding_the_activations_costs_every_family_about_as_much_as_rounding_the_weights() {
     for kind in kinds() {
         let found = step(Cpu::fastest(None).unwrap(), kind, &int8(LORA));
-        let rounded = step(Reference::new(false), kind, &int8(LORA));
+        let only_weights = step(Reference::new(false), kind, &int8(LORA));
         let exact = step(Cpu::fastest(None).unwrap(), kind, &Options::new(LORA));
-        for ((found, rounded), exact) in found.iter().zip(&rounded).zip(&exact) {
-            assert_close(found, rounded, 2e-3, kind);
-            assert_close(found, exact, 0.2, kind);
-            assert_ne!(found, exact);
+        for ((found, only_weights), exact) in found.iter().zip(&only_weights).zip(&exact) {
+            let (both, weights) = (distance(found, exact), distance(only_weights, exact));
+            assert!(0.0 < both && both < (3.0 * weights).min(0.3), "{kind}: {both}, {weights}");
         }
     }
 }

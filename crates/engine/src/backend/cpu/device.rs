@@ -119,8 +119,8 @@ impl Backend for Cpu {
             HostValues::F32(values) => {
                 Packed::from_f32(self.simd, &values, inputs).map(Matrix::Float)
             }
-            HostValues::Int8 { integers, scales } => {
-                int8::Matrix::new(self.int8_kernel, &integers, scales).map(Matrix::Int8)
+            HostValues::Int8 { integers, scales, .. } => {
+                int8::Matrix::new(self.int8_kernel, &integers, scales, inputs).map(Matrix::Int8)
             }
         }
     }
@@ -169,17 +169,27 @@ impl Backend for Cpu {
     }
 
     fn linear(&self, x: In<Self>, w: &Matrix, scale: f32, write: Write, y: Out<Self>) {
-        self.profile.time("matmul, forward", 2 * x.rows * x.cols * y.cols, || match w {
-            Matrix::Float(w) => matmul::linear(self.simd, x, w, scale, write, y),
-            Matrix::Int8(w) => int8::linear(self.int8_kernel, x, w, scale, write, y),
-        });
+        let flops = 2 * x.rows * x.cols * y.cols;
+        match w {
+            Matrix::Float(w) => self.profile.time("matmul, forward", flops, || {
+                matmul::linear(self.simd, x, w, scale, write, y);
+            }),
+            Matrix::Int8(w) => self.profile.time("int8 matmul, forward", flops, || {
+                int8::linear(self.int8_kernel, x, w, scale, write, y);
+            }),
+        }
     }
 
     fn linear_backward(&self, dy: In<Self>, w: &Matrix, scale: f32, write: Write, dx: Out<Self>) {
-        self.profile.time("matmul, backward", 2 * dy.rows * dy.cols * dx.cols, || match w {
-            Matrix::Float(w) => matmul::linear_backward(self.simd, dy, w, scale, write, dx),
-            Matrix::Int8(w) => int8::linear_backward(self.int8_kernel, dy, w, scale, write, dx),
-        });
+        let flops = 2 * dy.rows * dy.cols * dx.cols;
+        match w {
+            Matrix::Float(w) => self.profile.time("matmul, backward", flops, || {
+                matmul::linear_backward(self.simd, dy, w, scale, write, dx);
+            }),
+            Matrix::Int8(w) => self.profile.time("int8 matmul, backward", flops, || {
+                int8::linear_backward(self.int8_kernel, dy, w, scale, write, dx);
+            }),
+        }
     }
 
     fn linear_gradient(&self, dy: In<Self>, x: In<Self>, scale: f32, dw: Out<Self>) {

@@ -111,13 +111,7 @@ impl<'a> Output<'a> {
 
     pub(super) fn share(self) -> SharedOutput<'a> {
         let (span, stride) = (self.span(), self.stride);
-        let numbers = &mut self.buffer[span];
-        SharedOutput {
-            start: numbers.as_mut_ptr(),
-            len: numbers.len(),
-            stride,
-            borrow: PhantomData,
-        }
+        SharedOutput::new(&mut self.buffer[span], stride)
     }
 }
 
@@ -133,7 +127,11 @@ pub(super) struct SharedOutput<'a> {
 // SAFETY: the type only hands out raw pointers; their users keep to separate parts.
 unsafe impl Sync for SharedOutput<'_> {}
 
-impl SharedOutput<'_> {
+impl<'a> SharedOutput<'a> {
+    pub fn new(numbers: &'a mut [f32], stride: usize) -> Self {
+        Self { start: numbers.as_mut_ptr(), len: numbers.len(), stride, borrow: PhantomData }
+    }
+
     /// A pointer to the start of `span`, which is checked to lie within the output.
     pub fn pointer(&self, span: Range<usize>) -> *mut f32 {
         assert!(span.end <= self.len);

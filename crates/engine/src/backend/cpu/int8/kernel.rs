@@ -10,6 +10,7 @@ use crate::backend::cpu::simd::InstructionSet;
 use crate::backend::cpu::tiles::STRIP;
 
 type Multiply<W> = unsafe fn(Tile<W>, &mut [Sums]);
+type Widen = unsafe fn(&[i8], &mut [i16]);
 
 /// A way to multiply tiles that this processor is known to have.
 #[derive(Clone, Copy)]
@@ -17,8 +18,10 @@ pub(crate) struct Kernel {
     name: &'static str,
     multiply: Multiply<i8>,
     /// Where it is faster with weights that were widened beforehand.
-    multiply_widened: Option<Multiply<i16>>,
-    prepare: unsafe fn(&mut [i16]) -> i32,
+    widened: Option<(Widen, Multiply<i16>)>,
+    prepare: unsafe fn(&[i8], &mut [u8]) -> i32,
+    /// Of one number of the other operand, once it is prepared.
+    pub(super) factor_bytes: usize,
     /// For the work in floating point around the integer products.
     pub(super) simd: InstructionSet,
 }
@@ -29,8 +32,12 @@ impl Kernel {
         let portable = Self {
             name: "portable",
             multiply: tile::multiply::<Portable, 6, 4>,
-            multiply_widened: None,
-            prepare: |_| 0,
+            widened: None,
+            prepare: |integers, factors| {
+                factors.copy_from_slice(bytemuck::cast_slice(integers));
+                0
+            },
+            factor_bytes: 1,
             simd: InstructionSet::available()[0],
         };
         let candidates = [
@@ -39,27 +46,29 @@ impl Kernel {
                 .then_some(Self {
                     name: "AVX-512 VNNI",
                     multiply: x86::multiply_avx512_vnni,
+                    prepare: x86::make_unsigned,
                     ..portable
                 }),
             #[cfg(target_arch = "x86_64")]
             is_x86_feature_detected!("avxvnni").then_some(Self {
                 name: "AVX-VNNI",
                 multiply: x86::multiply_avx_vnni,
+                prepare: x86::make_unsigned,
                 ..portable
             }),
             #[cfg(target_arch = "x86_64")]
             is_x86_feature_detected!("avx2").then_some(Self {
                 name: "AVX2",
                 multiply: x86::multiply_avx2,
-                multiply_widened: Some(x86::multiply_widened_avx2),
-                prepare: x86::winograd_excess,
+                widened: Some((x86::widen_weights, x86::multiply_widened_avx2)),
+                prepare: x86::widen_factors,
+                factor_bytes: 2,
                 ..portable
             }),
             #[cfg(target_arch = "aarch64")]
             std::arch::is_aarch64_feature_detected!("dotprod").then_some(Self {
                 name: "NEON",
                 multiply: neon::multiply_dotprod,
-                prepare: neon::split_bytes,
                 ..portable
             }),
             Some(portable),
@@ -71,17 +80,18 @@ impl Kernel {
         self.name
     }
 
-    /// Puts a row's block of factors into the form that `multiply` reads. Returns the row's excess:
+    /// Puts a row's block of integers into the form that `multiply` reads. Returns the row's excess:
     /// the sum that `multiply` gives for it when every weight is zero.
-    pub(super) fn prepare(self, factors: &mut [i16]) -> i32 {
+    pub(super) fn prepare(self, integers: &[i8], factors: &mut [u8]) -> i32 {
         // SAFETY: a kernel exists only where its instructions were detected.
-        unsafe { (self.prepare)(factors) }
+        unsafe { (self.prepare)(integers, factors) }
     }
 
     /// Each output's excess: the sum that `multiply` gives for it when every factor is zero.
     pub(super) fn excess(self, weights: &[i8]) -> Sums {
-        let mut sums = [[0; STRIP]];
-        let tile = Tile { factors: &[0; BLOCK], row_step: 0, weights, upcoming: &[] };
+        let (mut sums, mut zeros) = ([[0; STRIP]], [0; 2 * BLOCK]);
+        self.prepare(&[0; BLOCK], &mut zeros[..BLOCK * self.factor_bytes]);
+        let tile = Tile { factors: &zeros, row_step: 0, weights, upcoming: &[] };
         self.multiply(tile, &mut sums);
         sums[0]
     }
@@ -92,9 +102,15 @@ impl Kernel {
         unsafe { (self.multiply)(tile, sums) }
     }
 
-    /// The same, for weights that were widened to 16 bits, if that is any faster.
-    pub(super) fn multiply_widened(self) -> Option<impl Fn(Tile<i16>, &mut [Sums])> {
-        let multiply = self.multiply_widened?;
+    /// Widens the weights into `to` and returns [`Kernel::multiply`] for those, if that is any faster.
+    pub(super) fn widen(
+        self,
+        weights: &[i8],
+        to: &mut [i16],
+    ) -> Option<impl Fn(Tile<i16>, &mut [Sums]) + use<>> {
+        let (widen, multiply) = self.widened?;
+        // SAFETY: as above.
+        unsafe { widen(weights, to) };
         // SAFETY: as above.
         Some(move |tile: Tile<i16>, sums: &mut [Sums]| unsafe { multiply(tile, sums) })
     }

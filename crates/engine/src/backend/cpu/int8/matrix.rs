@@ -10,6 +10,7 @@ use super::tile::Sums;
 use crate::Result;
 use crate::backend::cpu::memory::Aligned;
 use crate::backend::cpu::tiles::STRIP;
+use crate::types::hadamard;
 
 /// Both sides are padded with zeros to whole strips.
 pub(crate) struct Matrix {
@@ -22,23 +23,19 @@ pub(crate) struct Matrix {
 }
 
 impl Matrix {
-    /// From a row of integers and a scale for each output.
-    pub fn new(kernel: Kernel, integers: &[i8], scales: Vec<f32>) -> Result<Self> {
-        let inputs = integers.len() / scales.len();
+    /// From the fields of [`crate::types::HostValues::Int8`].
+    pub fn new(kernel: Kernel, integers: &[i8], scales: Vec<f32>, inputs: usize) -> Result<Self> {
+        assert_eq!(integers.len(), scales.len() * padded(inputs));
         let mut bytes = Aligned::zeros(padded(scales.len()) * padded(inputs))?;
         let strips = bytes.par_chunks_mut(STRIP * padded(inputs));
-        strips.zip(integers.par_chunks(STRIP * inputs)).for_each(|(strip, rows)| {
+        strips.zip(integers.par_chunks(STRIP * padded(inputs))).for_each(|(strip, rows)| {
             for (block, bytes) in blocks(inputs).zip(strip.chunks_mut(STRIP * BLOCK)) {
-                for (output, row) in rows.chunks(inputs).enumerate() {
+                for (output, row) in rows.chunks(padded(inputs)).enumerate() {
                     let panel = &mut bytes[output / PANEL * PANEL * block.len()..];
-                    let (groups, rest) =
-                        row[block.start..block.end.min(inputs)].as_chunks::<GROUP>();
-                    let mut places = panel[place(output, 0)..].chunks_mut(PANEL * GROUP);
-                    for (group, to) in groups.iter().zip(&mut places) {
+                    let places = panel[place(output, 0)..].chunks_mut(PANEL * GROUP);
+                    for (group, to) in row[block.clone()].as_chunks::<GROUP>().0.iter().zip(places)
+                    {
                         to[..GROUP].copy_from_slice(group);
-                    }
-                    if let Some(to) = places.next() {
-                        to[..rest.len()].copy_from_slice(rest);
                     }
                 }
             }
@@ -66,24 +63,37 @@ impl Matrix {
 
     /// Writes one output's weights.
     pub fn read_row(&self, output: usize, y: &mut [f32]) {
+        let mut values = [0.0; BLOCK];
         for (block, y) in blocks(self.inputs).zip(y.chunks_mut(BLOCK)) {
-            let panel = self.panel(output, &block);
-            for (input, y) in y.iter_mut().enumerate() {
-                *y = f32::from(panel[place(output, input)]) * self.scales[output];
+            let (panel, values) = (self.panel(output, &block), &mut values[..block.len()]);
+            for (input, value) in values.iter_mut().enumerate() {
+                *value = f32::from(panel[place(output, input)]) * self.scales[output];
             }
+            hadamard(values);
+            y.copy_from_slice(&values[..y.len()]);
         }
+    }
+
+    /// A strip of inputs of the panel that holds `output`, or nothing past the last panel.
+    #[inline(always)]
+    pub(super) fn squares(&self, output: usize, first_input: usize) -> &[i8] {
+        if output >= padded(self.scales.len()) {
+            return &[];
+        }
+        let start = first_input / BLOCK * BLOCK;
+        let block = start..padded(self.inputs).min(start + BLOCK);
+        &self.panel(output, &block)[(first_input - start) * PANEL..][..STRIP * PANEL]
     }
 
     /// Fills `to` with a block of the transposed matrix: a strip of inputs, and a block of outputs.
     /// Doing so for every product spares a second copy of the weights.
     #[inline(always)]
     pub(super) fn transpose(&self, first_input: usize, outputs: &Range<usize>, to: &mut [i8]) {
-        let block = blocks(self.inputs).nth(first_input / BLOCK).expect("the input exists");
         let to: &mut [Square] = to.as_chunks_mut().0;
         let per_panel = outputs.len() / PANEL;
         for (square, output) in outputs.clone().step_by(PANEL).enumerate() {
-            let from = &self.panel(output, &block)[first_input % BLOCK * PANEL..][..STRIP * PANEL];
-            for (panel, from) in from.as_chunks().0.iter().enumerate() {
+            for (panel, from) in self.squares(output, first_input).as_chunks().0.iter().enumerate()
+            {
                 transpose_square(from, &mut to[panel * per_panel + square]);
             }
         }

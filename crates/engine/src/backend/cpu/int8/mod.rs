@@ -1,8 +1,8 @@
 //! Matrix products with 8-bit weights, in integer arithmetic.
 //!
-//! Each output's weights share a scale. The other operand is rounded to 16 bits, not 8: a few
-//! activations of a language model are far larger than the rest, and AVX2 multiplies no faster in
-//! 8 bits. Sums are exact, so every kernel gives the same result.
+//! Each output's weights share a scale. The other operand is rounded to 8 bits as well, with a scale
+//! for each block of a row. Both first go through [`crate::types::hadamard`] along the inputs.
+//! Sums are exact, so every kernel gives the same result, and no row's depends on another row.
 
 mod kernel;
 mod layout;

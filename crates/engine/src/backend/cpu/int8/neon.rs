@@ -1,4 +1,4 @@
-//! NEON's dot product, which multiplies bytes. A 16-bit factor is two of them: `256 · high + low`.
+//! NEON's dot product, which sums four products of signed bytes.
 #![expect(
     unsafe_op_in_unsafe_fn,
     reason = "each function is an instruction or two, under its trait's contract"
@@ -7,24 +7,12 @@
 use std::arch::aarch64::*;
 use std::arch::asm;
 
-use super::layout::GROUP;
 use super::tile::{Instructions, Sums, Tile, multiply};
 
-/// Three rows of four pairs of sums fill 24 of the 32 registers.
+/// Six rows of four vectors fill 24 of the 32 registers.
 #[target_feature(enable = "dotprod")]
 pub(super) unsafe fn multiply_dotprod(tile: Tile, sums: &mut [Sums]) {
-    multiply::<DotProd, 3, 4>(tile, sums);
-}
-
-/// Rewrites each group of factors as its four low bytes and then its four high ones, all signed.
-/// The row has no excess.
-pub(super) fn split_bytes(factors: &mut [i16]) -> i32 {
-    for group in factors.as_chunks_mut::<GROUP>().0 {
-        let low = group.map(|factor| factor as i8);
-        let high = group.map(|factor| ((factor + 128) >> 8) as i8);
-        *group = bytemuck::cast([low, high]);
-    }
-    0
+    multiply::<DotProd, 6, 4>(tile, sums);
 }
 
 struct DotProd;
@@ -33,13 +21,12 @@ impl Instructions for DotProd {
     const LANES: usize = 4;
     type Weight = i8;
     type Weights = int8x16_t;
-    type Factors = int8x8_t;
-    /// Of the low bytes, and of the high ones.
-    type Sums = [int32x4_t; 2];
+    type Factors = int32x4_t;
+    type Sums = int32x4_t;
 
     #[inline(always)]
-    unsafe fn zero() -> Self::Sums {
-        [vdupq_n_s32(0); 2]
+    unsafe fn zero() -> int32x4_t {
+        vdupq_n_s32(0)
     }
 
     #[inline(always)]
@@ -48,32 +35,26 @@ impl Instructions for DotProd {
     }
 
     #[inline(always)]
-    unsafe fn load_factors(from: *const i16) -> int8x8_t {
-        vld1_s8(from.cast())
+    unsafe fn load_factors(from: *const u8) -> int32x4_t {
+        vdupq_n_s32(from.cast::<i32>().read_unaligned())
     }
 
     /// In assembly, since stable Rust has no intrinsic for `sdot`.
     #[inline]
     #[target_feature(enable = "dotprod")]
-    unsafe fn dot(
-        [mut low, mut high]: Self::Sums,
-        weights: int8x16_t,
-        factors: int8x8_t,
-    ) -> Self::Sums {
+    unsafe fn dot(mut sums: int32x4_t, weights: int8x16_t, factors: int32x4_t) -> int32x4_t {
         asm!(
-            "sdot {low:v}.4s, {weights:v}.16b, {factors:v}.4b[0]",
-            "sdot {high:v}.4s, {weights:v}.16b, {factors:v}.4b[1]",
-            low = inout(vreg) low,
-            high = inout(vreg) high,
+            "sdot {sums:v}.4s, {weights:v}.16b, {factors:v}.16b",
+            sums = inout(vreg) sums,
             weights = in(vreg) weights,
             factors = in(vreg) factors,
             options(pure, nomem, nostack, preserves_flags),
         );
-        [low, high]
+        sums
     }
 
     #[inline(always)]
-    unsafe fn store([low, high]: Self::Sums, to: *mut i32) {
-        vst1q_s32(to, vaddq_s32(low, vshlq_n_s32::<8>(high)));
+    unsafe fn store(sums: int32x4_t, to: *mut i32) {
+        vst1q_s32(to, sums);
     }
 }

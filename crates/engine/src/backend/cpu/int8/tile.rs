@@ -17,8 +17,8 @@ pub(super) type Sums = [i32; STRIP];
 pub(super) trait Instructions {
     /// The outputs in a vector.
     const LANES: usize;
-    /// The groups of inputs that one step takes.
-    const GROUPS: usize = 1;
+    /// Of one number of the other operand.
+    const FACTOR_BYTES: usize = 1;
     /// A weight in memory.
     type Weight: Copy;
     type Weights: Copy;
@@ -26,10 +26,10 @@ pub(super) trait Instructions {
     type Sums: Copy;
 
     unsafe fn zero() -> Self::Sums;
-    /// Reads a step's weights for each lane.
+    /// Reads a group of weights for each lane.
     unsafe fn load_weights(from: *const Self::Weight) -> Self::Weights;
-    /// Reads a step's numbers of the other operand, for all lanes.
-    unsafe fn load_factors(from: *const i16) -> Self::Factors;
+    /// Reads a group of numbers of the other operand, for all lanes.
+    unsafe fn load_factors(from: *const u8) -> Self::Factors;
     /// Adds to each lane the dot product of its weights with the factors.
     unsafe fn dot(sums: Self::Sums, weights: Self::Weights, factors: Self::Factors) -> Self::Sums;
     /// Writes a sum for each lane.
@@ -39,7 +39,8 @@ pub(super) trait Instructions {
 /// A few rows of integers, and a block of weights to multiply them by.
 #[derive(Clone, Copy)]
 pub(super) struct Tile<'a, W = i8> {
-    pub factors: &'a [i16],
+    /// As [`super::Kernel::prepare`] left them.
+    pub factors: &'a [u8],
     pub row_step: usize,
     /// A block of a strip.
     pub weights: &'a [W],
@@ -58,8 +59,8 @@ pub(super) unsafe fn multiply<I: Instructions, const MAX_ROWS: usize, const VECT
     sums: &mut [Sums],
 ) {
     let (depth, width) = (tile.weights.len() / STRIP, VECTORS * I::LANES);
-    assert!((sums.len() - 1) * tile.row_step + depth <= tile.factors.len());
-    let steps = depth / (I::GROUPS * GROUP);
+    assert!((sums.len() - 1) * tile.row_step + depth * I::FACTOR_BYTES <= tile.factors.len());
+    let steps = depth / GROUP;
     let all_steps = STRIP / width * sums.len().div_ceil(MAX_ROWS) * steps;
     let prefetch_step = tile.upcoming.len().div_ceil(all_steps);
     let mut prefetch =
@@ -95,7 +96,7 @@ pub(super) unsafe fn multiply<I: Instructions, const MAX_ROWS: usize, const VECT
 
 /// The part of a tile whose sums are in registers together.
 struct Part<W> {
-    factors: *const i16,
+    factors: *const u8,
     row_step: usize,
     panels: *const W,
     depth: usize,
@@ -111,11 +112,10 @@ unsafe fn multiply_part<I: Instructions, const ROWS: usize, const VECTORS: usize
     mut part: Part<I::Weight>,
     to: &mut [Sums],
 ) {
-    let step = I::GROUPS * GROUP;
     // SAFETY: as for `multiply`; a row of `to` has a sum for each output.
     unsafe {
         let mut sums = [[I::zero(); VECTORS]; ROWS];
-        for _ in 0..part.depth / step {
+        for _ in 0..part.depth / GROUP {
             let mut weights = [I::load_weights(part.panels); VECTORS];
             for v in 1..VECTORS {
                 let (panel, output) = (v * I::LANES / PANEL, v * I::LANES % PANEL);
@@ -130,8 +130,8 @@ unsafe fn multiply_part<I: Instructions, const ROWS: usize, const VECTORS: usize
             }
             prefetch(part.prefetch);
             part.prefetch = part.prefetch.wrapping_add(part.prefetch_step);
-            part.panels = part.panels.add(PANEL * step);
-            part.factors = part.factors.add(step);
+            part.panels = part.panels.add(PANEL * GROUP);
+            part.factors = part.factors.add(GROUP * I::FACTOR_BYTES);
         }
         for row in 0..ROWS {
             for v in 0..VECTORS {
@@ -148,7 +148,7 @@ impl Instructions for Portable {
     const LANES: usize = PANEL;
     type Weight = i8;
     type Weights = [[i8; GROUP]; PANEL];
-    type Factors = [i16; GROUP];
+    type Factors = [i8; GROUP];
     type Sums = [i32; PANEL];
 
     unsafe fn zero() -> Self::Sums {
@@ -160,7 +160,7 @@ impl Instructions for Portable {
         unsafe { from.cast::<Self::Weights>().read() }
     }
 
-    unsafe fn load_factors(from: *const i16) -> Self::Factors {
+    unsafe fn load_factors(from: *const u8) -> Self::Factors {
         // SAFETY: as above.
         unsafe { from.cast::<Self::Factors>().read() }
     }
