@@ -14,7 +14,7 @@ use kr1::retrieve::Retriever;
 use kr1::settings::RetrievalSettings;
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Outcome, Project};
 
 const PASSAGES: [(&str, &str); 3] = [
     ("Peru", "Its capital is Lima."),

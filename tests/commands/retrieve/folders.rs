@@ -22,6 +22,18 @@ fn an_index_of_format_1_opens_and_is_not_written_to() {
     assert_eq!(file_count(), before);
 }
 
+/// The release that wrote the fixture also gave the hits beside it. Never remake either.
+#[test]
+fn a_stored_index_keeps_its_marks_of_trust_and_its_scores() {
+    let project = Project::new();
+    project.copy_fixture("index-1-trusted", "stored");
+    for search in project.lines("stored/searches.jsonl") {
+        let mut command = project.command("", "search --index stored/index --json");
+        let found = Outcome::of(command.arg(search["query"].as_str().unwrap())).assert(0, &[]);
+        assert_eq!(serde_json::from_str::<Value>(&found.out).unwrap(), search["hits"]);
+    }
+}
+
 #[test]
 fn a_build_that_fails_leaves_the_earlier_index_or_none() {
     let project = with_corpus();
