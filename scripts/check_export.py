@@ -5,11 +5,13 @@ Usage: python scripts/check_export.py KR1_BINARY [RUN_FOLDER...]
 Without a run, it first trains a tiny model of each family, with LoRA and in full.
 """
 
+import contextlib
 import json
 import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +60,9 @@ def check(kr1: str, run: str, flags: list[str], scratch: Path) -> None:
     assert prompt["input_ids"] == ours["tokens"], "the prompt's ids differ"
 
     expected = torch.tensor(ours["logits"])
-    with torch.no_grad():
+    # An adapter names a local base model by its folder's name alone.
+    base = Path(tomllib.loads(Path(run, "config.toml").read_text())["model"])
+    with torch.no_grad(), contextlib.chdir(base.parent if base.is_dir() else "."):
         logits = load(folder, exported["kind"])(torch.tensor([ours["tokens"]])).logits
     found = (logits[0, -len(expected) :, : expected.shape[1]] - expected).abs().max().item()
     reported = exported["logit_difference"]

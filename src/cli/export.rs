@@ -20,9 +20,9 @@ pub(super) struct Export {
     /// Write a whole model instead of an adapter. A run that trained all weights always does
     #[arg(long)]
     merge: bool,
-    /// [default: f32 for an adapter, and the base model's for a whole model]
-    #[arg(long)]
-    dtype: Option<DtypeFlag>,
+    /// 16 bits halve the size, and round away part of the training
+    #[arg(long, default_value = "f32")]
+    dtype: DtypeFlag,
     /// Also write the run's logits on a sample prompt, as JSON, to check another runtime against
     #[arg(long, value_name = "FILE")]
     logits: Option<PathBuf>,
@@ -62,7 +62,7 @@ impl Export {
         let threads = self.threads.map(NonZeroUsize::get);
         let exporter = Exporter {
             merges: self.merge,
-            dtype: self.dtype.map(Dtype::from),
+            dtype: self.dtype.into(),
             machine: MachineSettings { device: self.device, threads, ..MachineSettings::default() },
             logits_file: self.logits,
         };

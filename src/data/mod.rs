@@ -30,7 +30,7 @@ pub(crate) use checks::{
     is_sentence, is_statement, is_yes_or_no, overlap_warning, sentence_answers_problem,
 };
 pub use dataset::{Dataset, read};
-pub(crate) use file::{RawRecord, for_each_record, office, read_bytes, read_text};
+pub(crate) use file::{RawRecord, for_each_record, read_bytes, read_text};
 pub use left_out::LeftOut;
 pub(crate) use mentions::{Spellings, comparable};
 pub use options::{Column, ContextChoice, ReadOptions};

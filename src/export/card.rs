@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use kr1_engine::Dtype;
 use serde_json::json;
 
 use super::probe::{sample_request, trusted_request};
@@ -48,7 +49,7 @@ pub(super) fn text(run: &Run, source: &ModelFiles, exported: &Exported) -> Resul
         ),
     ];
     blocks.extend(exported.logit_difference.map(|it| it.sentence()));
-    blocks.extend(usage(run, &base, source.base_commit.as_deref(), exported.kind));
+    blocks.extend(usage(run, &base, source.base_commit.as_deref(), exported));
     if folder.is_some() && exported.kind == Kind::Adapter {
         blocks.push(format!("Give vLLM the base model's folder in place of {}.", code_span(&base)));
     }
@@ -84,9 +85,13 @@ fn front_matter(hub_name: Option<&str>, run: &Run, kind: Kind) -> String {
     format!("---\n{base}library_name: {library}\npipeline_tag: text-generation\ntags: {tags}\n---")
 }
 
-fn usage(run: &Run, base: &str, commit: Option<&str>, kind: Kind) -> [String; 6] {
+fn usage(run: &Run, base: &str, commit: Option<&str>, exported: &Exported) -> [String; 6] {
     let (name, rank) = (run.settings.system_name(), run.settings.tuning.rank);
-    let model = match kind {
+    let model = match exported.kind {
+        // vLLM would round f32 to 16 bits, and with that part of the training.
+        Kind::Model if exported.dtype == Dtype::F32 => {
+            format!(". --served-model-name {} --dtype float32", shell_word(&name))
+        }
         Kind::Model => format!(". --served-model-name {}", shell_word(&name)),
         Kind::Adapter => format!(
             "{}{} --tokenizer . --enable-lora --max-lora-rank {} --lora-modules {}",

@@ -1,29 +1,25 @@
 //! Writes a run's trained policy in the formats that Transformers, PEFT and vLLM load.
 
 mod card;
-mod configs;
+mod formats;
 mod probe;
-mod staging;
-mod weights;
 
 use std::path::{Path, PathBuf};
 
 use kr1_engine::Dtype;
 use probe::Probe;
 use serde::Serialize;
-use staging::Staging;
 
 use crate::config::MachineSettings;
 use crate::model::{PROMPT_FILE, peft, prompt_file_text};
 use crate::run::Run;
 use crate::util::console::note;
-use crate::util::files;
+use crate::util::files::{self, Staging};
 use crate::{Error, Result};
 
 pub(crate) struct Exporter {
     pub merges: bool,
-    /// When `None`, f32 for an adapter and the base model's own for a whole model.
-    pub dtype: Option<Dtype>,
+    pub dtype: Dtype,
     /// Where the export is compared with the run.
     pub machine: MachineSettings,
     /// Where to write the run's logits on the sample prompt.
@@ -70,24 +66,18 @@ impl Exporter {
             note(&format!("The run is unfinished: it has reached step {}.", run.saved_step()));
         }
         let source = run.base_files()?;
-        let policy = weights::Policy::open(&run, &source)?;
+        let policy = formats::Policy::open(&run, &source)?;
         let is_whole = self.merges || run.settings.tuning.full;
-        let usual = if is_whole { policy.base_dtype()? } else { Dtype::F32 };
-        let dtype = self.dtype.unwrap_or(usual);
+        let dtype = self.dtype;
 
-        configs::write_chat_files(&source, &run.settings, &folder)?;
+        formats::write_chat_files(&source, &run.settings, &folder)?;
         files::write_text(&folder.join(PROMPT_FILE), &prompt_file_text(&run.settings)?)?;
         if is_whole {
-            configs::write_model_config(&source, dtype, &folder)?;
-            policy.write_whole(dtype, weights::SHARD_BYTES, &folder)?;
+            formats::write_model_config(&source, dtype, &folder)?;
+            policy.write_whole(dtype, &folder)?;
         } else {
-            let mut config =
-                peft::adapter_config(&source.base_model, &source.config()?, run.settings.tuning);
-            if let Some(commit) = &source.base_commit {
-                config["revision"] = commit.as_str().into();
-            }
-            configs::write(&folder.join(peft::ADAPTER_CONFIG_FILE), &config)?;
             policy.write_adapter(dtype, &folder)?;
+            formats::write_adapter_config(&source, run.settings.tuning, &folder)?;
         }
         let exported = Exported {
             kind: if is_whole { Kind::Model } else { Kind::Adapter },
@@ -100,7 +90,8 @@ impl Exporter {
         staging.publish()?;
         if !is_whole && Path::new(&source.base_model).is_dir() {
             note(&format!(
-                "{} names the base model by its path on this machine; change that before you share it.",
+                "{} gives only the name of the base model's folder. For PEFT, or on another machine, \
+                 have that folder in the working directory.",
                 peft::ADAPTER_CONFIG_FILE
             ));
         }

@@ -4,40 +4,35 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use kr1_engine::{Config, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, shard_names};
+use kr1_engine::{Config, WEIGHTS_FILE, WEIGHTS_INDEX_FILE};
 
-use super::PROMPT_FILE;
-use super::cache::{self, HubName, Snapshot};
-use super::download::{Patience, Repository};
-use super::peft::{ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE};
+use super::download::{HubName, Patience, Repository, Snapshot, is_offline};
+use super::folder::{
+    ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, CONFIG_FILE, GENERATION_FILE, PROMPT_FILE,
+    SENTENCEPIECE_FILES, TEMPLATE_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, weight_files,
+};
 use crate::util::console::note;
 use crate::util::http;
 use crate::{Error, Result};
-
-pub(super) const CONFIG_FILE: &str = "config.json";
-const TOKENIZER_FILE: &str = "tokenizer.json";
-const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
-const TEMPLATE_FILE: &str = "chat_template.jinja";
-const GENERATION_FILE: &str = "generation_config.json";
 
 /// Refuses a config that cannot be used.
 type Check = fn(&Path) -> Result<()>;
 
 /// The files of one kind of model.
 #[derive(Clone, Copy)]
-struct Kind {
+struct Layout {
     required: &'static [&'static str],
     optional: &'static [&'static str],
     /// Only for a whole model, which also needs its weights.
     check: Option<Check>,
 }
 
-const CHAT_MODEL: Kind = Kind {
+const CHAT_MODEL: Layout = Layout {
     required: &[CONFIG_FILE, TOKENIZER_FILE, TOKENIZER_CONFIG_FILE],
     optional: &[TEMPLATE_FILE, GENERATION_FILE, PROMPT_FILE],
     check: Some(|config| Ok(Config::read(config).map(drop)?)),
 };
-const ADAPTER: Kind = Kind {
+const ADAPTER: Layout = Layout {
     required: &[ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE],
     optional: &[TOKENIZER_FILE, TOKENIZER_CONFIG_FILE, TEMPLATE_FILE, GENERATION_FILE, PROMPT_FILE],
     check: None,
@@ -45,7 +40,7 @@ const ADAPTER: Kind = Kind {
 
 /// What a caller is looking for.
 struct Wanted {
-    kind: Kind,
+    layout: Layout,
     takes_adapter: bool,
     /// Whether a whole model's weights are downloaded now.
     weights: bool,
@@ -53,7 +48,7 @@ struct Wanted {
 }
 
 const TO_CHAT: Wanted = Wanted {
-    kind: CHAT_MODEL,
+    layout: CHAT_MODEL,
     takes_adapter: true,
     weights: true,
     example: "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -81,8 +76,9 @@ pub(super) fn preview(model: &str) -> Result<Option<PathBuf>> {
 
 /// An embedding model's folder. `check` sees the config before any weights are downloaded.
 pub(crate) fn locate_encoder(model: &str, example: &'static str, check: Check) -> Result<PathBuf> {
-    let kind = Kind { required: &[CONFIG_FILE, TOKENIZER_FILE], optional: &[], check: Some(check) };
-    Ok(find(model, &Wanted { kind, takes_adapter: false, weights: true, example })?.folder)
+    let layout =
+        Layout { required: &[CONFIG_FILE, TOKENIZER_FILE], optional: &[], check: Some(check) };
+    Ok(find(model, &Wanted { layout, takes_adapter: false, weights: true, example })?.folder)
 }
 
 fn find(model: &str, wanted: &Wanted) -> Result<Located> {
@@ -111,20 +107,20 @@ fn find(model: &str, wanted: &Wanted) -> Result<Located> {
 fn from_cache(name: HubName, wanted: &Wanted) -> Result<Option<Snapshot>> {
     let mut problem = "it is not in the cache".to_owned();
     if let Some(snapshot) = Snapshot::cached(name) {
-        let kind = match first_missing(wanted.kind, &snapshot) {
-            None => Some(wanted.kind),
+        let layout = match first_missing(wanted.layout, &snapshot) {
+            None => Some(wanted.layout),
             Some(file) => {
                 problem = format!("the cache lacks its {file}");
                 Some(ADAPTER)
                     .filter(|&it| wanted.takes_adapter && first_missing(it, &snapshot).is_none())
             }
         };
-        if let Some(kind) = kind {
-            complete(name, kind, &snapshot)?;
+        if let Some(layout) = layout {
+            complete(name, layout, &snapshot)?;
             return Ok(Some(snapshot));
         }
     }
-    if cache::is_offline() {
+    if is_offline() {
         return Err(Error::Input(format!(
             "there is no folder {name}, {problem}, and HF_HUB_OFFLINE is set"
         )));
@@ -132,19 +128,19 @@ fn from_cache(name: HubName, wanted: &Wanted) -> Result<Option<Snapshot>> {
     Ok(None)
 }
 
-fn first_missing(kind: Kind, snapshot: &Snapshot) -> Option<String> {
-    let mut files: Vec<String> = kind.required.iter().map(|&file| file.to_owned()).collect();
-    if kind.check.is_some() {
+fn first_missing(layout: Layout, snapshot: &Snapshot) -> Option<String> {
+    let mut files: Vec<String> = layout.required.iter().map(|&file| file.to_owned()).collect();
+    if layout.check.is_some() {
         files.extend(weight_files(&snapshot.folder()).unwrap_or(vec![WEIGHTS_FILE.to_owned()]));
     }
     files.into_iter().find(|file| !snapshot.has(file))
 }
 
 /// Asks for the optional files that whoever filled the cache did not want.
-fn complete(name: HubName, kind: Kind, snapshot: &Snapshot) -> Result<()> {
+fn complete(name: HubName, layout: Layout, snapshot: &Snapshot) -> Result<()> {
     // A command looks for its model several times, and should wait and warn only once.
     static HAS_FAILED: AtomicBool = AtomicBool::new(false);
-    let unknown = || kind.optional.iter().copied().filter(|file| !snapshot.knows_of(file));
+    let unknown = || layout.optional.iter().copied().filter(|file| !snapshot.knows_of(file));
     let fetch = |patience| {
         let repository =
             Repository::open(HubName { revision: &snapshot.commit, ..name }, patience)?;
@@ -154,15 +150,15 @@ fn complete(name: HubName, kind: Kind, snapshot: &Snapshot) -> Result<()> {
     if unknown().next().is_none() {
         return Ok(());
     }
-    if kind.required.contains(&TOKENIZER_CONFIG_FILE) && may_lack_template(snapshot) {
-        if cache::is_offline() {
+    if layout.required.contains(&TOKENIZER_CONFIG_FILE) && may_lack_template(snapshot) {
+        if is_offline() {
             return Err(Error::Input(format!(
                 "the cache lacks the {TEMPLATE_FILE} of {name}; run once without HF_HUB_OFFLINE"
             )));
         }
         return fetch(Patience::FULL);
     }
-    if !cache::is_offline() && !HAS_FAILED.load(Relaxed) && fetch(Patience::LITTLE).is_err() {
+    if !is_offline() && !HAS_FAILED.load(Relaxed) && fetch(Patience::LITTLE).is_err() {
         HAS_FAILED.store(true, Relaxed);
         note(&format!(
             "Using {name} as it is cached: whether it also has {} could not be checked. \
@@ -178,11 +174,15 @@ fn may_lack_template(snapshot: &Snapshot) -> bool {
     !snapshot.knows_of(TEMPLATE_FILE) && !config.is_ok_and(|it| it.contains("\"chat_template\""))
 }
 
-/// The files that hold a whole model's weights.
-pub(super) fn weight_files(folder: &Path) -> Result<Vec<String>> {
-    let index = folder.join(WEIGHTS_INDEX_FILE);
-    let is_sharded = index.exists() && !folder.join(WEIGHTS_FILE).exists();
-    Ok(if is_sharded { shard_names(&index)? } else { vec![WEIGHTS_FILE.to_owned()] })
+/// For an export, from a cache that was filled without these files.
+pub(super) fn fetch_sentencepiece_files(repository: &str, commit: &str) -> Result<()> {
+    let snapshot = Snapshot::new(repository, commit);
+    if is_offline() || SENTENCEPIECE_FILES.iter().all(|file| snapshot.knows_of(file)) {
+        return Ok(());
+    }
+    let repository = Repository::open(HubName { repository, revision: commit }, Patience::LITTLE)?;
+    let _lock = snapshot.lock()?;
+    SENTENCEPIECE_FILES.iter().try_for_each(|file| repository.fetch_if_any(file, &snapshot))
 }
 
 /// The weights come last, so that an unsupported model is refused before them.
@@ -192,18 +192,21 @@ fn download(name: HubName, wanted: &Wanted) -> Result<Snapshot> {
         && repository.has(ADAPTER_CONFIG_FILE)?
         && !repository.has(WEIGHTS_FILE)?
         && !repository.has(WEIGHTS_INDEX_FILE)?;
-    let kind = if is_adapter { ADAPTER } else { wanted.kind };
+    let layout = if is_adapter { ADAPTER } else { wanted.layout };
     let snapshot = Snapshot::new(name.repository, &repository.commit);
     let _lock = snapshot.lock()?;
     if wanted.weights || is_adapter {
         note(&format!("Downloading {name} to {}", snapshot.root.display()));
     }
-    if let Some(check) = kind.check {
+    if let Some(check) = layout.check {
         repository.fetch(CONFIG_FILE, &snapshot)?;
         check(&snapshot.folder().join(CONFIG_FILE))?;
     }
-    kind.required.iter().try_for_each(|file| repository.fetch(file, &snapshot))?;
-    kind.optional.iter().try_for_each(|file| repository.fetch_if_any(file, &snapshot))?;
+    layout.required.iter().try_for_each(|file| repository.fetch(file, &snapshot))?;
+    layout.optional.iter().try_for_each(|file| repository.fetch_if_any(file, &snapshot))?;
+    if wanted.takes_adapter {
+        SENTENCEPIECE_FILES.iter().try_for_each(|file| repository.fetch_if_any(file, &snapshot))?;
+    }
     if !is_adapter {
         if !wanted.weights {
             return Ok(snapshot);

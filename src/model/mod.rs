@@ -2,17 +2,15 @@
 
 #[cfg(test)]
 mod adapter_tests;
-mod cache;
 mod chat;
 mod download;
 pub(crate) mod endpoint;
 pub(crate) mod episode;
+mod folder;
 mod hub;
 pub(crate) mod local;
-mod lora;
 mod options;
 pub(crate) mod peft;
-mod pin;
 #[allow(dead_code)]
 pub(crate) mod program;
 pub(crate) mod prompt;
@@ -33,14 +31,13 @@ use std::collections::HashSet;
 use std::sync::Once;
 
 pub(crate) use chat::{Chat, Spelling};
+pub(crate) use folder::PROMPT_FILE;
 pub(crate) use hub::locate_encoder;
 use kr1_engine::{Model, Ranks, Sampling, Tuning};
-pub(crate) use lora::Lora;
-pub(crate) use peft::adapter_tuning;
-pub(crate) use pin::Pin;
+pub(crate) use peft::Lora;
 pub(crate) use prompter::Prompter;
-pub(crate) use source::ModelFiles;
-pub(crate) use trained_prompt::{PROMPT_FILE, exported_settings, hub_settings, prompt_file_text};
+pub(crate) use source::{ModelFiles, Pin, adapter_tuning};
+pub(crate) use trained_prompt::{exported_settings, hub_settings, prompt_file_text};
 
 use crate::config::Settings;
 use crate::data::counted_rows;

@@ -1,19 +1,25 @@
-//! PEFT's folder for a LoRA adapter: what we accept of it, and what we write.
+//! A LoRA adapter in PEFT's format: what we accept of its config, what we write, and what its
+//! matrices add to a model's weights.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use kr1_engine::{Config, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE};
+use kr1_engine::{
+    Config, Dtype, Entry, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, write_tensors,
+};
+use rand::RngExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::lora::Lora;
-use super::{Pin, hub};
+use super::download;
+use super::folder::check_links;
+pub(crate) use super::folder::{ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE};
 use crate::config::TuningSettings;
-use crate::util::files;
+use crate::util::files::{self, Digest};
+use crate::util::random;
 use crate::{Error, Result};
 
-pub(crate) const ADAPTER_CONFIG_FILE: &str = "adapter_config.json";
-pub(crate) const ADAPTER_WEIGHTS_FILE: &str = "adapter_model.safetensors";
 const MAX_RANK: usize = 1024;
 
 #[derive(Deserialize)]
@@ -64,7 +70,7 @@ impl Adapter {
         if !path.is_file() {
             return Ok(None);
         }
-        super::source::check_links(folder)?;
+        check_links(folder)?;
         let options: Map<String, Value> = files::read_json(&path)?;
         if let Some((key, value)) = options.iter().find(|(key, value)| !is_plain(key, value)) {
             return Err(Error::Input(format!(
@@ -94,12 +100,14 @@ impl Adapter {
     }
 
     /// A Hugging Face name or a folder. A relative path starts from the working directory, as in
-    /// PEFT, or else beside the adapter.
+    /// PEFT, or else beside the adapter. One that was exported on this machine finds its own.
     pub fn base_model(&self) -> Result<String> {
         let name = self.config.base_model_name_or_path.as_deref().filter(|it| !it.is_empty());
         let name = name.ok_or_else(|| self.fault("it has no base_model_name_or_path"))?;
-        let places = [PathBuf::from(name), self.folder.join("..").join(name)];
-        let folder = places.iter().filter_map(|it| it.canonicalize().ok()).find(|it| it.is_dir());
+        let recorded = base_record(&self.folder, name).and_then(|it| fs::read_to_string(it).ok());
+        let usual = [PathBuf::from(name), self.folder.join("..").join(name)];
+        let places = recorded.map(PathBuf::from).into_iter().chain(usual);
+        let folder = places.filter_map(|it| it.canonicalize().ok()).find(|it| it.is_dir());
         Ok(match (folder, &self.config.revision) {
             (Some(folder), _) => folder.to_string_lossy().into_owned(),
             (None, Some(revision)) => format!("{name}@{revision}"),
@@ -144,10 +152,24 @@ impl Adapter {
     }
 }
 
-/// The rank and alpha with which training continues the adapter that `model` names, if any.
-pub(crate) fn adapter_tuning(model: &str, pin: &Pin) -> Result<Option<TuningSettings>> {
-    let Some(folder) = hub::preview(&pin.apply_to(model))? else { return Ok(None) };
-    Ok(Adapter::in_folder(&folder)?.map(|adapter| adapter.tuning()))
+/// The name by which the adapter in `adapter` knows a base model that is a local folder. An export
+/// is made to be shared, so it holds only the folder's name, and the path stays on this machine.
+pub(crate) fn name_local_base(adapter: &Path, base: &Path) -> String {
+    let name = base.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    if let Some(record) = base_record(adapter, &name) {
+        // Without the record, the base model is looked for by its name.
+        let _ = files::write_text(&record, &base.to_string_lossy());
+    }
+    name
+}
+
+/// The file that holds the path of an exported adapter's base model.
+fn base_record(adapter: &Path, name: &str) -> Option<PathBuf> {
+    if name.contains('/') {
+        return None;
+    }
+    let weights = Digest::of(&adapter.join(ADAPTER_WEIGHTS_FILE)).ok()?;
+    Some(download::home().join("kr1-base-models").join(files::fingerprint(&(name, weights))))
 }
 
 /// The config of an adapter that we trained, with only the keys that old releases of PEFT know.
@@ -164,4 +186,127 @@ pub(crate) fn adapter_config(base_model: &str, config: &Config, tuning: TuningSe
         "bias": "none",
         "inference_mode": true,
     })
+}
+
+/// Adds `alpha / rank · B A` to some of the weights.
+pub(crate) struct Lora {
+    pub tensors: TensorFiles,
+    rank: usize,
+    alpha: f64,
+    /// Every weight of the base model that could have an adapter.
+    projections: Vec<Entry>,
+}
+
+/// PEFT's names for a weight's `A` and `B`.
+fn matrix_names(weight: &str) -> [String; 2] {
+    let module = weight.trim_end_matches(".weight");
+    ["A", "B"].map(|side| format!("base_model.model.{module}.lora_{side}.weight"))
+}
+
+fn is_projection(weight: &Entry, modules: &[&str]) -> bool {
+    let module = weight.name.strip_suffix(".weight").and_then(|it| it.rsplit('.').next());
+    weight.shape.len() == 2 && module.is_some_and(|it| modules.contains(&it))
+}
+
+impl Lora {
+    /// Refuses a file with any tensor that would go unused.
+    pub fn open(
+        file: &Path,
+        tuning: TuningSettings,
+        base: &TensorFiles,
+        config: &Config,
+    ) -> Result<Self> {
+        let (TuningSettings { rank, alpha, .. }, modules) = (tuning, config.lora_modules());
+        let tensors = TensorFiles::of_file(file)?;
+        let projections: Vec<_> =
+            base.entries().into_iter().filter(|it| is_projection(it, &modules)).collect();
+        let known: HashSet<_> = projections.iter().flat_map(|it| matrix_names(&it.name)).collect();
+        let entries = tensors.entries();
+        if entries.is_empty() {
+            return Err(Error::reading(file)("it holds no tensors"));
+        }
+        if let Some(unused) = entries.iter().find(|it| !known.contains(&it.name)) {
+            let modules = modules.join(", ");
+            let rule = format!(
+                "is not the lora_A or lora_B of one of the base model's {modules}; if that is the \
+                 right base model, merge the adapter into it with PEFT's merge_and_unload"
+            );
+            return Err(tensors.fault(&unused.name, &rule).into());
+        }
+        Ok(Self { tensors, rank, alpha, projections })
+    }
+
+    /// The modules that it changes, such as `model.layers.0.mlp.up_proj`.
+    pub(super) fn modules(&self) -> impl Iterator<Item = &str> {
+        let weights = self.projections.iter().map(|it| it.name.as_str());
+        weights.filter(|it| self.adapts(it)).map(|it| it.trim_end_matches(".weight"))
+    }
+
+    fn adapts(&self, weight: &str) -> bool {
+        matrix_names(weight).iter().any(|name| self.tensors.holds(name))
+    }
+
+    /// `A` as `[rank, inputs]` and `B` as `[outputs, rank]`, unless the weight has no adapter.
+    fn matrices(&self, weight: &str, shape: &[usize]) -> kr1_engine::Result<Option<[Vec<f32>; 2]>> {
+        let (&[outputs, inputs], true) = (shape, self.adapts(weight)) else { return Ok(None) };
+        let [a, b] = matrix_names(weight);
+        let a = self.tensors.values(&a, &[self.rank, inputs])?;
+        Ok(Some([a, self.tensors.values(&b, &[outputs, self.rank])?]))
+    }
+
+    /// One of the base model's tensors, with the adapter added in f32.
+    pub fn merged(
+        &self,
+        base: &TensorFiles,
+        Entry { name, shape }: &Entry,
+    ) -> kr1_engine::Result<Vec<f32>> {
+        let mut weight = base.values(name, shape)?;
+        let Some([a, b]) = self.matrices(name, shape)? else { return Ok(weight) };
+        let (scale, inputs) = ((self.alpha / self.rank as f64) as f32, shape[1].max(1));
+        for (row, b_row) in weight.chunks_mut(inputs).zip(b.chunks(self.rank)) {
+            for (a_row, b) in a.chunks(inputs).zip(b_row) {
+                let factor = scale * b;
+                row.iter_mut().zip(a_row).for_each(|(value, a)| *value += factor * a);
+            }
+        }
+        Ok(weight)
+    }
+
+    /// Writes the same function as an adapter on every projection, of a rank that is no lower.
+    /// What is new starts as a fresh adapter does, `A` random and `B` zero, and so can learn.
+    pub(super) fn write_widened(
+        &self,
+        path: &Path,
+        rank: usize,
+        alpha: f32,
+        seed: u64,
+    ) -> kr1_engine::Result<()> {
+        let rescale = (self.alpha as f32 / self.rank as f32) / (alpha / rank as f32);
+        let mut rng = random::keyed("widened adapter", &[seed]);
+        let (mut entries, mut values) = (Vec::new(), Vec::new());
+        for Entry { name: weight, shape } in &self.projections {
+            let (outputs, inputs) = (shape[0], shape[1]);
+            let bound = (inputs as f32).sqrt().recip();
+            let (mut a, mut b) = (Vec::new(), vec![0.0; outputs * rank]);
+            if let Some([old_a, old_b]) = self.matrices(weight, shape)? {
+                a = old_a;
+                for (row, old_row) in b.chunks_mut(rank).zip(old_b.chunks(self.rank)) {
+                    row.iter_mut().zip(old_row).for_each(|(new, old)| *new = rescale * old);
+                }
+            }
+            a.resize_with(rank * inputs, || rng.random_range(-bound..bound));
+            let shapes = [vec![rank, inputs], vec![outputs, rank]];
+            entries.extend(
+                matrix_names(weight)
+                    .into_iter()
+                    .zip(shapes)
+                    .map(|(name, shape)| Entry { name, shape }),
+            );
+            values.extend([a, b]);
+        }
+        let mut values = values.into_iter();
+        write_tensors(path, &entries, Dtype::F32, |_| {
+            Ok(values.next().expect("each entry has its values"))
+        })
+    }
 }

@@ -4,39 +4,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use kr1_engine::{
-    Config, Dtype, Model, Options, TensorFiles, Tuning, WEIGHTS_FILE, WEIGHTS_INDEX_FILE,
-    model_file, write_tensors,
-};
+use kr1_engine::{Config, Dtype, Model, Options, TensorFiles, Tuning, model_file, write_tensors};
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::cache::HubName;
-use super::hub::{self, CONFIG_FILE};
-use super::peft::{ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, Adapter};
-use super::template::TEMPLATE_FILE;
-use super::{Chat, PROMPT_FILE, Pin};
-use crate::util::digest::Digest;
+use super::chat::Chat;
+use super::download::HubName;
+use super::folder::{
+    ADAPTER_WEIGHTS_FILE, CHAT_FILES, CONFIG_FILE, SENTENCEPIECE_FILES, TEMPLATE_FILE,
+    TOKENIZER_CONFIG_FILE, check_links, weight_files,
+};
+use super::hub;
+use super::peft::Adapter;
+use crate::config::TuningSettings;
+use crate::util::console::note;
+use crate::util::files::Digest;
 use crate::{Error, Result};
-
-const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
-const CHAT_FILES: [&str; 4] =
-    ["tokenizer.json", TOKENIZER_CONFIG_FILE, TEMPLATE_FILE, "generation_config.json"];
-
-/// Refuses a folder in which a file that we would read, or copy into an export, leads outside it.
-pub(super) fn check_links(folder: &Path) -> Result<()> {
-    let others = [
-        CONFIG_FILE,
-        WEIGHTS_FILE,
-        WEIGHTS_INDEX_FILE,
-        ADAPTER_CONFIG_FILE,
-        ADAPTER_WEIGHTS_FILE,
-        PROMPT_FILE,
-    ];
-    for name in CHAT_FILES.into_iter().chain(others).filter(|name| folder.join(name).exists()) {
-        model_file(folder, name)?;
-    }
-    Ok(())
-}
 
 pub(crate) struct ModelFiles {
     /// The Hugging Face name, without a revision, or the folder of the whole model.
@@ -87,7 +70,7 @@ impl ModelFiles {
     /// edited when its base model moves.
     pub fn pin(&self) -> Result<Pin> {
         let mut digests = BTreeMap::new();
-        for name in hub::weight_files(&self.folder)? {
+        for name in weight_files(&self.folder)? {
             digests.insert(name.clone(), Digest::of(&model_file(&self.folder, &name)?)?);
         }
         let mut add = |prefix: &str, folder: &Path, own| -> Result<()> {
@@ -116,6 +99,18 @@ impl ModelFiles {
         Ok(TensorFiles::of_model(&self.folder)?)
     }
 
+    /// Fetches what only an export needs, if the cache lacks it.
+    pub fn complete_for_export(&self) {
+        if let Some(commit) = &self.base_commit
+            && hub::fetch_sentencepiece_files(&self.base_model, commit).is_err()
+        {
+            note(&format!(
+                "Whether {} has a tokenizer.model, which llama.cpp may need, could not be checked.",
+                self.base_model
+            ));
+        }
+    }
+
     /// Copies the tokenizer, the chat template and the generation config: the adapter's where it
     /// brings its own, since it was trained with those.
     pub fn copy_chat_files(&self, to: &Path) -> Result<()> {
@@ -124,7 +119,7 @@ impl ModelFiles {
         let has_template = own(TOKENIZER_CONFIG_FILE).is_some_and(|path| {
             fs::read_to_string(path).is_ok_and(|text| text.contains("\"chat_template\""))
         });
-        for name in CHAT_FILES {
+        for name in CHAT_FILES.into_iter().chain(SENTENCEPIECE_FILES) {
             let inherited = Some(self.folder.join(name))
                 .filter(|path| path.exists() && !(name == TEMPLATE_FILE && has_template));
             if let Some(from) = own(name).or(inherited) {
@@ -171,6 +166,12 @@ impl ModelFiles {
     }
 }
 
+/// The rank and alpha with which training continues the adapter that `model` names, if any.
+pub(crate) fn adapter_tuning(model: &str, pin: &Pin) -> Result<Option<TuningSettings>> {
+    let Some(folder) = hub::preview(&pin.apply_to(model))? else { return Ok(None) };
+    Ok(Adapter::in_folder(&folder)?.map(|adapter| adapter.tuning()))
+}
+
 fn scratch() -> Result<TempDir> {
     TempDir::with_prefix("kr1-").map_err(Error::writing(&env::temp_dir()))
 }
@@ -178,4 +179,37 @@ fn scratch() -> Result<TempDir> {
 /// Unlike `fs::copy`, leaves the original's permissions behind, and says which side failed.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::write(to, fs::read(from).map_err(Error::reading(from))?).map_err(Error::writing(to))
+}
+
+/// Exactly which files a model's name stood for. Empty where nothing was recorded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pin {
+    /// By Hugging Face name. An adapter and its base model have one each.
+    #[serde(rename = "base_commits")]
+    pub(super) commits: BTreeMap<String, String>,
+    /// By file name.
+    #[serde(rename = "base_digests")]
+    pub(super) digests: BTreeMap<String, Digest>,
+}
+
+impl Pin {
+    pub fn has_digests(&self) -> bool {
+        !self.digests.is_empty()
+    }
+
+    /// The model's name at its recorded commit, if it has one.
+    pub(super) fn apply_to(&self, model: &str) -> String {
+        match (HubName::parse(model), self.commits.get(model)) {
+            (Some(name), Some(commit)) => format!("{}@{commit}", name.repository),
+            _ => model.to_owned(),
+        }
+    }
+
+    /// The first recorded file that is gone or has changed.
+    pub fn first_change(&self, now: &Self) -> Option<&str> {
+        let mut recorded = self.digests.iter();
+        let changed = recorded.find(|&(name, digest)| now.digests.get(name) != Some(digest));
+        changed.map(|(name, _)| name.as_str())
+    }
 }

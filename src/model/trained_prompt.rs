@@ -4,10 +4,9 @@ use std::path::Path;
 
 use toml::Table;
 
+use super::folder::{PROMPT_FILE, check_links};
 use crate::Result;
 use crate::config::{Settings, nested};
-
-pub(crate) const PROMPT_FILE: &str = "kr1.toml";
 
 /// The defaults for an exported model or adapter, if `model` names one. A model may come from
 /// anyone, so its file decides only the prompt, the scoring and the answer's length.
@@ -16,7 +15,7 @@ pub(crate) fn exported_settings(model: &str) -> Result<Option<Settings>> {
     if model.is_empty() || !path.is_file() {
         return Ok(None);
     }
-    super::source::check_links(Path::new(model))?;
+    check_links(Path::new(model))?;
     let Settings { prompt, scoring, sampling, .. } = Settings::read(&path)?;
     let mut settings = Settings { model: model.to_owned(), prompt, scoring, ..Settings::default() };
     settings.sampling.max_tokens = sampling.max_tokens;

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::util::digest::Digest;
 use crate::util::files;
+use crate::util::files::Digest;
 use crate::{Error, Result};
 
 fn digest_file(path: &Path) -> PathBuf {

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{METRICS_FILE, Run, SAMPLES_FILE};
-use crate::util::digest::Digest;
 use crate::util::files;
+use crate::util::files::Digest;
 use crate::{Error, Result};
 
 pub(super) const LOGS: [&str; 2] = [METRICS_FILE, SAMPLES_FILE];

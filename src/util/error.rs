@@ -1,4 +1,9 @@
+//! Why a call failed.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 /// The result of every fallible call in this crate.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -41,4 +46,23 @@ impl From<kr1_engine::Error> for Error {
             refused => Self::Input(refused.to_string()),
         }
     }
+}
+
+/// For libraries that panic on damaged files: the call's result, or `None` if it panics, which then
+/// prints nothing. Any other panic, on any thread, goes to the hook that was there before.
+pub(crate) fn catch_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let earlier = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_GUARDED.get() {
+                earlier(info);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
+    IS_GUARDED.set(false);
+    outcome.ok()
 }

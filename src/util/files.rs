@@ -1,11 +1,14 @@
-//! Writes that a crash cannot leave half done, and the locks on folders.
+//! Files that can be relied on: writes that a crash cannot leave half done, locks on folders, and
+//! digests that show a change.
 
+use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use crate::{Error, Result};
 
@@ -110,4 +113,108 @@ pub(crate) fn fingerprint(value: &(impl Serialize + ?Sized)) -> String {
     let mut hash = Sha256::new();
     serde_json::to_writer(&mut hash, value).expect("rows and settings are valid JSON");
     format!("{:x}", hash.finalize())
+}
+
+/// A folder that appears whole or not at all. It is made under a hidden name, which is fixed, so
+/// that the next attempt clears what a killed one left.
+pub(crate) struct Staging {
+    hidden: PathBuf,
+    destination: PathBuf,
+    _lock: Lock,
+}
+
+impl Staging {
+    pub fn new(destination: &Path) -> Result<Self> {
+        let refusal = |why: &str| Error::Input(format!("{} {why}", destination.display()));
+        // Only an empty folder can be removed, and one that cannot could not be replaced either.
+        match fs::remove_dir(destination).map_err(|cause| cause.kind()) {
+            Ok(()) | Err(ErrorKind::NotFound) => {}
+            Err(ErrorKind::DirectoryNotEmpty) => {
+                return Err(refusal("is not empty; choose another --out"));
+            }
+            Err(cause) => {
+                return Err(refusal(&format!(
+                    "cannot be replaced ({cause}); give --out a new folder"
+                )));
+            }
+        }
+        let mut name = OsString::from(".");
+        name.push(destination.file_name().ok_or_else(|| refusal("cannot name a new folder"))?);
+        name.push(".kr1-partial");
+        let hidden = destination.with_file_name(name);
+        let lock = lock(&hidden)?;
+        let staging = Self { hidden, destination: destination.to_owned(), _lock: lock };
+        let folder = staging.folder();
+        if folder.exists() {
+            fs::remove_dir_all(&folder).map_err(Error::writing(&folder))?;
+        }
+        fs::create_dir(&folder).map_err(Error::writing(&folder))?;
+        Ok(staging)
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.hidden.join("export")
+    }
+
+    /// Renaming fails, and loses nothing, if the destination has gained a file meanwhile.
+    pub fn publish(self) -> Result<()> {
+        let publish = || -> io::Result<()> {
+            for entry in fs::read_dir(self.folder())? {
+                File::options().write(true).open(entry?.path())?.sync_all()?;
+            }
+            fs::rename(self.folder(), &self.destination)
+        };
+        publish().map_err(Error::writing(&self.destination))
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // What stays is cleared by the next attempt.
+        let _ = fs::remove_dir_all(&self.hidden);
+    }
+}
+
+const BUFFER_BYTES: usize = 1 << 20;
+
+/// A checksum, because a model's gigabytes are checked at every start. It shows damage and mix-ups,
+/// not forgery.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Digest {
+    pub bytes: u64,
+    crc32c: u32,
+}
+
+impl Digest {
+    pub fn of(path: &Path) -> Result<Self> {
+        Self::of_start(path, u64::MAX)
+    }
+
+    /// Of at most the first `limit` bytes.
+    pub fn of_start(path: &Path, limit: u64) -> Result<Self> {
+        File::open(path).and_then(|file| Self::read(file.take(limit))).map_err(Error::reading(path))
+    }
+
+    fn read(source: impl Read) -> io::Result<Self> {
+        let mut reader = BufReader::with_capacity(BUFFER_BYTES, source);
+        let mut digest = Self::default();
+        while let piece @ [_, ..] = reader.fill_buf()? {
+            let length = piece.len();
+            digest.crc32c = crc32c::crc32c_append(digest.crc32c, piece);
+            digest.bytes += length as u64;
+            reader.consume(length);
+        }
+        Ok(digest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_is_the_standard_checksum_however_the_bytes_arrive() {
+        let digest = Digest::read(b"1234".chain(&b"56789"[..])).unwrap();
+        assert_eq!(digest, Digest { bytes: 9, crc32c: 0xe306_9283 });
+    }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::support::{Outcome, Project, files_under};
 
@@ -27,6 +28,16 @@ struct State {
     seen: Vec<String>,
     /// The statuses that the next requests for weights get.
     faults: Vec<u16>,
+    /// What goes wrong with the next bodies of weights.
+    damage: Vec<Damage>,
+}
+
+enum Damage {
+    /// It ends early, and states no length.
+    Cut,
+    /// It is the file's start, whatever range was asked for.
+    Misplaced,
+    Changed,
 }
 
 impl<'a> Hub<'a> {
@@ -76,7 +87,7 @@ impl<'a> Hub<'a> {
 impl State {
     fn respond(&mut self, root: PathBuf, request: &str) -> Vec<u8> {
         self.seen.push(request.to_owned());
-        let path = request.split(' ').nth(1).unwrap_or("");
+        let path = request.split(' ').nth(1).unwrap_or("").trim_end_matches("?stored");
         let (model, rest) = path.split_once("/resolve/").unwrap_or(("/", ""));
         let (revision, name) = rest.split_once('/').unwrap_or_default();
         let model = root.join(model.trim_start_matches('/'));
@@ -84,7 +95,31 @@ impl State {
         let from = request.lines().find_map(|line| {
             line.to_lowercase().strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok()
         });
-        let (status, mut body) = match (fs::read(model.join(&commit).join(name)), from) {
+        let file = fs::read(model.join(&commit).join(name));
+        let is_weights = name == "model.safetensors" && self.faults.is_empty();
+        if let (Ok(whole), true) = (&file, is_weights) {
+            // As the hub does for a large file, it sends the client on, with the size and hash.
+            if !request.contains("?stored") {
+                let (size, hash) = (whole.len(), Sha256::digest(whole));
+                let head = format!(
+                    "HTTP/1.1 302 -\r\nconnection: close\r\nlocation: {path}?stored\r\n\
+                     x-linked-size: {size}\r\nx-linked-etag: \"{hash:x}\"\r\ncontent-length: 0\r\n\r\n"
+                );
+                return head.into();
+            }
+            if let Some(damage) = self.damage.pop() {
+                let rest = &whole[from.unwrap_or(0)..];
+                let body = match damage {
+                    Damage::Cut => rest[..1000].to_vec(),
+                    Damage::Misplaced => whole[..rest.len()].to_vec(),
+                    Damage::Changed => rest.iter().map(|byte| byte ^ 1).collect(),
+                };
+                let status = if from.is_some() { 206 } else { 200 };
+                let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n");
+                return [head.as_bytes(), &body].concat();
+            }
+        }
+        let (status, mut body) = match (file, from) {
             _ if model.ends_with("down") => (503, Vec::new()),
             _ if name == "model.safetensors" && !self.faults.is_empty() => {
                 (self.faults.remove(0), Vec::new())
@@ -116,6 +151,43 @@ fn a_model_is_downloaded_once_through_passing_faults_and_then_needs_no_network()
     assert_eq!(hub.requests(), [""; 0]);
     assert_eq!(downloaded, project.ok(&eval).out);
     assert_eq!(downloaded, project.ok(&format!("{EVAL} model")).out);
+}
+
+#[test]
+fn a_file_takes_its_name_only_with_the_hubs_size_and_hash() {
+    use Damage::*;
+    let project = Project::new();
+    let hub = Hub::new(&project);
+    let weights = format!("{CACHED}/snapshots/c0/model.safetensors");
+    let ask = "ask --model owner/tiny q";
+    hub.state.lock().unwrap().damage = vec![Changed, Changed, Changed];
+    hub.run(ask, &[]).assert(1, &["the size and hash that the hub states"]);
+    assert!(!project.path(&weights).exists());
+    for (held, damage) in
+        [("", vec![Cut]), ("", vec![Misplaced, Cut]), ("", vec![Changed]), ("rot", vec![])]
+    {
+        project.save(&format!("{weights}.incomplete"), held);
+        hub.state.lock().unwrap().damage = damage;
+        hub.ok(ask);
+        let [cached, original] =
+            [&*weights, "model/model.safetensors"].map(|it| fs::read(project.path(it)));
+        assert!(cached.unwrap() == original.unwrap());
+        fs::remove_file(project.path(&weights)).unwrap();
+    }
+}
+
+#[test]
+fn sentencepiece_files_are_fetched_and_exported() {
+    let project = Project::new();
+    project.write("model/tokenizer.model", "pieces");
+    project.write("model/added_tokens.json", "{}");
+    let hub = Hub::new(&project);
+    hub.ok("train --config tiny.toml --data rows.jsonl --model owner/tiny --out run --steps 1");
+    // As a cache that another program filled may lack it.
+    fs::remove_file(project.path(&format!("{CACHED}/snapshots/c0/added_tokens.json"))).unwrap();
+    hub.ok("export --model run --out whole --merge");
+    assert_eq!(project.read("whole/tokenizer.model"), "pieces");
+    assert_eq!(project.read("whole/added_tokens.json"), "{}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use kr1_engine::{Model, Options, Tuning};
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Outcome, Project};
 
 fn read_json(project: &Project, name: &str) -> Value {
     serde_json::from_str(&project.read(name)).unwrap()
@@ -54,7 +54,7 @@ fn both_exports_answer_as_the_run_does_with_its_prompt() {
     project.train("--out run");
     let trained = figures(&project, "run", "kr1");
     assert_ne!(trained, figures(&project, "run", "untouched"));
-    for (out, flags, most) in [("adapter", "", 0.0), ("deep/whole", "--merge --dtype f32", 1e-4)] {
+    for (out, flags, most) in [("adapter", "", 0.0), ("deep/whole", "--merge", 1e-4)] {
         let [exported, untrained] = export(&project, "run", out, flags);
         assert!(exported <= most && untrained > 1.0, "{exported} {untrained}");
         assert_eq!(figures(&project, out, "rag"), trained);
@@ -92,7 +92,8 @@ fn the_best_checkpoint_is_exported_and_not_the_last() {
 fn merging_into_bf16_reports_the_true_logit_difference_and_offers_f32() {
     let project = Project::new();
     project.train("--out run");
-    let said = project.ok("export --model run --out whole --merge --logits logits.json").out;
+    let said =
+        project.ok("export --model run --out whole --merge --dtype bf16 --logits logits.json").out;
     assert_eq!(read_json(&project, "whole/config.json")["dtype"], "bfloat16");
     let [base, whole] =
         ["model", "whole"].map(|it| read_json(&project, &format!("{it}/config.json")));
@@ -156,11 +157,14 @@ fn an_export_decodes_greedily_and_holds_no_path_or_token() {
         for name in names(&project, out) {
             let bytes = fs::read(project.path(out).join(&name)).unwrap();
             let text = String::from_utf8_lossy(&bytes);
-            assert!(!text.contains("hf_hush"), "{name}");
-            // PEFT has no other way to find a base model that is not on the hub.
-            assert_eq!(text.contains(&root), name == "adapter_config.json", "{name}");
+            assert!(!text.contains("hf_hush") && !text.contains(&root), "{name}");
         }
     }
+    // From where the base model's name alone would not find it.
+    fs::create_dir(project.path("elsewhere")).unwrap();
+    fs::rename(project.path("adapter"), project.path("elsewhere/adapter")).unwrap();
+    let mut ask = project.command("", "ask --model adapter q");
+    Outcome::of(ask.current_dir(project.path("elsewhere"))).assert(0, &[]);
 }
 
 #[test]
@@ -269,7 +273,7 @@ fn a_run_from_an_adapter_resumes_and_exports_on_the_true_base_model() {
     assert_eq!(export(&project, "whole", "adapter", "")[0], 0.0);
     assert!(export(&project, "whole", "merged", "--merge --dtype f32")[0] < 1e-4);
     let base = &read_json(&project, "adapter/adapter_config.json")["base_model_name_or_path"];
-    assert_eq!(*base, json!(project.path("model").canonicalize().unwrap()));
+    assert_eq!(*base, "model");
     fs::remove_dir_all(project.path("peft")).unwrap();
     assert_eq!(figures(&project, "adapter", "rag"), trained);
 }

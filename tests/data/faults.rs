@@ -191,3 +191,9 @@ fn rows_that_share_a_passage_stay_together_even_where_one_has_it_altered() {
     let mill = |row: &Row| row.question.matches(char::is_numeric).collect::<String>();
     assert!(test.len() == 10 && test.chunks(2).all(|pair| mill(&pair[0]) == mill(&pair[1])));
 }
+
+#[test]
+fn rows_that_a_filter_hides_are_read() {
+    let rows = kr1::data::read(&fault("filtered.xlsx"), &Default::default()).unwrap().rows;
+    assert!(rows.iter().map(|row| &row.answers[0]).eq(["Lima", "Oslo", "Havana"]));
+}

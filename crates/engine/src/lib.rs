@@ -27,8 +27,8 @@ mod tests;
 pub use backend::KernelTime;
 pub use checks::{Check, Gpu, check_cpu};
 pub use files::{
-    Dtype, Entry, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, safetensors_header,
-    shard_names, write_tensors,
+    Dtype, Entry, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, shard_names,
+    write_tensors,
 };
 pub use model::Model;
 pub use passes::TokenGradients;

@@ -10,7 +10,7 @@ use parquet::record::{Field, Row};
 use serde_json::Value;
 
 use super::{MAX_ROW_BYTES, Place, RawRecord, TOO_LARGE, Visit};
-use crate::util::panics;
+use crate::util::error::catch_panic;
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
@@ -47,7 +47,7 @@ fn open(path: &Path) -> io::Result<File> {
 
 /// The Parquet library panics on some damaged files and rare column types.
 fn guarded<T>(call: impl FnOnce() -> parquet::errors::Result<T>) -> std::result::Result<T, String> {
-    let result = panics::caught(call).ok_or("damaged or unsupported Parquet")?;
+    let result = catch_panic(call).ok_or("damaged or unsupported Parquet")?;
     result.map_err(|cause| format!("damaged or unsupported Parquet ({cause})"))
 }
 

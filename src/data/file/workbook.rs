@@ -7,6 +7,7 @@ use anydoc::model::{Block, CellSlot, inlines_to_plain_text};
 
 use super::table::{Line, Table, find_header};
 use super::{Place, Visit, office};
+use crate::util::typography::spell_out;
 use crate::{Error, Result};
 
 const NOT_A_WORKBOOK: &str = "it is a ZIP archive or a document, or a damaged spreadsheet; \
@@ -25,12 +26,19 @@ pub(super) fn read(
     expected: &[String],
     visit: Visit,
 ) -> Result<Vec<String>> {
-    let sheets = sheets(bytes, path).map_err(Error::reading(path))?;
+    let choose = |found: Option<Format>| {
+        let format = found.or(Format::from_path(path));
+        format
+            .filter(|it| matches!(it, Format::Excel | Format::Ods))
+            .ok_or(NOT_A_WORKBOOK.to_owned())
+    };
+    let file = office::read(bytes, choose).map_err(Error::reading(path))?;
+    let sheets = sheets(file.document.blocks);
     let header_of = |sheet: &Sheet| find_header(sheet.rows.iter().cloned(), expected);
     let most_known = sheets.iter().filter_map(header_of).map(|it| it.known_names).max();
     // A question and an answer are enough, though another sheet has more.
     let least_known = most_known.unwrap_or(0).min(2);
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(file.has_hidden_cells.then(|| office::HIDDEN_CELLS.to_owned()));
     for (index, sheet) in sheets.into_iter().enumerate() {
         let Some(header) = header_of(&sheet).filter(|it| it.known_names >= least_known) else {
             let name = sheet.name.unwrap_or_default();
@@ -48,12 +56,9 @@ pub(super) fn read(
     Ok(notes)
 }
 
-fn sheets(bytes: &[u8], path: &Path) -> std::result::Result<Vec<Sheet>, String> {
-    let format = Format::from_bytes(bytes).or(Format::from_path(path));
-    let format = format.filter(|it| matches!(it, Format::Excel | Format::Ods));
-    let format = format.ok_or(NOT_A_WORKBOOK)?;
+fn sheets(blocks: Vec<Block>) -> Vec<Sheet> {
     let (mut sheets, mut name) = (Vec::new(), None);
-    for block in office::convert(|| anydoc::to_document(bytes, format))?.blocks {
+    for block in blocks {
         match block {
             Block::Heading { content, .. } => name = Some(inlines_to_plain_text(&content)),
             Block::Table(table) => {
@@ -62,7 +67,7 @@ fn sheets(bytes: &[u8], path: &Path) -> std::result::Result<Vec<Sheet>, String> 
             _ => {}
         }
     }
-    Ok(sheets)
+    sheets
 }
 
 /// All rows have one width. A cell that is merged downwards stands in each of its rows.
@@ -71,7 +76,7 @@ fn rows(grid: &[Vec<CellSlot>]) -> Vec<Vec<String>> {
     let mut rows: Vec<Vec<String>> = Vec::new();
     for slots in grid {
         let cell = |(column, slot): (usize, &CellSlot)| match *slot {
-            CellSlot::Origin(ref cell) => text(&cell.blocks),
+            CellSlot::Origin(ref cell) => spell_out(&office::cell_text(&cell.blocks)),
             CellSlot::Covered { origin_row, origin_col } if origin_col == column => {
                 rows.get(origin_row).map_or(String::new(), |row| row[column].clone())
             }
@@ -82,12 +87,4 @@ fn rows(grid: &[Vec<CellSlot>]) -> Vec<Vec<String>> {
         rows.push(cells);
     }
     rows
-}
-
-fn text(blocks: &[Block]) -> String {
-    let paragraphs = blocks.iter().filter_map(|block| match block {
-        Block::Paragraph(content) => Some(inlines_to_plain_text(content)),
-        _ => None,
-    });
-    paragraphs.collect::<Vec<_>>().join("\n")
 }

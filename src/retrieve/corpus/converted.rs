@@ -8,7 +8,7 @@ use pdf_inspector::PdfError;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::outline::{MAX_HEADING_BYTES, Outline, Section, table_text};
-use crate::util::panics;
+use crate::util::error::catch_panic;
 
 /// What a page holds beside its content.
 const SKIPPED_TAGS: [&str; 12] = [
@@ -25,7 +25,7 @@ pub(super) struct Pdf {
 
 /// The error is the cause, in words.
 pub(super) fn pdf(bytes: &[u8]) -> Result<Pdf, String> {
-    let outcome = panics::caught(|| pdf_inspector::process_pdf_mem(bytes));
+    let outcome = catch_panic(|| pdf_inspector::process_pdf_mem(bytes));
     let read = outcome.ok_or("it is a damaged PDF")?.map_err(|error| match error {
         PdfError::Encrypted => "it is encrypted; save a copy without the password".to_owned(),
         other => format!("it is a damaged PDF ({other})"),

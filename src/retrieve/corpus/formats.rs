@@ -9,8 +9,9 @@ use super::outline::Section;
 use super::{Skipped, converted, markdown, records, rst};
 use crate::Error;
 use crate::data::sentences::run_on_words;
-use crate::data::{Passage, office, read_bytes, read_text};
+use crate::data::{Passage, read_bytes, read_text};
 use crate::util::console::note;
+use crate::util::error::catch_panic;
 
 /// A sound document may have a few, such as names in code.
 const MOST_RUN_ON_WORDS: usize = 20;
@@ -115,7 +116,10 @@ fn office_sections(path: &Path, name: &str, named: anydoc::Format) -> Result<Vec
     let bytes = bytes(path)?;
     // Files are often saved under another office format's name, as RTF is under .doc.
     let format = anydoc::Format::from_bytes(&bytes).unwrap_or(named);
-    Ok(converted::sections(name, &office::convert(|| anydoc::to_markdown_bytes(&bytes, format))?))
+    let markdown =
+        catch_panic(|| anydoc::to_markdown_bytes(&bytes, format)).ok_or("it is damaged")?;
+    let markdown = markdown.map_err(|cause| format!("it is damaged ({cause})"))?;
+    Ok(converted::sections(name, &markdown))
 }
 
 fn bytes(path: &Path) -> Result<Vec<u8>, String> {

@@ -9,4 +9,4 @@ pub use dtype::Dtype;
 pub use folder::{WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, shard_names};
 pub use tensors::{Entry, TensorFiles};
 pub(crate) use write::write_checkpoint;
-pub use write::{safetensors_header, write_tensors};
+pub use write::write_tensors;

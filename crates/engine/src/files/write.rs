@@ -64,7 +64,7 @@ fn write(
 
 /// What stands before the data of tensors with these names and shapes, in this order.
 #[doc(hidden)]
-pub fn safetensors_header(
+fn safetensors_header(
     entries: &[(String, Vec<usize>)],
     dtype: safetensors::Dtype,
 ) -> std::io::Result<Vec<u8>> {
