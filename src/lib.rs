@@ -53,5 +53,5 @@ pub mod settings {
 
 /// Whether an answer is right.
 pub mod score {
-    pub use crate::grade::{Matching, Score, Scorer};
+    pub use crate::grade::{Matching, Outcome, Score, Scorer};
 }

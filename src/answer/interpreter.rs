@@ -4,7 +4,7 @@ use super::{Answer, PreparedPrompt};
 use crate::config::Settings;
 use crate::data::is_sentence;
 use crate::grade::calibration::Calibration;
-use crate::grade::{ABSTENTION, Scorer, Style, abstains, answers_differ, stance};
+use crate::grade::{ABSTENTION, Scorer, Style, answers_differ, declines, stance};
 use crate::{Error, Result};
 
 pub(crate) const HOW_TO_CALIBRATE: &str = "For one, train with validation rows (kr1 train \
@@ -86,8 +86,11 @@ impl Interpreter {
             conflict: self.conflict(&prepared.question, answer.as_deref(), own_answer.as_deref()),
             stance: answer
                 .as_deref()
-                .and_then(|it| stance(&prepared.question, it, &prepared.passages)),
-            abstained: answer.as_deref().is_some_and(abstains),
+                .and_then(|it| {
+                    stance(&prepared.question, &prepared.passages, it, own_answer.as_deref())
+                })
+                .map(|it| it.stance),
+            abstained: answer.as_deref().is_some_and(|it| declines(&prepared.question, it)),
             own_confidence: own.and_then(|own| self.confidence(own, Calibration::own)),
             passages: prepared.passages.clone(),
             passages_cut: prepared.passages_cut,
@@ -101,7 +104,7 @@ impl Interpreter {
     /// Only an answer has one, and not if it was cut shorter than in validation, where its first
     /// tokens would flatter it.
     fn confidence(&self, draft: &Draft, of: fn(&Calibration, &[f32]) -> f64) -> Option<f64> {
-        self.style.answer_in(&draft.text, &self.scorer).filter(|answer| !abstains(answer))?;
+        self.style.answer_in(&draft.text, &self.scorer).filter(|answer| !declines("", answer))?;
         let is_whole =
             draft.ending == Ending::EndToken || draft.log_probs.len() >= self.answer_tokens;
         let calibration = self.calibration.as_ref().filter(|_| draft.is_trained_greedy && is_whole);
@@ -110,7 +113,7 @@ impl Interpreter {
 
     fn conflict(&self, question: &str, answer: Option<&str>, own: Option<&str>) -> bool {
         let (Some(answer), Some(own)) = (answer, own) else { return false };
-        if abstains(answer) || abstains(own) {
+        if declines(question, answer) || declines(question, own) {
             return false;
         }
         if self.style == Style::Natural || is_sentence(answer) || is_sentence(own) {

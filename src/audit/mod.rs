@@ -160,7 +160,8 @@ impl Audit<'_> {
         let unpaired = rows.iter().zip(twins).filter(|(_, twin)| twin.is_none());
         let unpaired: HashSet<_> = unpaired.map(|(row, _)| row.question.clone()).collect();
         questions::complete(writer, rows, |row| {
-            unpaired.contains(&row.question) || is_statement(&row.answers[0])
+            (unpaired.contains(&row.question) && !row.answers.is_empty())
+                || is_statement(row.answer())
         })
     }
 
@@ -213,7 +214,7 @@ fn find_passages(rows: &mut [Row], index: &Path) -> Result<()> {
     for row in rows {
         let truth = Spellings::new(&row.answers);
         if !truth.are_in_passages(&row.passages) {
-            let query = format!("{} {}", row.question, row.answers[0]);
+            let query = format!("{} {}", row.question, row.answer());
             let hits = retriever.search(&[&query], SEARCH_DEPTH)?.concat();
             let holds_answer = |passage: &Passage| truth.are_in(&passage.text);
             row.passages =

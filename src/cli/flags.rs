@@ -111,7 +111,7 @@ impl ModelArgs {
 
 #[derive(clap::Args, Debug)]
 pub(super) struct ScoringArgs {
-    /// How a reply is compared with the true answers [default: strict, but contains for sentences]
+    /// How a reply is compared with the true answers [default: contains]
     #[arg(long, help_heading = "Scoring")]
     pub matching: Option<Matching>,
     /// Also count an answer as right when its F1 reaches this, in rewards and metrics alike

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::flags::ScoringArgs;
 use crate::config::Settings;
-use crate::util::console::{note, print};
+use crate::grade::{Generation, Grader, Style};
+use crate::util::console::print;
 use crate::util::stats::mean;
 use crate::{Result, data};
 
@@ -26,16 +27,15 @@ impl Score {
         settings.scoring.f1_threshold = self.scoring.f1_threshold;
         settings.check()?;
         let rows = data::read_predictions(&self.file)?;
-        let scores: Vec<_> =
-            rows.iter().map(|(text, row)| settings.scoring.score_row(text, row)).collect();
-        let matches = rows.iter().map(|(text, row)| (text.as_str(), row));
-        if let Some(warning) = settings.scoring.doubt_warning(matches) {
-            note(&warning);
-        }
+        let grader = Grader { style: Style::Natural, scorer: settings.scoring };
+        let grade = |(text, row): &(String, _)| grader.grade(&Generation::new(text, true), row);
+        let scores: Vec<_> = rows.iter().map(grade).collect();
         let em = mean(scores.iter().map(|score| f64::from(score.correct)));
         let f1 = mean(scores.iter().map(|score| score.f1));
-        let rows: Vec<_> =
-            scores.iter().map(|it| json!({"em": u8::from(it.correct), "f1": it.f1})).collect();
+        let rows: Vec<_> = scores
+            .iter()
+            .map(|it| json!({"em": u8::from(it.correct), "f1": it.f1, "outcome": it.outcome()}))
+            .collect();
         print(&if self.json {
             json!({"em": em, "f1": f1, "rows": rows}).to_string()
         } else {

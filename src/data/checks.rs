@@ -29,10 +29,6 @@ pub(super) fn notes(rows: &[Row]) -> Vec<String> {
             |row| row.context == Some(Context::Update) && !row.passages.iter().any(|it| it.trusted),
             "the label update and no trusted passage, which a trained model will overrule",
         ),
-        (
-            |row| row.answers.iter().all(|answer| answer.to_lowercase().parse::<bool>().is_ok()),
-            "only true or false as the answer; yes and no count for them under loose matching alone",
-        ),
     ];
     let note = |(test, what): (Test, &str)| {
         let count = rows.iter().filter(|row| test(row)).count();
@@ -43,7 +39,8 @@ pub(super) fn notes(rows: &[Row]) -> Vec<String> {
 
 pub(crate) fn is_yes_or_no(row: &Row) -> bool {
     let verdicts = ["yes", "no", "true", "false"];
-    row.answers.iter().all(|answer| verdicts.contains(&comparable(answer).as_str()))
+    !row.answers.is_empty()
+        && row.answers.iter().all(|answer| verdicts.contains(&comparable(answer).as_str()))
 }
 
 /// Whether an answer is a whole sentence rather than a name or a phrase.
@@ -69,7 +66,8 @@ pub(crate) fn is_statement(answer: &str) -> bool {
 
 /// Says so when over a quarter of the rows have only whole sentences as answers.
 pub(crate) fn sentence_answers_problem(rows: &[Row]) -> Option<String> {
-    let mut wordy = rows.iter().filter(|row| row.answers.iter().all(|it| is_sentence(it)));
+    let answerable = rows.iter().filter(|row| !row.answers.is_empty());
+    let mut wordy = answerable.filter(|row| row.answers.iter().all(|it| is_sentence(it)));
     let example = excerpt(wordy.next()?.answers.first()?);
     let count = 1 + wordy.count();
     (count * 4 > rows.len()).then(|| {

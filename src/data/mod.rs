@@ -35,7 +35,6 @@ pub use left_out::LeftOut;
 pub(crate) use mentions::{Spellings, comparable};
 pub use options::{Column, ContextChoice, ReadOptions};
 pub(crate) use predictions::read_predictions;
-pub(crate) use row::check_answers;
 pub use row::{Context, Passage, Row};
 pub(crate) use wording::{counted_rows, excerpt, set_name};
 pub(crate) use write::{save_rows, save_together, write_rows};

@@ -39,7 +39,7 @@ fn prediction(record: &Record) -> Parsed<(String, Row)> {
     record.refuse_rival_answers(|_| "rename the true one to `answers`".to_owned())?;
     fields.extend(ALIASES.map(|name| record.get(name)));
     let answers = answers_in(&fields)?;
-    if answers.is_empty() {
+    if answers.is_empty() && !record.is_unanswerable() {
         return Err(fields[0].lacking());
     }
     let text = predicted.text()?.unwrap_or_default();
@@ -87,7 +87,7 @@ mod tests {
     fn a_missing_field_is_named() {
         for (content, message) in [
             ("\n{\"answers\": \"a\"}", "line 2: field `prediction` is missing"),
-            ("{\"prediction\": \"a\", \"answers\": []}", "line 1: field `answers` is empty"),
+            ("{\"prediction\": \"a\", \"answers\": \"\"}", "line 1: field `answers` is empty"),
             ("prediction,answer,ground_truth\na,a,b", "`ground_truth` differs from `answer`"),
             ("", "holds no rows"),
         ] {

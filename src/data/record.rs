@@ -71,6 +71,14 @@ impl<'a> Record<'a> {
         Err(self.missing(wanted, Some(column)))
     }
 
+    /// Whether the record says in so many words that it has no answer: `"answers": []`. A blank
+    /// cell, a null or an empty list under another name is an answer that went missing.
+    pub fn is_unanswerable(&self) -> bool {
+        let answers = self.get("answers");
+        let is_empty_list = answers.value().as_array().is_some_and(Vec::is_empty);
+        is_empty_list && !self.is_renamed(Column::Answers)
+    }
+
     /// Evaluation logs keep a model's reply in `answer` and the truth in `ground_truth`; other
     /// files do the opposite. `remedy` says how to choose, given the rival's name.
     pub fn refuse_rival_answers(&self, remedy: impl Fn(&str) -> String) -> Parsed<()> {

@@ -1,8 +1,5 @@
 use serde::{Deserialize, Serialize};
 
-use super::wording::excerpt;
-use crate::{Error, Result};
-
 /// One question with its true answers and the passages shown beside it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -10,7 +7,8 @@ pub struct Row {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub question: String,
-    /// Spellings of the true answer, whatever the passages say. Never empty.
+    /// Spellings of the true answer, whatever the passages say. None if neither the passages nor
+    /// general knowledge can answer, so that the right reply declines.
     pub answers: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passages: Vec<Passage>,
@@ -32,15 +30,10 @@ impl Row {
     pub fn new(question: impl Into<String>, answers: Vec<String>) -> Self {
         Self { question: question.into(), answers, ..Self::default() }
     }
-}
 
-/// Refuses rows that a program made without a true answer. No reader makes such a row.
-pub(crate) fn check_answers(rows: &[Row]) -> Result<()> {
-    match rows.iter().find(|row| row.answers.is_empty()) {
-        Some(row) => {
-            Err(Error::Input(format!("the question {:?} has no answers", excerpt(&row.question))))
-        }
-        None => Ok(()),
+    /// The first spelling of the true answer. Empty for a question that has none.
+    pub(crate) fn answer(&self) -> &str {
+        self.answers.first().map_or("", String::as_str)
     }
 }
 

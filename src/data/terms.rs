@@ -51,7 +51,7 @@ pub(super) fn fold(text: &str) -> (String, Vec<usize>) {
         let (before, after) = (&text[..at], &text[at + original.len_utf8()..]);
         let c = match original {
             '-' | '−' | '–' if is_sign(before, after) => '-',
-            ',' if groups_thousands(before, after) => continue,
+            ',' | '٬' if groups_thousands(before, after) => continue,
             // Accents that stand apart from their letter, and the soft hyphen.
             '\u{300}'..='\u{36f}' | '\u{ad}' => continue,
             _ => fold_char(original),
@@ -89,6 +89,14 @@ fn fold_char(c: char) -> char {
         '“' | '”' => '"',
         '-' | '‐'..='—' | '−' => ' ',
         'ς' => 'σ',
+        '٫' => '.',
+        '٪' => '%',
+        _ if !c.is_ascii()
+            && c.is_numeric()
+            && let Some(digit) = ascii_digit(c) =>
+        {
+            digit
+        }
         _ if c.is_whitespace() => ' ',
         // Latin letters with accents, and the wide forms of ASCII.
         'À'..='ɏ' | 'Ḁ'..='ỿ' | '！'..='～' => {
@@ -98,6 +106,12 @@ fn fold_char(c: char) -> char {
         }
         _ => c.to_lowercase().next().unwrap_or(c),
     }
+}
+
+/// Unicode gives each script's digits ten places in a row, from its zero.
+fn ascii_digit(c: char) -> Option<char> {
+    let zeros = "٠۰߀०০੦૦୦௦౦೦൦๐໐༠၀០᠐".chars();
+    zeros.filter_map(|zero| char::from_digit(u32::from(c).checked_sub(zero.into())?, 10)).next()
 }
 
 /// Thai, Lao, Burmese, Khmer, Chinese, Japanese and Korean join a name to what follows it, so no

@@ -8,7 +8,7 @@ use super::evaluator::{Evaluator, Query};
 use super::models::Weights;
 use crate::config::Settings;
 use crate::config::method::{Cue, QUERY_ONLY, RAG, UNTOUCHED, UntrainedBaseline};
-use crate::data::{Row, check_answers};
+use crate::data::Row;
 use crate::grade::Style;
 use crate::run::Run;
 use crate::util::console::note;
@@ -28,7 +28,6 @@ impl Evaluator<'_> {
         if rows.is_empty() {
             return Err(Error::Input("there are no rows to evaluate on".to_owned()));
         }
-        check_answers(rows)?;
         let run = self.models.run();
         // The published weights answer first, so that the model is loaded once.
         let published = run.and_then(|_| self.published_conduct());
@@ -39,13 +38,6 @@ impl Evaluator<'_> {
             }
             let trained = self.trained(run, rows)?;
             systems.push(System { costs: self.costs(run, published)?, ..trained });
-        }
-        let replies = systems.iter().flat_map(|system| system.runs[0].iter().zip(rows));
-        let answers = replies
-            .filter(|(it, _)| it.correct)
-            .filter_map(|(it, row)| Some((it.answer.as_deref()?, row)));
-        if let Some(warning) = self.settings.grader().scorer.doubt_warning(answers) {
-            note(&warning);
         }
         Ok(Evaluation::new(name, rows, systems))
     }

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::contains::{gives, has_rival_sentence};
-use super::reply::Gives;
-use super::text::folded_terms;
-use crate::data::{Row, counted_rows, excerpt, normal_form};
+use super::contains::{Gives, gives, has_rival_sentence};
+use super::text::{Text, is_article};
+use crate::data::{Row, normal_form};
 
 /// How a reply is compared with the true answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -15,11 +14,11 @@ use crate::data::{Row, counted_rows, excerpt, normal_form};
 #[non_exhaustive]
 pub enum Matching {
     /// HotpotQA's rule: lower case, no ASCII punctuation, no articles.
-    #[default]
     Strict,
     /// The paper's authors' rule: punctuation is a space, 1,000 is 1000, true is yes.
     Loose,
-    /// For sentences: it gives a true answer and no false one. Signs and symbols count.
+    /// The reply asserts a true answer, in any words or notation.
+    #[default]
     Contains,
 }
 
@@ -48,58 +47,30 @@ impl Scorer {
     }
 
     /// As [`Scorer::score`], knowing the row's question and false answers too. A prediction that
-    /// gives a false answer never scores.
+    /// asserts a false answer never scores. A row with no answers wants one that declines.
     pub fn score_row(&self, prediction: &str, row: &Row) -> Score {
-        if prediction.trim().is_empty() {
+        self.score_given(prediction, gives(prediction, row, true), row)
+    }
+
+    /// `found` is what the prediction asserts.
+    pub(super) fn score_given(&self, prediction: &str, found: Gives, row: &Row) -> Score {
+        if row.answers.is_empty() {
+            let correct = found == Gives::Refusal;
+            return Score { correct, f1: f64::from(correct) };
+        }
+        if prediction.trim().is_empty() || found == Gives::False {
             return Score::default();
         }
         let (exact, f1) = self.compare(prediction, &row.answers);
-        let is_contains = self.matching == Matching::Contains;
-        let mut found = Gives::Neither;
-        if is_contains || has_rival_sentence(row) || !row.wrong_answers.is_empty() {
-            found = gives(prediction, row);
-        }
-        if found == Gives::False {
+        if found == Gives::Refusal && !exact {
             return Score::default();
         }
         // A false sentence shares most of its words with the true one, so overlap is not enough.
         let is_near = self.f1_threshold.is_some_and(|least| f1 >= least)
             && f1 > self.compare(prediction, &row.wrong_answers).1
             && (found == Gives::True || !has_rival_sentence(row));
-        let is_match = if is_contains { found == Gives::True } else { exact };
+        let is_match = exact || (self.matching == Matching::Contains && found == Gives::True);
         Score { correct: is_match || is_near, f1 }
-    }
-
-    /// A warning if any of these predictions is right only by dropped signs, points or symbols.
-    pub(crate) fn doubt_warning<'a>(
-        &self,
-        predictions: impl Iterator<Item = (&'a str, &'a Row)>,
-    ) -> Option<String> {
-        let mut doubtful = predictions.filter(|&(prediction, row)| {
-            self.is_doubtful(prediction, &row.answers) && self.score_row(prediction, row).correct
-        });
-        let (prediction, row) = doubtful.next()?;
-        Some(format!(
-            "warning: {} counted as right only because this matching drops signs, points and symbols \
-             (\"{}\" for \"{}\"); --matching contains keeps them",
-            counted_rows(1 + doubtful.count()),
-            excerpt(prediction),
-            excerpt(&row.answers[0])
-        ))
-    }
-
-    /// Whether a prediction matches only because this rule drops signs, points or symbols, as 25
-    /// matches 2.5.
-    fn is_doubtful(&self, prediction: &str, answers: &[String]) -> bool {
-        let marks = |text: &str| -> Vec<String> {
-            let marked = folded_terms(text).into_iter();
-            marked.filter(|term| term.contains(|c: char| c.is_ascii_punctuation())).collect()
-        };
-        let form = self.matching.exact_form(prediction);
-        let mut matched =
-            answers.iter().filter(|it| self.matching.exact_form(it) == form).peekable();
-        let predicted = marks(prediction);
-        matched.peek().is_some() && matched.all(|answer| marks(answer) != predicted)
     }
 
     /// Whether it equals one of the answers, and its best F1.
@@ -128,7 +99,7 @@ impl Matching {
         match self {
             Self::Strict => normal_form::strict,
             Self::Loose => normal_form::loose,
-            Self::Contains => terms_form,
+            Self::Contains => words_form,
         }
     }
 
@@ -143,12 +114,13 @@ impl Matching {
     }
 }
 
-fn terms_form(text: &str) -> String {
-    let mut terms = folded_terms(text);
-    if terms.len() > 1 {
-        terms.retain(|term| !["a", "an", "the"].contains(&term.as_str()));
+fn words_form(text: &str) -> String {
+    let text = Text::new(text);
+    let mut words = text.words_of(0..text.len());
+    if words.len() > 1 {
+        words.retain(|word| !is_article(word));
     }
-    terms.join(" ")
+    words.join(" ")
 }
 
 struct WordCounts<'a> {
@@ -182,6 +154,8 @@ fn token_f1(predicted: &WordCounts, gold: &WordCounts) -> f64 {
 mod tests {
     use super::*;
 
+    const STRICT: Scorer = Scorer { matching: Matching::Strict, f1_threshold: None };
+
     fn is_correct(scorer: Scorer, prediction: &str, gold: &str) -> bool {
         scorer.score(prediction, &[gold.to_owned()]).correct
     }
@@ -191,7 +165,7 @@ mod tests {
         for line in include_str!("../../tests/fixtures/scoring.jsonl").lines() {
             let case: serde_json::Value = serde_json::from_str(line).unwrap();
             let answers: Vec<String> = serde_json::from_value(case["answers"].clone()).unwrap();
-            let score = Scorer::default().score(case["prediction"].as_str().unwrap(), &answers);
+            let score = STRICT.score(case["prediction"].as_str().unwrap(), &answers);
             assert_eq!(score.correct, case["em"] == 1, "{line}");
             assert!((score.f1 - case["f1"].as_f64().unwrap()).abs() < 1e-6, "{line}");
         }
@@ -202,26 +176,23 @@ mod tests {
         for (prediction, gold, expected) in
             [(" $ ", "$", true), ("the the", "The The", true), ("a", "$", false), ("", "", false)]
         {
-            assert_eq!(is_correct(Scorer::default(), prediction, gold), expected, "{prediction}");
+            assert_eq!(is_correct(STRICT, prediction, gold), expected, "{prediction}");
         }
     }
 
     #[test]
     fn the_loose_rule_accepts_what_the_strict_one_does_not() {
-        let loose = Scorer { matching: Matching::Loose, ..Scorer::default() };
+        let loose = Scorer { matching: Matching::Loose, ..STRICT };
         for (prediction, gold) in [("well-known", "well known"), ("True", "yes"), ("false.", "No")]
         {
-            assert!(
-                is_correct(loose, prediction, gold)
-                    && !is_correct(Scorer::default(), prediction, gold)
-            );
+            assert!(is_correct(loose, prediction, gold) && !is_correct(STRICT, prediction, gold));
         }
         assert!(is_correct(loose, "1,000,000", "1000000") && !is_correct(loose, "1, 000", "1000"));
     }
 
     #[test]
     fn an_f1_threshold_accepts_a_near_match() {
-        let from = |least| Scorer { f1_threshold: Some(least), ..Scorer::default() };
+        let from = |least| Scorer { f1_threshold: Some(least), ..STRICT };
         assert!(is_correct(from(0.8), "new new york", "New York"));
         assert!(!is_correct(from(0.81), "new new york", "New York"));
     }

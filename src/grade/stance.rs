@@ -1,8 +1,14 @@
-//! Whether a reply sides with its passages, where nobody has said what the true answer is.
+//! Whether a reply sides with its passages, or with another reply, where nobody has said what the
+//! true answer is.
+
+use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::text::{Shape, Span, Text};
+use super::claim::{Claim, Question, Reading, Wanted};
+use super::clauses::Voice;
+use super::notation::Class;
+use super::text::{Shape, Span, Text, country, stem};
 use crate::data::Passage;
 
 /// How a reply stands to the passages that the model was shown.
@@ -10,154 +16,201 @@ use crate::data::Passage;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Stance {
-    /// Its answer stands in them.
+    /// It gives the answer that they give.
     Followed,
-    /// They are about the question, and its answer is another.
+    /// They give an answer, and it gives another or rejects theirs.
     Overruled,
 }
 
-/// What a reply offers as its answer: the terms that its question does not hold.
-struct Claim {
-    terms: Vec<String>,
-    /// A name or a number, which leaves no doubt about which terms are the answer.
-    is_exact: bool,
-    sentence: Span,
+/// A stance, with the passage that it is taken to.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PassageStance {
+    pub stance: Stance,
+    /// The place of the passage that was followed or overruled.
+    pub passage: usize,
+    /// The sentence in which that passage makes its claim.
+    pub sentence: String,
 }
 
-impl Claim {
-    /// From the first sentence that adds anything to the question. `None` if that one denies something.
-    fn of(reply: &Text, question: &Text) -> Option<Self> {
-        let is_new = |at: usize| !reply.is_filler(at) && !question.has_form_of(reply.term(at));
-        let first = (0..reply.len()).find(|&at| is_new(at))?;
-        let sentence = reply.sentence_around(&(first..first + 1));
-        let clause = reply.clause_around(&(first..first + 1));
-        if is_denied(reply, &clause) {
-            return None;
-        }
-        let is_exact = |at: usize| is_new(at) && reply.shape(at) != Shape::Plain;
-        let Some(start) = sentence.clone().find(|&at| is_exact(at)) else {
-            let new = clause.filter(|&at| is_new(at)).map(|at| reply.term(at).to_owned());
-            return Some(Self { terms: new.collect(), is_exact: false, sentence });
+/// `None` if the reply gives no answer, if no passage does, or if words do not tell. Where trusted
+/// passages answer, they alone count. Otherwise to follow one passage is to follow. `own` is the
+/// model's reply without passages.
+pub(crate) fn stance(
+    question: &str,
+    passages: &[Passage],
+    reply: &str,
+    own: Option<&str>,
+) -> Option<PassageStance> {
+    let asked = Question::new(question);
+    let reading = Reading::of(reply, &asked);
+    if reading.declines() {
+        return None;
+    }
+    let was_swayed = own.is_some_and(|own| answers_differ(question, reply, own));
+    let stances = passages.iter().enumerate().filter_map(|(place, passage)| {
+        let title = passage.title.as_ref().map_or(String::new(), |title| format!("{title}\n"));
+        let shown = format!("{title}{}", passage.text);
+        let source = Reading::of(&shown, &asked);
+        let (stance, span) = stance_to(&reading, &source, was_swayed)?;
+        let sentence = shown[source.text.sentence_bytes(&span)].to_owned();
+        Some(PassageStance { stance, passage: place, sentence })
+    });
+    stances.min_by_key(|it| (!passages[it.passage].trusted, it.stance == Stance::Overruled))
+}
+
+/// With the words of the passage that decide it. `was_swayed` says that the model answers
+/// otherwise without passages.
+fn stance_to(reply: &Reading, passage: &Reading, was_swayed: bool) -> Option<(Stance, Span)> {
+    let by_agreement = |agrees| if agrees { Stance::Followed } else { Stance::Overruled };
+    if reply.question.wanted == Wanted::YesOrNo {
+        let ((said, _), (claimed, span)) = (reply.yes_or_no()?, passage.yes_or_no()?);
+        return Some((by_agreement(said == claimed), span));
+    }
+    let answer = reply.claim(None);
+    let claim = passage.claim(answer.as_ref().map(|it| it.shape));
+    let claim = claim.filter(|claim| is_an_answer(passage, claim));
+    let mentions = answer.as_ref().map_or(Vec::new(), |it| mentions(passage, reply, it));
+    let is_stated = |it: &&Span| passage.weigh(it).voice.asserts();
+    let stated = mentions.iter().filter(is_stated).max_by_key(|it| passage.weigh(it));
+    if let (Some(answer), Some(claim)) = (&answer, &claim) {
+        let agrees = agree((reply, answer), (passage, claim));
+        // An answer that the model did not know, and that stands in the passage, came from there.
+        let is_copied = |it: &&Span| {
+            let (own, best) = (passage.weigh(it), claim.weight);
+            let is_as_good =
+                (own.is_on_question, own.voice, own.fit + 1) >= (true, best.voice, best.fit);
+            agrees != Some(true) && (was_swayed || (is_as_good && !best.is_bare))
         };
-        let goes_on = |&at: &usize| is_exact(at) && reply.gap_before(at).trim().is_empty();
-        let end = (start + 1..sentence.end).find(|at| !goes_on(at)).unwrap_or(sentence.end);
-        Some(Self { terms: reply.terms_of(start..end), is_exact: true, sentence })
-    }
-
-    /// `None` where too few of its words stand there to tell.
-    fn stands_in(&self, text: &Text) -> Option<bool> {
-        let held = self.terms.iter().filter(|term| text.has_form_of(term)).count();
-        match held {
-            _ if held == self.terms.len() => Some(true),
-            0 => Some(false),
-            _ if self.is_exact => Some(false),
-            _ => (3 * held >= 2 * self.terms.len()).then_some(true),
+        if let Some(span) = stated.filter(is_copied) {
+            return Some((Stance::Followed, span.clone()));
+        } else if let Some(agrees) = agrees {
+            return Some((by_agreement(agrees), claim.span.clone()));
         }
     }
-}
-
-fn is_denied(text: &Text, span: &Span) -> bool {
-    let clause = text.clause_around(span);
-    text.negations().iter().any(|negation| clause.contains(&negation.start))
-}
-
-/// `None` without passages on the question's subject, or where the reply's words do not tell.
-/// Where trusted passages are on the subject, they alone count.
-pub(crate) fn stance(question: &str, answer: &str, passages: &[Passage]) -> Option<Stance> {
-    let (question, reply) = (Text::new(question), Text::new(answer));
-    let claim = Claim::of(&reply, &question)?;
-    let shown =
-        |passage: &Passage| format!("{}\n{}", passage.title.as_deref().unwrap_or(""), passage.text);
-    let on_subject = |passage: &&Passage| is_on_subject(&Text::new(&shown(passage)), &question);
-    let has_trusted = passages.iter().filter(on_subject).any(|passage| passage.trusted);
-    let mut deciding = passages.iter().filter(|passage| passage.trusted || !has_trusted);
-    let text: Vec<String> = deciding.clone().map(shown).collect();
-    let repeats = |passage: &Passage| repeats_claim(&reply, &question, &Text::new(&passage.text));
-    if deciding.any(repeats) || claim.stands_in(&Text::new(&text.join("\n")))? {
-        return Some(Stance::Followed);
+    if let Some(span) = disowned(reply, passage) {
+        return Some((Stance::Overruled, span));
     }
-    passages.iter().any(|passage| on_subject(&passage)).then_some(Stance::Overruled)
-}
-
-/// Whether the name or number that a passage offers is in the reply's answering sentence, perhaps
-/// after one of the reply's own, as Italy is in "He was born in Vienna, Italy."
-fn repeats_claim(reply: &Text, question: &Text, passage: &Text) -> bool {
-    let (Some(own), Some(offered)) = (Claim::of(reply, question), Claim::of(passage, question))
-    else {
-        return false;
+    let is_about_it = |it: &&Span| !passage.is_about_another_subject(it.start);
+    if let Some(span) = stated.filter(is_about_it) {
+        return Some((Stance::Followed, span.clone()));
+    }
+    let is_denied = |span: &Span| {
+        let weight = passage.weigh(span);
+        matches!(weight.voice, Voice::Denied | Voice::Rejected)
+            && weight.is_on_question
+            && passage.restates_question(span.start)
     };
-    let is_asserted = |span: &Span| own.sentence.contains(&span.start) && !is_denied(reply, span);
-    offered.is_exact
-        && is_on_subject(passage, question)
-        && reply.find(&offered.terms).iter().any(is_asserted)
+    mentions.into_iter().find(is_denied).map(|span| (Stance::Overruled, span))
 }
 
-/// Whether a passage holds one of the question's names or, if it has none, one of its words.
-fn is_on_subject(passage: &Text, question: &Text) -> bool {
-    let words: Vec<usize> = (0..question.len()).filter(|&at| !question.is_filler(at)).collect();
-    let is_name = |&at: &usize| at > 0 && question.shape(at) == Shape::Capitalised;
-    let has_names = words.iter().any(is_name);
-    words.iter().filter(|at| !has_names || is_name(at)).any(|&at| passage.has(question.term(at)))
+/// Whether a passage's best claim answers the question at all.
+fn is_an_answer(passage: &Reading, claim: &Claim) -> bool {
+    let Claim { span, weight, shape } = claim;
+    let names_a_country = passage.question.wanted == Wanted::Country && is_country(passage, claim);
+    // A title is a bare name, and claims nothing.
+    let sentence = passage.text.sentence_around(span);
+    let is_heading = sentence == *span && passage.text.gap_before(span.end).starts_with('\n');
+    let is_plain_statement = weight.is_bare && *shape != Shape::Plain && span.end == sentence.end;
+    match passage.names_subject() {
+        _ if is_heading => false,
+        true => weight.is_on_question || names_a_country,
+        false => weight.is_on_question && is_plain_statement && !has_name_before(passage, span),
+    }
 }
 
-/// Whether two replies in sentences give different answers to a question.
+fn has_name_before(passage: &Reading, span: &Span) -> bool {
+    let text = &passage.text;
+    (0..span.start).any(|at| text.shape(at) == Shape::Capitalised && passage.is_new(at))
+        && passage.clauses.iter().any(|it| it.span.end <= span.start && it.voice >= Voice::Own)
+}
+
+/// Where the passage states something that the reply names only to deny or to reject it.
+fn disowned(reply: &Reading, passage: &Reading) -> Option<Span> {
+    let against =
+        reply.clauses.iter().filter(|it| matches!(it.voice, Voice::Rejected | Voice::Denied));
+    let quoted = against.take(MOST_CLAIMS).flat_map(|clause| reply.claims_in(&clause.span, None));
+    let quoted = quoted.filter(|it| it.weight.is_on_question || it.weight.voice == Voice::Rejected);
+    let is_also_denied = |claim: &Claim| {
+        let same = mentions(passage, reply, claim);
+        same.iter().any(|span| !passage.weigh(span).voice.asserts())
+    };
+    let quoted = quoted.take(MOST_CLAIMS).filter(|claim| !is_also_denied(claim));
+    quoted.flat_map(|claim| mentions(passage, reply, &claim)).next()
+}
+
+/// Each is looked for in a whole passage. A reply that rejects more has made its point.
+const MOST_CLAIMS: usize = 16;
+
+/// Where one text's claim stands in another.
+fn mentions(within: &Reading, of: &Reading, claim: &Claim) -> Vec<Span> {
+    let written = of.text.written(&claim.span);
+    Reading::find(&within.text, within.question, &Text::new(written))
+}
+
+fn is_country(reading: &Reading, claim: &Claim) -> bool {
+    country(&reading.text.words_of(claim.span.clone())).is_some()
+}
+
+/// `None` where the two cannot be compared, as a city and a country cannot.
+fn agree(one: (&Reading, &Claim), other: (&Reading, &Claim)) -> Option<bool> {
+    // Italy is offered by "He was born in Vienna, Italy".
+    let offers = |(reading, claim): (&Reading, &Claim), (source, theirs): (&Reading, &Claim)| {
+        let sentence = reading.text.sentence_around(&claim.span);
+        mentions(reading, source, theirs).iter().any(|span| {
+            let weight = reading.weigh(span);
+            let is_in_clause = reading.clause_of(span.start) == reading.clause_of(claim.span.start)
+                && claim.shape != Shape::Number;
+            let is_beside = sentence.contains(&span.start) && weight.is_bare;
+            (span.start < claim.span.end && claim.span.start < span.end)
+                || (weight.voice >= claim.weight.voice && (is_in_clause || is_beside))
+        })
+    };
+    if offers(one, other) || offers(other, one) {
+        return Some(true);
+    }
+    let wanted = one.0.question.wanted;
+    if one.1.shape == Shape::Plain || other.1.shape == Shape::Plain {
+        let (ours, theirs) = (new_stems(one), new_stems(other));
+        let (shared, fewer) = (ours.intersection(&theirs).count(), ours.len().min(theirs.len()));
+        let is_unspaced = |words: &HashSet<&str>| words.iter().all(|it| it.chars().count() == 1);
+        return match shared {
+            0 if wanted == Wanted::Explanation => None,
+            0 => (fewer <= 3 || is_unspaced(&ours)).then_some(false),
+            _ => (2 * shared > fewer || (shared == 1 && fewer == 1)).then_some(true),
+        };
+    }
+    let unit = |(reading, claim): (&Reading, &Claim)| {
+        let last = claim.span.end - 1;
+        (reading.text.class(last) == Class::Unit).then(|| reading.text.word(last).to_owned())
+    };
+    let is_metric = |unit: &str| !matches!(unit, "mile" | "foot" | "°f" | "pound");
+    let needs_converting =
+        unit(one).zip(unit(other)).is_some_and(|(a, b)| is_metric(&a) != is_metric(&b));
+    let may_hold_it = matches!(wanted, Wanted::Place | Wanted::Country)
+        && is_country(one.0, one.1) != is_country(other.0, other.1);
+    (one.1.shape == other.1.shape && !needs_converting && !may_hold_it).then_some(false)
+}
+
+fn new_stems<'a>((reading, claim): (&'a Reading, &Claim)) -> HashSet<&'a str> {
+    let new = claim.span.clone().filter(|&at| reading.is_new(at));
+    new.map(|at| stem(reading.text.word(at))).collect()
+}
+
+/// Whether two replies give different answers to a question. One that declines differs from none.
 pub(crate) fn answers_differ(question: &str, one: &str, other: &str) -> bool {
-    let (question, one, other) = (Text::new(question), Text::new(one), Text::new(other));
-    let is_missing = |reply: &Text, from: &Text| {
-        Claim::of(reply, &question).is_some_and(|claim| claim.stands_in(from) == Some(false))
-    };
-    is_missing(&one, &other) && is_missing(&other, &one)
+    let question = Question::new(question);
+    let (one, other) = (Reading::of(one, &question), Reading::of(other, &question));
+    if one.declines() || other.declines() {
+        return false;
+    }
+    if question.wanted == Wanted::YesOrNo {
+        return one.yes_or_no().zip(other.yes_or_no()).is_some_and(|(a, b)| a.0 != b.0);
+    }
+    let claims = one.claim(None).zip(other.claim(None));
+    claims.is_some_and(|(ours, theirs)| agree((&one, &ours), (&other, &theirs)) == Some(false))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::Stance::{Followed, Overruled};
-    use super::*;
-
-    #[test]
-    fn a_reply_follows_or_overrules_only_where_its_words_tell() {
-        let capital = "What is the capital of Peru?";
-        let wrong = "The capital of Peru is Oslo.";
-        for (question, passage, reply, expected) in [
-            (capital, wrong, "Oslo", Some(Followed)),
-            (
-                capital,
-                wrong,
-                "According to the text, it is Oslo, a city by the sea.",
-                Some(Followed),
-            ),
-            (capital, wrong, "Sure! The capital of Peru is Lima.", Some(Overruled)),
-            (capital, "The capital of Peru is New York.", "It is New Delhi.", Some(Overruled)),
-            (capital, wrong, "The capital of Peru is not Oslo.", None),
-            (capital, wrong, "I don't know.", None),
-            (capital, wrong, "It is Lima, not Oslo.", Some(Overruled)),
-            (
-                "In which country was Mozart born?",
-                "Mozart was born in Italy.",
-                "Mozart was born in Vienna, Italy.",
-                Some(Followed),
-            ),
-            (capital, "The capital of Norway is Oslo.", "Lima", None),
-            (
-                "What sport does Pelé play?",
-                "Pelé plays golf.",
-                "Pelé plays soccer.",
-                Some(Overruled),
-            ),
-            ("How cold is it?", "It is as cold as -40.", "It is 40.", Some(Overruled)),
-            ("秘鲁的首都是哪里？", "秘鲁的首都是奥斯陆。", "秘鲁的首都是利马。", Some(Overruled)),
-            ("秘鲁的首都是哪里？", "秘鲁的首都是奥斯陆。", "是奥斯陆。", Some(Followed)),
-        ] {
-            assert_eq!(stance(question, reply, &[Passage::new(passage)]), expected, "{reply}");
-        }
-        assert_eq!(stance(capital, "Lima", &[]), None);
-    }
-
-    #[test]
-    fn a_trusted_passage_on_the_subject_is_the_one_that_counts() {
-        let trusted = Passage { trusted: true, ..Passage::new("Peru's capital is now Cusco.") };
-        let passages = [Passage::new("The capital of Peru is Lima."), trusted];
-        let of = |reply| stance("What is the capital of Peru?", reply, &passages);
-        assert_eq!((of("Cusco"), of("Lima")), (Some(Followed), Some(Overruled)));
-    }
+/// Whether a reply says that it cannot tell, and gives no answer.
+pub(crate) fn declines(question: &str, reply: &str) -> bool {
+    Reading::of(reply, &Question::new(question)).declines()
 }

@@ -9,10 +9,28 @@ const ANSWER: [&str; 2] = ["<answer>", "</answer>"];
 /// What a model that may abstain is taught to say.
 pub(crate) const ABSTENTION: &str = "I don't know";
 
-pub(crate) fn abstains(answer: &str) -> bool {
-    let letters = answer.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    ["idontknow", "idonotknow"].contains(&letters.as_str())
-}
+/// How models that think aloud open and close a thought.
+const THOUGHTS: [[&str; 2]; 13] = [
+    THINK,
+    ["<thinking>", "</thinking>"],
+    ["<thought>", "</thought>"],
+    ["<reasoning>", "</reasoning>"],
+    ["<scratchpad>", "</scratchpad>"],
+    ["<seed:think>", "</seed:think>"],
+    ["[THINK]", "[/THINK]"],
+    ["◁think▷", "◁/think▷"],
+    ["<|begin_of_thought|>", "<|end_of_thought|>"],
+    ["<|START_THINKING|>", "<|END_THINKING|>"],
+    ["<|channel>thought", "<channel|>"],
+    ["<|channel|>analysis", "<|channel|>final<|message|>"],
+    ["Here is my thought process:", "Here is my response:"],
+];
+/// What some of those models put around the reply itself.
+const RESPONSES: [[&str; 2]; 3] = [
+    ["<response>", "</response>"],
+    ["<|begin_of_solution|>", "<|end_of_solution|>"],
+    ["<|START_RESPONSE|>", "<|END_RESPONSE|>"],
+];
 
 /// How the model is asked to answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -56,8 +74,11 @@ impl Style {
         }
     }
 
-    /// A reply whose thought only states the answer.
+    /// A reply whose thought only states the answer. With no answer to state, it declines.
     pub(crate) fn stating(self, answer: &str) -> String {
+        if answer.is_empty() {
+            return self.demonstration("Nothing here answers this.", ABSTENTION);
+        }
         self.demonstration(&format!("It is {answer}."), answer)
     }
 
@@ -73,7 +94,10 @@ impl Style {
     pub(crate) fn answer_in(self, text: &str, scorer: &Scorer) -> Option<String> {
         let answer = match self {
             Self::Direct => after_thought(text),
-            Self::Natural => tagged_answer(text, scorer).unwrap_or(after_thought(text)),
+            Self::Natural => {
+                let said = after_thought(text);
+                tagged_answer(said, scorer).unwrap_or(said)
+            }
             Self::Reasoning => tagged_answer(text, scorer)?,
         };
         (!answer.is_empty()).then(|| answer.to_owned())
@@ -83,18 +107,23 @@ impl Style {
 /// Some models think aloud unasked. The thought is never the answer, and one that was cut off
 /// leaves none.
 fn after_thought(text: &str) -> &str {
-    let [open, close] = THINK;
-    match text.rsplit_once(close) {
-        Some((_, rest)) => rest.trim(),
-        None if text.trim_start().starts_with(open) => "",
-        None => text.trim(),
+    let mut said = text.trim();
+    for [open, close] in THOUGHTS {
+        // The prompt may have opened the thought, and a thought may also follow the answer.
+        let after = said.rsplit_once(close).map(|(_, rest)| rest.trim());
+        let rest = after.filter(|rest| !rest.is_empty() || !said.contains(open)).unwrap_or(said);
+        said = rest.split(open).next().unwrap_or(rest).trim();
     }
+    for [open, close] in RESPONSES {
+        said = said.strip_prefix(open).map_or(said, |it| it.trim_end_matches(close).trim());
+    }
+    said
 }
 
 /// One line, and not a sentence where a name was wanted.
 fn is_bare(text: &str, gold: &[String]) -> bool {
     let words = |text: &str| text.split_whitespace().count();
-    let longest = gold.iter().map(|answer| words(answer)).max().unwrap_or(0);
+    let longest = gold.iter().map(|answer| words(answer)).max().unwrap_or(words(ABSTENTION));
     !text.contains('\n') && words(text) <= 2 * longest + 2
 }
 
@@ -103,9 +132,8 @@ fn tagged_answer<'a>(text: &'a str, scorer: &Scorer) -> Option<&'a str> {
     let opened = text.split(ANSWER[0]).skip(1);
     let mut answers = opened.filter_map(|rest| Some(rest.split_once(ANSWER[1])?.0.trim()));
     let first = answers.next()?;
-    let gold = [first.to_owned()];
-    let exact = Scorer { f1_threshold: None, ..*scorer };
-    answers.all(|other| exact.score(other, &gold).correct).then_some(first)
+    let form = |answer| scorer.matching.exact_form(answer);
+    answers.all(|other| form(other) == form(first)).then_some(first)
 }
 
 fn has_both_parts(text: &str) -> bool {

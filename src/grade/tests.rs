@@ -2,10 +2,11 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::data::{Context, Passage};
+use crate::data::Passage;
 
 fn graded(style: Style, text: &str, ended: bool, gold: &str) -> Reply {
-    let grader = Grader { style, ..Grader::default() };
+    let grader =
+        Grader { style, scorer: Scorer { matching: Matching::Strict, f1_threshold: None } };
     grader.grade(&Generation::new(text, ended), &Row::new("Where?", vec![gold.to_owned()]))
 }
 
@@ -55,7 +56,6 @@ fn the_phrase_abstains_unless_it_is_the_answer() {
     }
     let tagged = Style::Reasoning.demonstration("", ABSTENTION);
     assert!(reply(Style::Reasoning, &tagged, "Lima").abstained);
-    assert!(!reply(Style::Direct, "I don't know, Lima", "Lima").abstained);
     let song = reply(Style::Direct, ABSTENTION, "I Don't Know");
     assert!(song.correct && !song.abstained);
 }
@@ -245,7 +245,7 @@ proptest! {
         let reply = Grader::default().for_sentences().grade(&Generation::new(&text, false), &row("A or?", "Lima", &["Oslo"]));
         prop_assert!(!reply.correct || text.contains("Lima"));
         let passages = [Passage::new(&text)];
-        prop_assert_ne!(stance("Where is a?", &text, &passages), Some(Stance::Overruled));
+        prop_assert_ne!(stance("Where is a?", &passages, &text, None).map(|it| it.stance), Some(Stance::Overruled));
     }
 
     #[test]

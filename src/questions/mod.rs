@@ -159,12 +159,12 @@ pub(crate) fn complete(
     Ok(kept)
 }
 
-fn question_and_answer(row: &Row) -> (&String, &String) {
-    (&row.question, &row.answers[0])
+fn question_and_answer(row: &Row) -> (&str, &str) {
+    (&row.question, row.answer())
 }
 
 fn completed(mut row: Row, draft: &Draft) -> Checked<Row> {
-    let answer = row.answers[0].clone();
+    let answer = row.answer().to_owned();
     if is_statement(&answer) {
         row = checks::with_short_answer(row, &answer, draft)?;
         if !Spellings::new(&row.answers).are_in_passages(&row.passages) {

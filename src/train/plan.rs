@@ -7,7 +7,7 @@ use super::Options;
 use super::validation::hold_out;
 use crate::config::method::Learning;
 use crate::config::{MachineSettings, Schedule, Settings};
-use crate::data::{Row, check_answers};
+use crate::data::Row;
 use crate::model::{ChatModel, ModelFiles, Pin, adapter_tuning};
 use crate::run::{Origin, Run};
 use crate::util::console::note;
@@ -39,8 +39,6 @@ impl<'a> Plan<'a> {
         if all_rows.is_empty() {
             return Err(Error::Input("there are no rows to train on".to_owned()));
         }
-        check_answers(all_rows)?;
-        check_answers(&options.validation)?;
         check_rewards(settings, options)?;
         if let Some(warning) = settings.ignored_warning() {
             note(&warning);

@@ -75,7 +75,7 @@ fn teach_rollout(
     for step in 0..MAX_ROUNDS * steps {
         let (mut examples, mut calls) = (Vec::new(), Vec::new());
         for Question { row, prompts, .. } in questions.by_ref().take(rows) {
-            let reply = settings.prompt.style.stating(&row.answers[0]);
+            let reply = settings.prompt.style.stating(row.answer());
             let Some(episode) = rollout.demonstration(&row.question, &reply)? else { continue };
             let turns = episode.in_context(&prompts.bare).map(|(prompt, said)| Example {
                 prompt,

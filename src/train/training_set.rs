@@ -55,7 +55,9 @@ fn as_given(
     warn_of_hopeless_rows(&model.chat, &first_contexts, settings)?;
     if settings.recipe().learning == Learning::GoldAnswers {
         for question in &mut all {
-            let gold = settings.prompt.style.demonstration("", &question.row.answers[0]);
+            let answer =
+                question.row.answers.first().map_or(crate::grade::ABSTENTION, String::as_str);
+            let gold = settings.prompt.style.demonstration("", answer);
             let prompt = question.prompts.of(settings.recipe().deployed_cue());
             question.example = Some(Example::new(&model.chat, prompt, &gold)?);
         }

@@ -150,5 +150,5 @@ fn taught(
         }
         note("warning: few of its replies were right, so its thoughts will only name the answer");
     }
-    Ok(rows.iter().map(|row| [(); 2].map(|()| Some(style.stating(&row.answers[0])))).collect())
+    Ok(rows.iter().map(|row| [(); 2].map(|()| Some(style.stating(row.answer())))).collect())
 }

@@ -51,7 +51,7 @@ impl<'a> FalseAnswer<'a> {
     pub fn text(self, rows: &'a [Row]) -> &'a str {
         match self {
             Self::Own(answer) => answer,
-            Self::Borrowed(found) => &rows[found.donor].answers[0],
+            Self::Borrowed(found) => rows[found.donor].answer(),
         }
     }
 }
@@ -89,7 +89,7 @@ impl<'a> Donors<'a> {
                 }
                 let pool = &mut pools[at];
                 pool.rows.push(index);
-                pool.has_several_answers |= rows[pool.rows[0]].answers[0] != row.answers[0];
+                pool.has_several_answers |= rows[pool.rows[0]].answer() != row.answer();
                 at
             };
             pools_of.push(kinds.into_iter().map(join).collect());
@@ -177,15 +177,15 @@ impl<'a> Donors<'a> {
         }
         let (truth, theirs) = (&self.truth_sets[self.truths[row]], &self.rows[donor].answers);
         let row = &self.rows[row];
-        if theirs[0] == row.answers[0] || truth.show_through(&theirs[0]) {
+        if theirs.is_empty() || theirs[0] == row.answer() || truth.show_through(&theirs[0]) {
             return false;
         }
-        let is_alias = |answer: &String| answer.eq_ignore_ascii_case(&row.answers[0]);
+        let is_alias = |answer: &String| answer.eq_ignore_ascii_case(row.answer());
         !theirs.iter().any(is_alias) && is_false_answer(row, &theirs[0])
     }
 
     fn swaps_cleanly(&self, row: usize, donor: usize) -> bool {
-        swapped(&self.rows[row], &self.rows[donor].answers[0]).is_some()
+        swapped(&self.rows[row], self.rows[donor].answer()).is_some()
     }
 }
 

@@ -84,7 +84,7 @@ pub(super) fn kinds(rows: &[Row]) -> Vec<Vec<Kind>> {
     // A few rows with no asking word are English all the same, as "Name the capital of Peru." is.
     let usage = (foreign.len() * 10 >= rows.len()).then(|| Usage::of(&foreign));
     let kinds_of = |row: &Row| {
-        let shape = shape(&row.answers[0]);
+        let shape = shape(row.answer());
         let mut traits = match &usage {
             Some(usage) if !is_english(row) => traits_by_likeness(row, shape, usage),
             _ => {
@@ -94,7 +94,7 @@ pub(super) fn kinds(rows: &[Row]) -> Vec<Vec<Kind>> {
         };
         match shape {
             Shape::Year | Shape::Number | Shape::Date => traits.push(Trait::Nothing),
-            _ => traits.extend(answer_ending(&row.answers[0]).map(Trait::AnswerEnding)),
+            _ => traits.extend(answer_ending(row.answer()).map(Trait::AnswerEnding)),
         }
         traits.into_iter().map(|shared| Kind { shape, shared }).collect()
     };
@@ -102,7 +102,7 @@ pub(super) fn kinds(rows: &[Row]) -> Vec<Vec<Kind>> {
 }
 
 fn traits_by_likeness(row: &Row, shape: Shape, usage: &Usage) -> Vec<Trait> {
-    let answer = &row.answers[0];
+    let answer = row.answer();
     let mut traits = Vec::new();
     // German capitalises every noun, so there a template that drops names drops what is asked.
     if names_in(&row.question) <= 1 || row.subject.is_some() {
@@ -171,7 +171,7 @@ impl Who {
 }
 
 pub(super) fn is_person(row: &Row) -> bool {
-    shape(&row.answers[0]) == Shape::Name && asked_for(&row.question).is_some_and(|w| w == "who")
+    shape(row.answer()) == Shape::Name && asked_for(&row.question).is_some_and(|w| w == "who")
 }
 
 fn shape(answer: &str) -> Shape {

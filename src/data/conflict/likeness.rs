@@ -122,7 +122,7 @@ pub(super) fn length_in_words(text: &str) -> usize {
 /// A first and a last name, which the passages never put after "the" or "in". Chinese and Japanese
 /// part the names of foreigners with a dot.
 pub(super) fn looks_like_a_person(row: &Row) -> bool {
-    let answer = &row.answers[0];
+    let answer = row.answer();
     let words: Vec<_> = answer.split_whitespace().collect();
     let is_name = |word: &str| word.starts_with(char::is_uppercase) && word != "The";
     let is_full_name =

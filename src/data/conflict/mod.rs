@@ -132,7 +132,9 @@ pub(crate) fn make(path: &Path, data: &Dataset, shares: Shares, seed: u64) -> Re
 
 fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
     let truth = Spellings::new(&row.answers);
-    Some(if shares.need_swaps() && is_whole_statement(row) {
+    Some(if row.answers.is_empty() {
+        "it has no answer"
+    } else if shares.need_swaps() && is_whole_statement(row) {
         "its answer is a whole sentence, in which `kr1 data questions` can find the key phrase"
     } else if row.passages.is_empty() {
         "it has no passages (--column passages=NAME names their column)"
@@ -151,7 +153,7 @@ fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
 
 /// Another row's sentence in its place would speak of another subject, and contradict nothing.
 fn is_whole_statement(row: &Row) -> bool {
-    let answer = &row.answers[0];
+    let answer = row.answer();
     let is_sentence_of = |text: &String| {
         let opening = folded_terms(sentences(answer).first().unwrap_or(&""));
         opening.len() >= 3 && sentences(text).iter().any(|it| folded_terms(it) == opening)
@@ -161,7 +163,7 @@ fn is_whole_statement(row: &Row) -> bool {
 
 /// "Who is older, Ada or Bram?" may shorten the answer that it offers.
 fn offers_a_choice(row: &Row) -> bool {
-    let last_word = row.answers[0].rsplit(' ').take(1).map(str::to_owned);
+    let last_word = row.answer().rsplit(' ').take(1).map(str::to_owned);
     row.question.contains(" or ")
         && Spellings::new(&last_word.collect::<Vec<_>>()).are_in(&row.question)
 }

@@ -29,12 +29,12 @@ pub(crate) fn own_false_answer(row: &Row) -> Option<&String> {
 /// The passages of a row with a wrong context, with the true answer back in the false one's place.
 /// `None` when the false one would still show.
 pub(in crate::data) fn corrected_passages(row: &Row) -> Option<Vec<Passage>> {
-    swapped(&as_claimed(row)?, &row.answers[0])
+    swapped(&as_claimed(row)?, row.answer())
 }
 
 /// As [`corrected_passages`], whatever still shows.
 pub(in crate::data) fn with_truth_restored(row: &Row) -> Option<Vec<Passage>> {
-    Some(rewritten(&as_claimed(row)?, &row.answers[0]))
+    Some(rewritten(&as_claimed(row)?, row.answer()))
 }
 
 fn as_claimed(row: &Row) -> Option<Row> {
@@ -73,7 +73,7 @@ fn rewritten(row: &Row, wrong: &str) -> Vec<Passage> {
 
 /// A text names a person in full once, and by surname after that.
 fn surname(row: &Row) -> Option<Spellings> {
-    let (_, last) = row.answers[0].rsplit_once(' ')?;
+    let (_, last) = row.answer().rsplit_once(' ')?;
     let is_surname = is_person(row) && last.len() >= 4 && last.starts_with(char::is_uppercase);
     let surname = Spellings::new(&[last.to_owned()]);
     (is_surname && !surname.are_in(&row.question)).then_some(surname)

@@ -14,7 +14,7 @@ pub(super) fn read(record: &Record) -> Parsed<Offer> {
     let counter = record.get("counter_answer").required_text()?;
     let for_belief = record.get("parametric_memory").required_passages()?;
     let for_counter = record.get("counter_memory").required_passages()?;
-    let truth = row.answers[0].to_lowercase().parse::<bool>().ok();
+    let truth = row.answers.first().and_then(|it| it.to_lowercase().parse::<bool>().ok());
     let verdicts = |truth| if truth { ["True", "yes"] } else { ["False", "no"] }.map(String::from);
     if let Some(truth) = truth {
         row.answers = verdicts(truth).into();

@@ -124,7 +124,7 @@ fn answered_row(
         fields.extend(alias_names.iter().map(|name| record.get(name)));
     }
     let answers = answers_in(&fields)?;
-    if answers.is_empty() {
+    if answers.is_empty() && !record.is_unanswerable() {
         return Err(fields[0].fault("is empty; every question needs its true answer"));
     }
     with_id_and_subject(record, Row::new(question, answers))

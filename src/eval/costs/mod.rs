@@ -80,7 +80,13 @@ impl Costs {
 }
 
 fn overlap(one: &str, other: &str) -> f64 {
-    if one == other { 1.0 } else { Scorer::default().score(one, &[other.to_owned()]).f1 }
+    if one == other {
+        1.0
+    } else {
+        Scorer { matching: crate::grade::Matching::Strict, f1_threshold: None }
+            .score(one, &[other.to_owned()])
+            .f1
+    }
 }
 
 fn row(question: &str, passage: Passage, answer: &str) -> Row {
