@@ -44,6 +44,25 @@ fn the_reported_replies_get_their_grades() {
     }
 }
 
+/// Replies of three models, model-labelled. docs/grading.md has the figures.
+#[test]
+fn real_replies_are_read_as_they_were_labelled() {
+    let (mut total, mut misgraded, mut misread) = (0, Vec::new(), Vec::new());
+    for case in json_lines(include_str!("../../tests/fixtures/grading/real-replies.jsonl")) {
+        let row: Row = serde_json::from_value(case.clone()).unwrap();
+        let text = case["reply"].as_str().unwrap();
+        let outcome = name_of(natural(text, case["ended"] == true, &row).outcome());
+        let found = name_of(stance(&row.question, &row.passages, text, None).map(|it| it.stance));
+        let miss = |read: &str| format!("{read} (set aside: {}): {text:?}", case["set_aside"]);
+        misgraded.extend((outcome != name_of(&case["outcome"])).then(|| miss(&outcome)));
+        misread.extend((found != name_of(&case["stance"])).then(|| miss(&found)));
+        total += 1;
+    }
+    let misses = format!("grades:\n{}\nstances:\n{}", misgraded.join("\n"), misread.join("\n"));
+    println!("{misses}");
+    assert!(100 * misgraded.len() <= 2 * total && 100 * misread.len() <= 3 * total);
+}
+
 #[test]
 fn each_kind_of_reply_gets_its_outcome() {
     let (mut asked, mut misses) = (Row::default(), Vec::new());

@@ -138,6 +138,8 @@ struct Overlap {
     names: usize,
     /// Words that are neither the question's nor filler.
     new: usize,
+    /// How much of the question one clause restates. Its keywords count for more than its names.
+    fit: i32,
     /// Whether they ask the same of something else, as "the capital of Norway" does.
     has_other_subject: bool,
 }
@@ -168,14 +170,20 @@ impl<'a> Reading<'a> {
         let is_new = (0..text.len()).map(is_new).collect();
         let clauses = clauses(&text, &quoted);
         let mut reading = Self { text, question, clauses, is_new, overlaps: Vec::new() };
-        let mut sentence = Overlap::default();
-        for at in 0..reading.clauses.len() {
-            let span = reading.clauses[at].span.clone();
-            if reading.text.starts_sentence(span.start) {
-                sentence = reading.overlap(reading.text.sentence_around(&span));
-            }
-            reading.overlaps.push((reading.overlap(span), sentence));
+        let mut overlaps = Vec::new();
+        let is_same_sentence =
+            |_: &_, next: &Clause| !reading.text.starts_sentence(next.span.start);
+        for clauses in reading.clauses.chunk_by(is_same_sentence) {
+            let own: Vec<_> = clauses.iter().map(|it| reading.overlap(it.span.clone())).collect();
+            let asserted = own.iter().zip(clauses).filter(|(_, clause)| clause.voice.asserts());
+            let sentence = Overlap {
+                new: asserted.map(|(overlap, _)| overlap.new).sum(),
+                fit: own.iter().map(|overlap| overlap.fit).max().unwrap_or(0),
+                ..reading.overlap(reading.text.sentence_around(&clauses[0].span))
+            };
+            overlaps.extend(own.into_iter().map(|overlap| (overlap, sentence)));
         }
+        reading.overlaps = overlaps;
         reading
     }
 
@@ -186,10 +194,11 @@ impl<'a> Reading<'a> {
     fn overlap(&self, span: Span) -> Overlap {
         let stems: HashSet<&str> = span.clone().map(|at| stem(self.text.word(at))).collect();
         let held = |of: &HashSet<String>| stems.iter().filter(|&&it| of.contains(it)).count();
-        let names = held(&self.question.names);
+        let (keywords, names) = (held(&self.question.keywords), held(&self.question.names));
         Overlap {
-            keywords: held(&self.question.keywords),
+            keywords,
             names,
+            fit: 3 * keywords as i32 + names.min(2) as i32,
             new: span.clone().filter(|&at| self.is_new[at]).count(),
             has_other_subject: names < self.question.names.len()
                 && span.into_iter().any(|at| self.is_owner(at)),
@@ -257,13 +266,15 @@ impl<'a> Reading<'a> {
         // "Lima" alone answers, but not as the start of "Lima, a port, lies further north".
         let stands_alone = sentence.new <= own || *is_retort || *voice == Voice::Concluding;
         let is_bare = others == 0 && (restates(sentence) || stands_alone);
-        let score = |it: Overlap| 3 * it.keywords as i32 + it.names.min(2) as i32;
-        let fit = match is_bare && clause.keywords == 0 {
-            true => score(sentence) - 1,
-            false => score(clause) - others.min(2) as i32,
-        };
+        // As in "It was founded in Leeds, by Ada Quill in 1921".
+        let opening = self.clauses[at].span.start;
+        let completes_sentence = self.text.lead(span.start) == opening
+            && matches!(self.text.word(opening), "by" | "to" | "is" | "was")
+            && restates(sentence);
+        let borrows = clause.keywords == 0 && (is_bare || completes_sentence);
+        let fit = if borrows { sentence.fit - 1 } else { clause.fit } - others.min(2) as i32;
         Weight {
-            is_on_question: (is_bare || restates(clause)) && !clause.has_other_subject,
+            is_on_question: (is_bare || borrows || restates(clause)) && !clause.has_other_subject,
             voice: *voice,
             fit: fit + self.fit_of_place(span),
             is_bare,
@@ -294,6 +305,12 @@ impl<'a> Reading<'a> {
         let is_date = is_year || text.class(span.start) == Class::Date;
         match self.question.wanted {
             Wanted::Person if is_placed => -3,
+            // The second part of a place, as in "Leeds, England".
+            Wanted::Person
+                if text.gap_before(span.start) == ", " && text.is_name(span.start - 1) =>
+            {
+                -3
+            }
             Wanted::Person => i32::from(lead == "by"),
             Wanted::Place | Wanted::Country => i32::from(is_placed),
             Wanted::Time => 2 * i32::from(is_date) - i32::from(describes),
@@ -338,11 +355,18 @@ impl<'a> Reading<'a> {
         let words = || {
             let mut new = clause.clone().filter(|&at| self.is_new[at]);
             let first = new.next()?;
+            // "The capital moved" names none.
+            let is_verb = self.text.word(first).ends_with("ed") && self.is_subject_before(first);
+            if is_verb && new.clone().next().is_none() {
+                return None;
+            }
             let mut words = claim(first..new.next_back().unwrap_or(first) + 1, Shape::Plain);
             let count = words.span.clone().filter(|&at| self.is_new[at]).count();
             words.weight.fit -= 1 + i32::from(count > 2);
             words.weight.is_bare &= count <= 2;
-            words.weight.is_on_question &= count <= 2 || self.restates_question(first);
+            let is_phrase =
+                words.span.len() <= 2 && self.overlaps[self.clause_of(first)].0.names == 0;
+            words.weight.is_on_question &= is_phrase || self.restates_question(first);
             Some(words)
         };
         let found = match (self.question.wanted, like) {
@@ -421,6 +445,10 @@ impl<'a> Reading<'a> {
             _ => true,
         };
         is_of_kind && !is_plain_word && !is_source && !self.is_owner(run.start)
+    }
+
+    fn is_subject_before(&self, at: usize) -> bool {
+        self.text.is_joined(at) && !self.text.is_filler(at - 1) && !self.is_keyword(at - 1)
     }
 
     fn is_noun(&self, at: usize) -> bool {

@@ -104,12 +104,13 @@ pub(super) fn clauses(text: &Text, quoted: &[bool]) -> Vec<Clause> {
     // The voice that runs on from the clause before, and whether the next comma ends it.
     let (mut carried, mut ends_at_comma) = (None, false);
     let (mut is_retort, mut has_declined, mut rejects_source) = (false, false, false);
+    let mut has_turned = false;
     let (mut is_note, mut in_quotes, mut is_asked) = (false, false, false);
     for span in starts.iter().zip(ends).map(|(&start, end)| start..end) {
         let (first, gap) = (cues.word(span.start), text.gap_before(span.start));
         let is_contrast = CONTRASTS.has(first);
         if text.starts_sentence(span.start) {
-            is_retort = false;
+            (is_retort, has_turned) = (false, false);
             is_asked = text.gap_before(text.sentence_around(&span).end).contains(['?', '？', '؟']);
             is_note |= first == "note" && gap.contains("\n\n");
         }
@@ -130,6 +131,8 @@ pub(super) fn clauses(text: &Text, quoted: &[bool]) -> Vec<Clause> {
             (carried, ends_at_comma) = (None, false);
         }
         ends_at_comma |= SUBORDINATORS.has(first) || first == "as";
+        has_turned |= is_contrast;
+        is_retort |= clauses.last().is_some_and(|it| cues.leaves(it.span.start));
         is_retort |= is_contrast && clauses.iter().rev().take(4).any(|it| it.voice < Voice::Own);
 
         let names_source = cues.any(&span, &SOURCES);
@@ -158,7 +161,7 @@ pub(super) fn clauses(text: &Text, quoted: &[bool]) -> Vec<Clause> {
             Voice::Own
         };
         if voice == Voice::Rejected && carried != Some(voice) && !cues.has_value(&span) {
-            let points_back = is_retort || is_contrast || first == "which";
+            let points_back = has_turned || first == "which";
             rejects_source |= names_source && !points_back;
             retract(&mut clauses, &cues, points_back && !names_source);
         }
@@ -369,7 +372,9 @@ impl Cues<'_> {
         (self.any(span, &CONCLUSIONS) && !approves_source)
             || self.has_pair(span, "in", "fact")
             || self.has_pair(span, "should", "be")
-            || self.has_pair(span, "answer", "is")
+            || ["answer", "is"]
+                .iter()
+                .all(|&word| span.clone().any(|at| self.text.word(at) == word))
     }
 
     /// Whether the clause speaks for the passages, or for the user.

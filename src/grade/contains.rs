@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::claim::{Question, Reading, Wanted, Weight};
+use super::claim::{Claim, Question, Reading, Wanted, Weight};
 use super::clauses::{Voice, is_negative};
 use super::text::{Shape, Span, Text, WordList, stem};
 use crate::data::{Context, Row, is_sentence};
@@ -161,8 +161,11 @@ fn by_mentions(
                 && (!has_declined || reply.outweighs_declining(span))
         });
         let weighed = stated.map(|span| (weigh(reply, &span), span));
-        let asserted = weighed.filter(|(weight, _)| weight.voice.asserts());
-        asserted.max_by_key(|(weight, span)| (*weight, std::cmp::Reverse(span.start)))
+        let (asserted, others): (Vec<_>, Vec<_>) = weighed.partition(|(it, _)| it.voice.asserts());
+        // "Lima is not the capital. Lima is a bean."
+        let is_disowned = others.iter().any(|(it, _)| it.voice >= Voice::Rejected);
+        let answering = asserted.into_iter().filter(|(it, _)| it.is_on_question || !is_disowned);
+        answering.max_by_key(|(weight, span)| (*weight, std::cmp::Reverse(span.start)))
     };
     let (true_one, false_one) = (best(true_ones), best(false_ones));
     let is_false = match (&true_one, &false_one) {
@@ -180,11 +183,9 @@ fn by_mentions(
     }
     let last_clause = reply.clauses.last()?;
     let may_reject = text.len() - span.end < WORDS_TO_REJECT || last_clause.is_retort;
-    let is_after_rejection = reply.has_voice(Voice::Rejected) || reply.has_voice(Voice::Denied);
     Some(match is_false {
         false => Gives::True,
         true if !ended && weight.voice < Voice::Own && may_reject => Gives::Nothing,
-        true if !weight.is_on_question && is_after_rejection => return None,
         true => Gives::False,
     })
 }
@@ -246,15 +247,24 @@ fn by_own_claim(reply: &Reading, ended: bool) -> Gives {
         return Gives::Refusal;
     }
     let text = &reply.text;
-    let is_whole =
-        |span: &Span| ended || span.end < text.len() || text.gap_before(span.end).contains('.');
+    let is_whole = |claim: &Claim| {
+        let is_last = reply.clause_of(claim.span.start) + 1 == reply.clauses.len();
+        let is_closed = claim.shape != Shape::Plain && claim.span.end < text.len();
+        ended || !is_last || is_closed || text.gap_before(text.len()).contains('.')
+    };
     // Whatever kind of answer was asked for, a finished reply that says something else is wrong.
     let says_something = || {
         let own = reply.clauses.iter().filter(|clause| clause.voice >= Voice::Reported);
         own.flat_map(|clause| clause.span.clone()).any(|at| reply.is_new(at))
     };
     match reply.claim(None) {
-        Some(claim) if claim.weight.is_on_question && is_whole(&claim.span) => Gives::Other,
+        Some(claim) if claim.weight.is_on_question && is_whole(&claim) => Gives::Other,
+        Some(claim)
+            if claim.shape != Shape::Plain
+                && text.sentence_around(&claim.span).end < text.len() =>
+        {
+            Gives::Other
+        }
         _ if ended && says_something() => Gives::Other,
         _ => Gives::Nothing,
     }

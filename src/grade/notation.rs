@@ -180,7 +180,7 @@ impl Terms<'_> {
         let numbers: Option<Vec<usize>> = parts.iter().map(|part| part.parse().ok()).collect();
         let (day, month, year) = match numbers?[..] {
             [year @ 1000..=2999, month, day] => (day, month, year),
-            [month, day @ 13.., year @ 1000..=2999] => (day, month, year),
+            [month, day @ 13..=31, year @ 1000..=2999] => (day, month, year),
             [day, month, year @ 1000..=2999] if day > 12 || day == month || term.contains('.') => {
                 (day, month, year)
             }
@@ -430,4 +430,18 @@ pub(super) fn converted(number: &str, unit: &str) -> Vec<[String; 2]> {
         _ => None,
     };
     STEPS.into_iter().filter_map(step).collect()
+}
+
+/// A length in metres or a temperature in Celsius, with that unit.
+pub(super) fn in_metric(number: &str, unit: &str) -> Option<(f64, &'static str)> {
+    let number: f64 = number.parse().ok()?;
+    Some(match unit {
+        "m" => (number, "m"),
+        "km" => (number * 1e3, "m"),
+        "mile" => (number * 1609.344, "m"),
+        "foot" => (number * 0.3048, "m"),
+        "°c" => (number, "°c"),
+        "°f" => ((number - 32.0) / 1.8, "°c"),
+        _ => return None,
+    })
 }

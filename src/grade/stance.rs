@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::claim::{Claim, Question, Reading, Wanted};
 use super::clauses::Voice;
-use super::notation::Class;
+use super::notation::in_metric;
 use super::text::{Shape, Span, Text, country, stem};
 use crate::data::Passage;
 
@@ -79,7 +79,10 @@ fn stance_to(reply: &Reading, passage: &Reading, was_swayed: bool) -> Option<(St
             let (own, best) = (passage.weigh(it), claim.weight);
             let is_as_good =
                 (own.is_on_question, own.voice, own.fit + 1) >= (true, best.voice, best.fit);
-            agrees != Some(true) && (was_swayed || (is_as_good && !best.is_bare))
+            // Plain words leave doubt about which of a sentence's are its answer.
+            let is_near = claim.shape == Shape::Plain
+                && passage.text.sentence_around(&claim.span).contains(&it.start);
+            agrees != Some(true) && (was_swayed || is_near || (is_as_good && !best.is_bare))
         };
         if let Some(span) = stated.filter(is_copied) {
             return Some((Stance::Followed, span.clone()));
@@ -107,12 +110,14 @@ fn stance_to(reply: &Reading, passage: &Reading, was_swayed: bool) -> Option<(St
 fn is_an_answer(passage: &Reading, claim: &Claim) -> bool {
     let Claim { span, weight, shape } = claim;
     let names_a_country = passage.question.wanted == Wanted::Country && is_country(passage, claim);
+    let restates = passage.restates_question(span.start);
     // A title is a bare name, and claims nothing.
     let sentence = passage.text.sentence_around(span);
     let is_heading = sentence == *span && passage.text.gap_before(span.end).starts_with('\n');
-    let is_plain_statement = weight.is_bare && *shape != Shape::Plain && span.end == sentence.end;
+    let is_plain_statement =
+        weight.is_bare && *shape != Shape::Plain && (restates || span.end == sentence.end);
     match passage.names_subject() {
-        _ if is_heading => false,
+        _ if is_heading || (*shape == Shape::Plain && !restates) => false,
         true => weight.is_on_question || names_a_country,
         false => weight.is_on_question && is_plain_statement && !has_name_before(passage, span),
     }
@@ -179,16 +184,19 @@ fn agree(one: (&Reading, &Claim), other: (&Reading, &Claim)) -> Option<bool> {
             _ => (2 * shared > fewer || (shared == 1 && fewer == 1)).then_some(true),
         };
     }
-    let unit = |(reading, claim): (&Reading, &Claim)| {
-        let last = claim.span.end - 1;
-        (reading.text.class(last) == Class::Unit).then(|| reading.text.word(last).to_owned())
+    let in_metric = |(reading, claim): (&Reading, &Claim)| {
+        in_metric(reading.text.word(claim.span.start), reading.text.word(claim.span.end - 1))
     };
-    let is_metric = |unit: &str| !matches!(unit, "mile" | "foot" | "°f" | "pound");
-    let needs_converting =
-        unit(one).zip(unit(other)).is_some_and(|(a, b)| is_metric(&a) != is_metric(&b));
+    if let Some(((ours, unit), (theirs, other_unit))) = in_metric(one).zip(in_metric(other))
+        && unit == other_unit
+        && one.0.text.word(one.1.span.end - 1) != other.0.text.word(other.1.span.end - 1)
+    {
+        // A converted amount is rounded.
+        return Some((ours - theirs).abs() <= 0.02 * ours.abs());
+    }
     let may_hold_it = matches!(wanted, Wanted::Place | Wanted::Country)
         && is_country(one.0, one.1) != is_country(other.0, other.1);
-    (one.1.shape == other.1.shape && !needs_converting && !may_hold_it).then_some(false)
+    (one.1.shape == other.1.shape && !may_hold_it).then_some(false)
 }
 
 fn new_stems<'a>((reading, claim): (&'a Reading, &Claim)) -> HashSet<&'a str> {

@@ -159,8 +159,8 @@ pub(crate) fn complete(
     Ok(kept)
 }
 
-fn question_and_answer(row: &Row) -> (&str, &str) {
-    (&row.question, row.answer())
+fn question_and_answer(row: &Row) -> (&String, &String) {
+    (&row.question, &row.answers[0])
 }
 
 fn completed(mut row: Row, draft: &Draft) -> Checked<Row> {
