@@ -195,13 +195,16 @@ impl<'a> Reading<'a> {
         let stems: HashSet<&str> = span.clone().map(|at| stem(self.text.word(at))).collect();
         let held = |of: &HashSet<String>| stems.iter().filter(|&&it| of.contains(it)).count();
         let (keywords, names) = (held(&self.question.keywords), held(&self.question.names));
+        let new = span.clone().filter(|&at| self.is_new[at]).count();
+        // In "The army of Austria was defeated", the owner is all that is new, and so is the answer.
+        let is_subject = |at: usize| self.is_owner(at) && new > self.widened(&(at..at + 1)).len();
         Overlap {
             keywords,
             names,
             fit: 3 * keywords as i32 + names.min(2) as i32,
-            new: span.clone().filter(|&at| self.is_new[at]).count(),
+            new,
             has_other_subject: names < self.question.names.len()
-                && span.into_iter().any(|at| self.is_owner(at)),
+                && span.into_iter().any(is_subject),
         }
     }
 
@@ -444,7 +447,9 @@ impl<'a> Reading<'a> {
             Wanted::Anything => !is_aside && (!describes || text.starts_sentence(run.start)),
             _ => true,
         };
-        is_of_kind && !is_plain_word && !is_source && !self.is_owner(run.start)
+        let is_subject =
+            self.is_owner(run.start) && self.overlaps[self.clause_of(run.start)].0.new > run.len();
+        is_of_kind && !is_plain_word && !is_source && !is_subject
     }
 
     fn is_subject_before(&self, at: usize) -> bool {

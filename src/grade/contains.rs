@@ -250,7 +250,8 @@ fn by_own_claim(reply: &Reading, ended: bool) -> Gives {
     let is_whole = |claim: &Claim| {
         let is_last = reply.clause_of(claim.span.start) + 1 == reply.clauses.len();
         let is_closed = claim.shape != Shape::Plain && claim.span.end < text.len();
-        ended || !is_last || is_closed || text.gap_before(text.len()).contains('.')
+        let is_passed = !is_last && reply.restates_question(claim.span.start);
+        ended || is_passed || is_closed || text.gap_before(text.len()).contains('.')
     };
     // Whatever kind of answer was asked for, a finished reply that says something else is wrong.
     let says_something = || {

@@ -18,7 +18,7 @@ static FILLER: WordList = WordList::new(
     into is it its just know knowledge known let likely ll located m mainly may me mentioned \
     mentions might my name named note now of official officially often ok okay on one only or our \
     passage passages per please primarily probably professional provided question re real reality \
-    really remains renowned roughly s said say says see seems shall she should shows situated so \
+    really remains renowned roughly s said say says see seems shall she should shows since situated so \
     sorry source sources stated statement states still such suggests sure t text than thank thanks \
     that the their them then there therefore these they think this those though thus to total true \
     typically us usually ve wait was we well were what when where which while who whom whose why \

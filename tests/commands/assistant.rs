@@ -120,13 +120,12 @@ fn update_rows_have_their_metric_and_a_run_reports_its_costs() {
 }
 
 #[test]
-fn signs_and_symbols_count_under_contains_and_strict_warns_of_them() {
+fn signs_and_symbols_count_by_default() {
     let project = Project::new();
     project.copy_fixture("faults", "faults");
-    let strict = project.ok("score faults/none-is-right.csv");
-    assert!(strict.out.contains("100.0%") && strict.notes.contains("5 rows counted as right only"));
-    assert_eq!(project.json("score faults/none-is-right.csv --matching contains")["em"], 0.0);
-    let all = project.ok("score faults/all-are-right.csv --matching contains --json");
+    assert_eq!(project.json("score faults/none-is-right.csv --matching strict")["em"], 1.0);
+    assert_eq!(project.json("score faults/none-is-right.csv")["em"], 0.0);
+    let all = project.ok("score faults/all-are-right.csv --json");
     assert!(all.out.starts_with("{\"em\":1.0,\"f1\":1.0,") && all.notes.is_empty(), "{}", all.out);
     project.write("said.csv", "prediction,answer,wrong_answers\n25,2.5,25\n");
     assert_eq!(project.json("score said.csv")["em"], 0.0);

@@ -73,8 +73,9 @@ fn score_gives_each_row_and_the_means() {
         json!({"prediction": "Paris or Lyon", "answers": ["Paris"]}),
     ];
     project.write("said.jsonl", &format!("{}\n{}\n", rows[0], rows[1]));
-    let expected =
-        json!({"em": 0.5, "f1": 0.75, "rows": [{"em": 1, "f1": 1.0}, {"em": 0, "f1": 0.5}]});
+    let expected = json!({"em": 0.5, "f1": 0.75, "rows": [
+        {"em": 1, "f1": 1.0, "outcome": "right"}, {"em": 0, "f1": 0.5, "outcome": "wrong"},
+    ]});
     assert_eq!(project.json("score said.jsonl"), expected);
 }
 

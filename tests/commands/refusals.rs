@@ -9,7 +9,7 @@ fn bad_input_is_refused_before_anything_is_written() {
     let project = Project::new();
     project.write(
         "bad.jsonl",
-        &(project.read("rows.jsonl") + "{\"question\": \"Why?\", \"answers\": []}\n"),
+        &(project.read("rows.jsonl") + "{\"question\": \"Why?\", \"answers\": \"\"}\n"),
     );
     project.refuses(
         "train --model model --data bad.jsonl --out run",
@@ -44,9 +44,12 @@ fn whole_sentences_as_answers_are_noticed_first() {
         )
     };
     project.write("faq.csv", &format!("question,answer\n{}", (0..12).map(row).collect::<String>()));
-    project.refuses("eval --model model --data faq.csv", &["--matching contains", "--column"]);
-    project.ok("eval --model model --data faq.csv --matching contains");
-    project.ok("eval --model model --data faq.csv --f1-threshold 0.5");
+    project.refuses(
+        "eval --model model --data faq.csv --matching strict",
+        &["--matching contains", "--column"],
+    );
+    project.ok("eval --model model --data faq.csv");
+    project.ok("eval --model model --data faq.csv --matching strict --f1-threshold 0.5");
 }
 
 #[test]

@@ -119,7 +119,8 @@ fn the_warm_up_comes_only_when_the_format_is_not_kept() {
 #[test]
 fn knowing_nothing_is_told_apart_from_replies_that_cannot_be_read() {
     let project = Project::new();
-    let notes = project.train("--out run --steps 6 --set warmup.when=never").notes;
+    let notes =
+        project.train("--out run --steps 6 --set warmup.when=never --matching strict").notes;
     assert!(
         notes.contains("cannot be told") && notes.contains("no reply earns a reward"),
         "{notes}"

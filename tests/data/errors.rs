@@ -14,7 +14,7 @@ fn a_malformed_row_names_its_file_line_and_field() {
         (r#"{"question": {"0": "Q?"}, "answers": {"0": "a"}}"#, "holds a whole column"),
         (r#"{"question": ["Q?", "R?"], "answers": ["a", "b"]}"#, "holds a whole column"),
         ("{'question': 'Q?'}", "needs double quotes"),
-        (r#"{"question": "Q?", "answers": []}"#, "field `answers` is empty"),
+        (r#"{"question": "Q?", "answers": [""]}"#, "field `answers` is empty"),
         (r#"{"question": "Q?", "answers": ["a", {}]}"#, "field `answers[1]` must be text"),
         (
             r#"{"question": "Q?", "answer": "a", "passages": [{"title": "t"}]}"#,
