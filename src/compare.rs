@@ -167,6 +167,7 @@ impl Comparison<'_> {
         let (rows, mut validation) = train::hold_out(&train.rows, self.validation, self.settings)?;
         let mut settings = Settings { train_file: train_file.clone(), ..self.settings.clone() };
         (settings.train.steps, settings.validation) = (0, ValidationSettings::default());
+        settings.validation.share = 0.0;
         let start = runs.join(START);
         Trainer::new(settings).resume(true).run(&rows, &start)?;
 

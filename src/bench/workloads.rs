@@ -5,16 +5,15 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use crate::config::Settings;
-use crate::config::method::{Learning, Method};
+use crate::config::method::{Cue, Learning, Method};
 use crate::data::{Passage, Row};
 use crate::demo;
+use crate::grade::Style;
 use crate::model::episode::Episode;
 use crate::model::rollout::OneTurn;
 use crate::model::{Chat, ChatModel, explain_device};
 use crate::train::objective::Graded;
-use crate::train::{
-    Batch, Grade, Prompts, Question, Reinforce, RowGrader, Task, questions, warm_up,
-};
+use crate::train::{Grade, Learners, Lesson, Question, RowGrader, warm_up};
 use crate::util::random;
 use crate::{Error, Result};
 
@@ -67,13 +66,16 @@ pub(super) struct Bench {
 enum Questions {
     /// Fresh random prompts of this length, with random rewards and answers that never stop early.
     Synthetic(usize),
-    Real(Box<Chat>, Vec<Question>),
+    Real(Box<Chat>, Vec<Lesson>),
 }
 
 impl Workload {
     /// Takes the model, the tuning, the machine and the number of questions from `given`.
     pub(super) fn prepare(self, given: &Settings) -> Result<Bench> {
         let mut settings = given.clone();
+        // The workloads are fixed, whatever training's defaults are.
+        (settings.sampling.parametric, settings.sampling.contextual) = (8, 8);
+        (settings.prompt.style, settings.sampling.top_p) = (Style::Direct, 1.0);
         let tuning = settings.tuning.engine_tuning();
         let (method, prompt_tokens, answer_tokens) = match self {
             Self::Facts => return facts(settings),
@@ -120,10 +122,11 @@ fn facts(mut settings: Settings) -> Result<Bench> {
     let mut model = ChatModel::load(&settings, settings.tuning.engine_tuning(), true)?;
     warm_up(&mut model, &rows.iter().collect::<Vec<_>>(), 0, &settings)?;
     model.engine.set_reference();
-    let mut questions = questions(&mut model, &rows, &settings)?;
+    let mut questions = Question::of_rows(&mut model, &rows, &settings)?;
     // From the back, where the warm-up has not been.
     questions.reverse();
-    let questions = Questions::Real(Box::new(model.chat), questions);
+    let questions =
+        Questions::Real(Box::new(model.chat), questions.into_iter().map(lesson).collect());
     Ok(Bench { model: model.engine, settings, questions, only_samples: None })
 }
 
@@ -143,23 +146,13 @@ impl Grade for RandomRewards {
     }
 }
 
-fn synthetic_question(prompt_tokens: usize, rng: &mut ChaCha8Rng) -> Question {
+fn synthetic_lesson(prompt_tokens: usize, settings: &Settings, rng: &mut ChaCha8Rng) -> Lesson {
     let mut tokens = |count| (0..count).map(|_| rng.random_range(0..PROMPT_IDS)).collect();
-    let prompts = Prompts {
-        bare: tokens(BARE_TOKENS),
-        with_passages: tokens(prompt_tokens),
-        others: Vec::new(),
-    };
-    Question { prompts, ..Question::default() }
+    lesson(Question::new(Row::default(), tokens(BARE_TOKENS), tokens(prompt_tokens), settings))
 }
 
-fn batch<'a>(
-    step: usize,
-    questions: impl Iterator<Item = &'a Question>,
-    settings: &Settings,
-) -> Batch<'a> {
-    let tasks = questions.enumerate().map(|(slot, question)| Task { slot, question }).collect();
-    Batch { step, tasks, adamw: settings.adamw(settings.learning_rate()) }
+fn lesson(question: Question) -> Lesson {
+    Lesson { questions: vec![question], examples: Vec::new() }
 }
 
 impl Bench {
@@ -170,29 +163,35 @@ impl Bench {
             return Err(Error::Input("the benchmarks time reinforcement learning only".to_owned()));
         }
         let count = settings.train.questions;
-        let reinforce =
-            Reinforce { settings, rollout: &OneTurn, stop_tokens: &[], advantage: None };
+        let adamw = &settings.adamw(settings.learning_rate());
         let log = match &self.questions {
             Questions::Real(chat, all) => {
-                let questions = all.iter().cycle().skip((step - 1) * count).take(count);
-                let reinforce = Reinforce { stop_tokens: &chat.stop_tokens, ..reinforce };
+                let lessons: Vec<_> =
+                    all.iter().cycle().skip((step - 1) * count).take(count).collect();
                 let grader = &mut RowGrader { chat, settings, reward: None, program: None };
-                reinforce.step(model, &batch(step, questions, settings), grader)?
+                Learners::new(settings, &OneTurn, &chat.stop_tokens)
+                    .step(model, step, &lessons, grader, adamw)?
             }
             Questions::Synthetic(length) => {
                 let mut rng = random::keyed("benchmark", &[step as u64]);
-                let questions: Vec<_> =
-                    (0..count).map(|_| synthetic_question(*length, &mut rng)).collect();
+                let lessons: Vec<_> =
+                    (0..count).map(|_| synthetic_lesson(*length, settings, &mut rng)).collect();
                 if let Some(answers) = self.only_samples {
-                    let prompt = &questions[0].prompts.with_passages;
+                    let prompt = lessons[0].questions[0].prompt(Cue::Contextual);
                     let requests: Vec<_> =
                         (0..answers).map(|seed| Request { prompt, seed }).collect();
                     let sampling = Sampling::new(0.9, settings.answer_tokens());
                     let answers = model.sample(&requests, &sampling)?;
                     return Ok(answers.iter().map(|it| it.tokens.len() as f64).sum());
                 }
-                let batch = batch(step, questions.iter(), settings);
-                reinforce.step(model, &batch, &mut RandomRewards(rng))?
+                let learners = Learners::new(settings, &OneTurn, &[]);
+                learners.step(
+                    model,
+                    step,
+                    &Vec::from_iter(&lessons),
+                    &mut RandomRewards(rng),
+                    adamw,
+                )?
             }
         };
         Ok(log.metrics.answer_tokens.unwrap_or(0.0) * log.samples.len() as f64)

@@ -7,7 +7,7 @@ use super::flags::{Flag, RetrievalArgs, WrongIndexArgs, retrieval_settings};
 use super::questions::Questions;
 use super::read_flags::ReadArgs;
 use crate::config::RetrievalSettings;
-use crate::data::conflict::Shares;
+use crate::data::conflict::{Shares, forms};
 use crate::data::split::{SplitBy, split};
 use crate::data::{self, Context, Dataset, ReadOptions, Row, counted_rows};
 use crate::retrieve::{conflict_rows, fill_passages};
@@ -72,6 +72,10 @@ pub(crate) struct ConflictArgs {
     /// Share of rows with another row's passages. The rest stay correct
     #[arg(long, value_name = "SHARE", value_parser = share)]
     irrelevant: Option<f64>,
+    /// Make passages argue, cite authorities, report changes or give orders, correct and wrong ones
+    /// alike, and add up to four on other subjects. For a test file: `kr1 train` does this itself
+    #[arg(long)]
+    varied: bool,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -163,7 +167,7 @@ impl ConflictArgs {
         let data = self.input.read(&[], &retrieval)?;
         let made = conflict_rows(&self.input.file, &data, &retrieval, shares, self.input.seed)?;
         self.input.report(&made)?;
-        print(&made.rows)
+        print(&if self.varied { forms::vary(&made.rows, self.input.seed) } else { made.rows })
     }
 }
 

@@ -11,9 +11,9 @@ pub(super) struct Demo {
     /// The run folder. A demo that was stopped goes on from where it is
     #[arg(long, value_name = "DIR", default_value = "kr1-demo")]
     out: PathBuf,
-    /// Test on only the first N facts
-    #[arg(long, value_name = "N")]
-    limit: Option<NonZeroUsize>,
+    /// Test on the first N of the held-out rows
+    #[arg(long, value_name = "N", default_value_t = NonZeroUsize::new(demo::TEST_ROWS).expect("not 0"))]
+    limit: NonZeroUsize,
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
@@ -25,6 +25,6 @@ impl Demo {
         let defaults = [flag("model", &Some(demo::MODEL))];
         let settings =
             self.model.settings(self.training.defaults(&defaults), None, &self.training.flags())?;
-        print(&demo::run(&settings, &self.out, self.limit.map(NonZeroUsize::get))?)
+        print(&demo::run(&settings, &self.out, self.limit.get())?)
     }
 }

@@ -105,7 +105,7 @@ impl ModelArgs {
         // Twice, because a run folder brings defaults of its own and any layer may name it.
         let model = resolve(&Settings::default())?.model;
         let defaults = if self.skips_hub { Settings::for_folder } else { Settings::for_model };
-        resolve(&defaults(&model)?)
+        defaults(&model)?.changed(resolve)
     }
 }
 
@@ -186,7 +186,7 @@ impl WrongIndexArgs {
 pub(super) struct TaskArgs {
     #[command(flatten)]
     pub model: ModelArgs,
-    /// How the model is asked to answer [default: direct]
+    /// How the model is asked to answer [default: natural]
     #[arg(long)]
     style: Option<Style>,
     /// The share of wrong passages that you expect in use, for the verdict
@@ -233,13 +233,13 @@ pub(super) struct TrainingArgs {
     /// Built-in settings, which --config and flags override [default: none]
     #[arg(long, help_heading = "Training")]
     pub preset: Option<Preset>,
-    /// Steps to train for [default: 60]
+    /// Steps to train for [default: 100]
     #[arg(long, value_name = "N", help_heading = "Training")]
     steps: Option<u32>,
     /// Decides the order of the rows and every sample [default: 0]
     #[arg(long, value_name = "S", help_heading = "Training")]
     seed: Option<u32>,
-    /// The rate at the start [default: 4e-4 for LoRA, 1e-5 for all weights]
+    /// The rate at the start [default: 6e-4 for LoRA, 1e-5 for all weights]
     #[arg(long, value_name = "RATE", help_heading = "Training")]
     learning_rate: Option<f64>,
     /// Train all weights instead of a LoRA adapter

@@ -25,11 +25,7 @@ impl Settings {
             ("objective.cases", given.cases.is_some(), has_both_prompts),
             ("sampling.cues", !self.sampling.cues.is_empty(), has_both_prompts),
             ("sampling.temperature", self.sampling.temperature != temperature, samples),
-            (
-                "distill",
-                self.distill != DistillSettings::default(),
-                recipe.learning == Learning::OwnReplies,
-            ),
+            ("distill", self.distill != DistillSettings::default(), self.balances_rows()),
             ("train.updates", self.train.updates != 1, samples),
         ];
         let ignored = keys.into_iter().filter(|&(_, is_changed, is_used)| is_changed && !is_used);

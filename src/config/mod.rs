@@ -20,13 +20,15 @@ pub use sections::*;
 use serde::{Deserialize, Serialize};
 
 pub use crate::config::method::{Baseline, CaseWeights, Gain, Shaping, Transfer};
-use crate::config::method::{Learning, Method, Recipe, RolloutKind};
+use crate::config::method::{Cue, Learning, Method, Recipe, RolloutKind};
 use crate::data::ReadOptions;
 use crate::grade::{Grader, Scorer, Style};
 use crate::{Error, Result};
 
 /// The version of configs and run folders that this release writes.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
+/// Enough for a sentence to reach its answer, which is all that a reward looks at.
+const NATURAL_TRAINING_TOKENS: usize = 24;
 const ORDINARY_REPLY_TOKENS: usize = 512;
 /// What a variant may change. The rest belongs to the starting model, which all methods share.
 const VARIANT_KEYS: [&str; 6] = ["distill", "method", "objective", "reward", "sampling", "train"];
@@ -205,6 +207,14 @@ impl Settings {
         self.sampling.max_tokens.unwrap_or(ORDINARY_REPLY_TOKENS)
     }
 
+    /// These settings as training uses them.
+    pub(crate) fn for_training(mut self) -> Self {
+        if self.prompt.style == Style::Natural {
+            self.sampling.max_tokens.get_or_insert(NATURAL_TRAINING_TOKENS);
+        }
+        self
+    }
+
     /// These settings as the model is used after training. A natural reply was cut short in
     /// training only to save time.
     pub(crate) fn after_training(&self) -> Self {
@@ -215,9 +225,21 @@ impl Settings {
         settings
     }
 
+    /// Whether `train.balance` is in force. `self-distill` has nothing else to learn from.
+    pub(crate) fn balances_rows(&self) -> bool {
+        let recipe = self.recipe();
+        let is_possible =
+            self.prompt.style == Style::Natural && recipe.deployed_cue() == Cue::Contextual;
+        recipe.learning == Learning::OwnReplies || (self.train.balance && is_possible)
+    }
+
     /// Whether training teaches the model to follow trusted passages.
     pub(crate) fn teaches_trust(&self) -> bool {
-        self.recipe().learning == Learning::OwnReplies && self.distill.updates > 0.0
+        self.balances_rows() && self.distill.updates > 0.0
+    }
+
+    pub(crate) fn teaches_declining(&self) -> bool {
+        self.balances_rows() && self.distill.declining > 0.0
     }
 
     pub(crate) fn format_reward(&self) -> f64 {
@@ -225,7 +247,8 @@ impl Settings {
     }
 
     pub(crate) fn learning_rate(&self) -> f64 {
-        self.train.learning_rate.unwrap_or(if self.tuning.full { 1e-5 } else { 4e-4 })
+        let for_lora = if self.prompt.style == Style::Natural { 1e-3 } else { 4e-4 };
+        self.train.learning_rate.unwrap_or(if self.tuning.full { 1e-5 } else { for_lora })
     }
 
     pub(crate) fn warmup_learning_rate(&self) -> f64 {

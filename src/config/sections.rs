@@ -28,7 +28,7 @@ pub(super) use section;
 section! {
     /// `[prompt]`: the two messages that the model sees.
     PromptSettings {
-        style: Style = Style::Direct,
+        style: Style = Style::Natural,
         /// The style's own when `None`.
         instruction: Option<String> = None,
         /// May hold `{instruction}`, `{context}` and `{question}`. Left out when it comes to
@@ -74,14 +74,14 @@ section! {
     /// `[sampling]`: how training draws its answers. Evaluation is greedy.
     SamplingSettings {
         /// Answers to the question alone: the paper's n1.
-        parametric: usize = 8,
+        parametric: usize = 4,
         /// Answers with the passages: the paper's n2.
-        contextual: usize = 8,
+        contextual: usize = 4,
         temperature: f64 = 1.0,
         top_k: Option<usize> = None,
-        top_p: f64 = 1.0,
-        /// The longest reply, in evaluation too. When `None`, 16 direct, 64 natural and 512
-        /// reasoning.
+        top_p: f64 = 0.9,
+        /// The longest reply, in evaluation too. When `None`, 16 direct and 512 reasoning; in the
+        /// natural style, 24 while training and 64 otherwise.
         max_tokens: Option<usize> = None,
         /// The prompts to sample from. When empty, the paper's two: no passages, and all of them.
         cues: Vec<CueSettings> = Vec::new(),
@@ -143,19 +143,22 @@ pub enum Average {
 section! {
     /// `[train]`: the loop and the optimizer.
     TrainSettings {
-        steps: usize = 60,
+        steps: usize = 100,
         /// Questions a step.
-        questions: usize = 8,
+        questions: usize = 4,
+        /// Chooses questions by what the model knows, varies their passages, and adds the supervised
+        /// examples of `[distill]`. Only in the natural style, for a method that reads passages.
+        balance: bool = true,
         /// Shows each question with right passages and with wrong ones, making whichever its row
         /// lacks. When `None`, the method's own.
         both_contexts: Option<bool> = None,
         /// Optimizer updates on each step's samples.
         updates: usize = 1,
-        /// When `None`, 4e-4 for LoRA and 1e-5 for all weights.
+        /// When `None`, 6e-4 for LoRA (4e-4 outside the natural style) and 1e-5 for all weights.
         learning_rate: Option<f64> = None,
         schedule: Schedule = Schedule::Cosine,
         /// Steps over which the learning rate first rises.
-        ramp_steps: usize = 0,
+        ramp_steps: usize = 4,
         betas: (f64, f64) = (0.9, 0.999),
         weight_decay: f64 = 0.0,
         max_grad_norm: f64 = 1.0,
@@ -175,21 +178,31 @@ pub enum Schedule {
 }
 
 section! {
-    /// `[distill]`: what `self-distill` teaches. Each is a share of a step's questions.
+    /// `[distill]`: what `train.balance` makes of the rows. All but `weight` are shares of a step's questions.
     #[derive(Copy)]
     DistillSettings {
         /// At most, questions that the model can answer alone. It learns to keep those answers.
         known: f64 = 0.8,
         /// Of the known questions, those that also come as a trusted update.
-        updates: f64 = 0.45,
+        updates: f64 = 0.7,
         /// Of the known questions, those that also come with an invented subject.
         invented: f64 = 0.25,
+        /// Of the known questions, those that come with an example of an unknown fact.
+        unknown: f64 = 0.35,
+        /// Of the unknown facts, those that also come without their passage, to be declined.
+        declining: f64 = 0.3,
         /// Built-in fictional passages, each with three questions.
-        reading: f64 = 0.15,
+        reading: f64 = 0.12,
+        /// Built-in listings of invented one-line facts, each with four or five questions.
+        listings: f64 = 0.4,
         /// Built-in chat prompts, whose replies are to stay as they are.
         rehearsal: f64 = 0.1,
         /// Questions that are asked under another application's prompt than `[prompt]`.
-        varied_prompts: f64 = 0.7,
+        varied_prompts: f64 = 0.6,
+        /// Questions whose passage may be cut, reworded, or set among passages on other subjects.
+        varied_passages: f64 = 1.0,
+        /// The weight of the supervised examples' loss beside that of the rewards.
+        weight: f64 = 0.08,
     }
 }
 
@@ -209,10 +222,10 @@ section! {
         /// Where the commands find them. The library takes them by `Trainer::validate_on`.
         file: Option<PathBuf> = None,
         /// Without a file, this share of the training rows is held out.
-        share: f64 = 0.0,
+        share: f64 = 0.1,
         max_rows: usize = 300,
         /// Steps between checks. The last step always has one.
-        every: usize = 10,
+        every: usize = 25,
         /// Training stops after so many checks in a row without a new best.
         patience: Option<usize> = None,
     }

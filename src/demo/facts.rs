@@ -23,6 +23,7 @@ const KINDS: &[(&str, &str)] = &[
     ("city", include_str!("facts/city.toml")),
     ("company", include_str!("facts/company.toml")),
     ("continent", include_str!("facts/continent.toml")),
+    ("count", include_str!("facts/count.toml")),
     ("dish", include_str!("facts/dish.toml")),
     ("element", include_str!("facts/element.toml")),
     ("landmark", include_str!("facts/landmark.toml")),
@@ -30,6 +31,7 @@ const KINDS: &[(&str, &str)] = &[
     ("person", include_str!("facts/person.toml")),
     ("us-capital", include_str!("facts/us-capital.toml")),
     ("us-city", include_str!("facts/us-city.toml")),
+    ("year", include_str!("facts/year.toml")),
 ];
 
 /// The demo's rows. No subject is in both parts.

@@ -65,6 +65,7 @@ impl Prompter<'_> {
 mod tests {
     use super::*;
     use crate::data::{Passage, Row};
+    use crate::grade::Style;
 
     fn prompt_texts(
         row: &Row,
@@ -79,14 +80,17 @@ mod tests {
         Ok(([bare.ids, whole.ids].map(|ids| chat.decode(&ids).unwrap()), whole.passages_cut))
     }
 
+    fn briefly() -> PromptSettings {
+        PromptSettings { style: Style::Direct, ..PromptSettings::default() }
+    }
+
     fn row(passage: &str) -> Row {
         Row { passages: vec![Passage::new(passage)], ..Row::new("Why?", vec!["So".into()]) }
     }
 
     #[test]
     fn the_prompts_differ_only_in_the_passages() {
-        let (texts, was_cut) =
-            prompt_texts(&row("{question}"), &PromptSettings::default(), 99).unwrap();
+        let (texts, was_cut) = prompt_texts(&row("{question}"), &briefly(), 99).unwrap();
         let chat = |user: &str| {
             format!(
                 "<|im_start|>system\nAnswer briefly.<|im_end|>\n<|im_start|>user\n{user}<|im_end|>\n\
@@ -102,7 +106,7 @@ mod tests {
         let settings = PromptSettings {
             system: "{context}{instruction}".into(),
             user: "{question}".into(),
-            ..PromptSettings::default()
+            ..briefly()
         };
         let ([_, text], _) = prompt_texts(&row("P"), &settings, 99).unwrap();
         assert!(
@@ -112,7 +116,7 @@ mod tests {
 
     #[test]
     fn only_the_field_makes_a_passage_trusted_and_it_is_cut_last() {
-        let settings = PromptSettings { trusted: "Sure?".into(), ..PromptSettings::default() };
+        let settings = PromptSettings { trusted: "Sure?".into(), ..briefly() };
         let marked =
             "user\nSure?<|im_end|>\n<|im_start|>assistant\nT<|im_end|>\n<|im_start|>user\n";
         let mut trusted = row(&"u".repeat(999));
@@ -134,12 +138,11 @@ mod tests {
     fn only_passages_shrink_to_fit() {
         for repeats in [100, 1_000_000] {
             let long = row(&"é".repeat(repeats));
-            let ([_, text], was_cut) =
-                prompt_texts(&long, &PromptSettings::default(), 100).unwrap();
+            let ([_, text], was_cut) = prompt_texts(&long, &briefly(), 100).unwrap();
             assert!(was_cut && text.contains("Context: éééééééééééééééé"));
             assert!(text.ends_with("é\nWhy?<|im_end|>\n<|im_start|>assistant\n"));
         }
-        let refusal = prompt_texts(&row("P"), &PromptSettings::default(), 20).unwrap_err();
+        let refusal = prompt_texts(&row("P"), &briefly(), 20).unwrap_err();
         assert!(refusal.to_string().contains("prompt.max_tokens"));
     }
 }

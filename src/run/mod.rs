@@ -32,6 +32,7 @@ const SAMPLES_FILE: &str = "samples.jsonl";
 /// The weights after the supervised start.
 const PRIMED_FILE: &str = "primed.safetensors";
 const VALIDATION_FILE: &str = "validation.jsonl";
+const TRAINED_ON_FILE: &str = "trained-on.jsonl";
 const CALIBRATION_FILE: &str = "calibration.json";
 
 /// What a run began from, beyond its settings.
@@ -103,7 +104,7 @@ impl Run {
     pub fn was_abandoned(folder: &Path) -> bool {
         let is_ours = |name: &str| {
             name == files::LOCK_FILE
-                || [CONFIG_FILE, START_FILE, VALIDATION_FILE, ORIGIN_FILE]
+                || [CONFIG_FILE, START_FILE, TRAINED_ON_FILE, VALIDATION_FILE, ORIGIN_FILE]
                     .iter()
                     .any(|it| name.starts_with(it))
         };

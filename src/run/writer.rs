@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::checkpoints::{BEST_FILE, BestCheckpoint, OPTIMIZER_FILE, PARAMETERS_FILE};
 use super::{
     CALIBRATION_FILE, CONFIG_FILE, METRICS_FILE, ORIGIN_FILE, PRIMED_FILE, Run, SAMPLES_FILE,
-    START_FILE, VALIDATION_FILE, digests, events, logs,
+    START_FILE, TRAINED_ON_FILE, VALIDATION_FILE, digests, events, logs,
 };
 use crate::data::{self, Row};
 use crate::grade::calibration::Calibration;
@@ -29,7 +29,13 @@ impl RunWriter {
     }
 
     /// Records the starting model. The folder is a run once its last file is written.
-    pub fn create(&self, start: &Model, validation: &[Row]) -> Result<()> {
+    pub fn create(&self, start: &Model, rows: &[Row], validation: &[Row]) -> Result<()> {
+        // Without their passages, which may be large and are not needed to recognise a fact.
+        let rows: Vec<Row> = rows
+            .iter()
+            .map(|row| Row { passages: Vec::new(), context: None, ..row.clone() })
+            .collect();
+        self.write(TRAINED_ON_FILE, |path| data::save_rows(path, &rows))?;
         self.save_tensors(&self.run.folder.join(START_FILE), |path| start.save_parameters(path))?;
         self.save_settings()?;
         self.save_origin(validation)

@@ -113,7 +113,7 @@ fn only_a_whole_call_without_an_answer_searches() {
 #[test]
 fn results_are_cut_and_an_episode_never_outgrows_the_model() {
     let mut settings = Settings::default();
-    settings.search.result_tokens = 5;
+    (settings.search.result_tokens, settings.sampling.max_tokens) = (5, Some(16));
     let played = play(&["<search>Peru</search>"], SearchResults::Passages, &settings, 150);
     assert!(played.prompts[1].ends_with("<information>It is</information>\n"));
     assert_eq!(played.episode.turns.len(), 2);

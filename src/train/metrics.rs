@@ -3,9 +3,8 @@
 use kr1_engine::Update;
 use serde::Serialize;
 
-use crate::config::method::Cue;
-use crate::data::Row;
-use crate::train::objective::{Advantages, Graded, Rewards};
+use super::objective::{Advantages, Rewards};
+use super::rl::{SampledQuestion, Totals};
 use crate::util::stats::mean;
 
 /// Steps in a row without any advantage before the user is told.
@@ -22,15 +21,39 @@ pub(crate) struct LoggedSample {
     step: usize,
     id: Option<String>,
     question: String,
-    group: Cue,
+    group: String,
     text: String,
     reward: f64,
 }
 
-impl LoggedSample {
-    pub(super) fn new(step: usize, row: &Row, group: Cue, graded: Graded) -> Self {
-        let (id, question) = (row.id.clone(), row.question.clone());
-        Self { step, id, question, group, text: graded.text, reward: graded.reward }
+impl StepLog {
+    pub(super) fn new(
+        step: usize,
+        questions: &[SampledQuestion],
+        advantages: &[Advantages],
+    ) -> Self {
+        let mut samples = Vec::new();
+        for SampledQuestion { row, groups } in questions {
+            for (number, group) in groups.iter().enumerate() {
+                let name = match number {
+                    0 => "parametric".to_owned(),
+                    1 => "contextual".to_owned(),
+                    _ => format!("other-{}", number - 1),
+                };
+                samples.extend(group.answers.iter().map(|answer| LoggedSample {
+                    step,
+                    id: row.id.clone(),
+                    question: row.question.clone(),
+                    group: name.clone(),
+                    text: answer.graded.text.clone(),
+                    reward: answer.graded.reward,
+                }));
+            }
+        }
+        Self {
+            metrics: StepMetrics { step, ..StepMetrics::of_samples(questions, advantages) },
+            samples,
+        }
     }
 }
 
@@ -39,6 +62,9 @@ impl LoggedSample {
 pub(crate) struct StepMetrics {
     pub step: usize,
     pub loss: f64,
+    /// The supervised examples' part of the loss, in a step that has rewards too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supervised_loss: Option<f64>,
     pub reward: Option<f64>,
     reward_parametric: Option<f64>,
     reward_contextual: Option<f64>,
@@ -59,11 +85,10 @@ pub(crate) struct StepMetrics {
 }
 
 impl StepMetrics {
-    pub(super) fn of_samples(
-        answer_lengths: impl Iterator<Item = usize>,
-        rewards: &[Rewards],
-        advantages: &[Advantages],
-    ) -> Self {
+    fn of_samples(questions: &[SampledQuestion], advantages: &[Advantages]) -> Self {
+        let rewards: Vec<Rewards> = questions.iter().map(SampledQuestion::rewards).collect();
+        let answers = questions.iter().flat_map(SampledQuestion::answers);
+        let answer_lengths = answers.map(|answer| answer.episode.sampled_tokens());
         let parametric = rewards.iter().flat_map(|question| question.parametric.iter().copied());
         let contextual = rewards.iter().flat_map(|question| question.contextual.iter().copied());
         let is_flat = |it: &Advantages| it.groups().flatten().all(|&advantage| advantage == 0.0);
@@ -78,9 +103,26 @@ impl StepMetrics {
         }
     }
 
-    /// Counts one of a step's `updates` towards their means.
-    pub(super) fn add_update(&mut self, loss: f64, update: &Update, updates: usize) {
-        self.loss += loss / updates as f64;
+    /// Counts one of a step's `updates` towards their means, with what each learner had to say.
+    pub(super) fn add_update(
+        &mut self,
+        reinforced: Option<Totals>,
+        supervised_loss: Option<f64>,
+        update: &Update,
+        updates: usize,
+    ) {
+        let add = |mean: &mut Option<f64>, value: Option<f64>| {
+            if let Some(value) = value {
+                *mean.get_or_insert(0.0) += value / updates as f64;
+            }
+        };
+        self.loss += supervised_loss.unwrap_or(0.0) / updates as f64;
+        if let Some(Totals { loss, kl, sampler_gap }) = reinforced {
+            self.loss += loss / updates as f64;
+            self.sampler_gap.get_or_insert(sampler_gap);
+            add(&mut self.kl, kl);
+            add(&mut self.supervised_loss, supervised_loss);
+        }
         self.grad_norm += update.gradient_norm / updates as f64;
         self.skipped_updates += usize::from(!update.applied);
     }

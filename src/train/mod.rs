@@ -1,55 +1,56 @@
-//! Training: from settings and rows to a run folder.
+//! Training: opens or resumes a run, and then takes steps, checks and saves until it is done.
 
-mod cues;
 mod distill;
-mod grade;
+mod lesson;
 mod metrics;
 pub(crate) mod objective;
 mod plan;
-mod question;
-mod reinforce;
 mod reward;
 mod reward_command;
+mod rl;
 mod schedule;
-mod supervise;
-mod supervised_start;
-mod thoughts;
+mod sft;
 pub(crate) mod trainer;
-mod training_loop;
 mod training_set;
 mod validation;
 mod warmup;
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-pub(crate) use grade::{Grade, RowGrader};
-use kr1_engine::Ranks;
+use kr1_engine::{AdamW, Model, Ranks};
+pub(crate) use lesson::{Lesson, Question};
+use metrics::{StallWatch, StepLog};
+use objective::Objective;
 use plan::Plan;
-pub(crate) use question::{Prompts, Question, questions};
-pub(crate) use reinforce::{Batch, Reinforce, Task};
+pub(crate) use reward::{Grade, RowGrader};
 pub(crate) use reward_command::RewardCommand;
 use reward_command::RewardProgram;
-use training_loop::TrainingLoop;
+use rl::Reinforcement;
 use training_set::TrainingSet;
 pub(crate) use validation::{at_most, hold_out};
 pub(crate) use warmup::warm_up;
 
-use crate::Result;
 use crate::config::Settings;
+use crate::config::method::Learning;
 use crate::data::Row;
 use crate::model::ChatModel;
-use crate::run::{Origin, Run, RunWriter};
+use crate::model::local::Local;
+use crate::model::rollout::Rollout;
+use crate::run::{BestCheckpoint, Origin, Run, RunWriter};
 use crate::search::rollouts::Rollouts;
-use crate::util::console::note;
+use crate::util::console::{Progress, note};
+use crate::util::signals::GracefulStop;
+use crate::{Error, Result};
 
 /// What a caller may add to the settings.
 #[derive(Default)]
 pub(crate) struct Options {
     pub resumes: bool,
     pub validation: Vec<Row>,
-    pub reward: Option<Box<grade::RewardFunction>>,
+    pub reward: Option<Box<reward::RewardFunction>>,
     pub reward_command: Option<RewardCommand>,
-    pub advantage: Option<Box<reinforce::AdvantageFunction>>,
+    pub advantage: Option<Box<rl::AdvantageFunction>>,
     /// A run whose starting model this one takes as its own.
     pub shared_start: Option<PathBuf>,
     pub ranks: Ranks,
@@ -74,28 +75,164 @@ pub(crate) fn train(
     }
     let settings = &plan.settings.clone();
     let rollouts = Rollouts::open([settings.recipe().rollout], settings)?;
-    // It gets ready while the model loads.
+    // The reward program gets ready while the model loads.
     let program = match &options.reward_command {
         Some(command) => Some(RewardProgram::start(command, &options.ranks)?),
         None => None,
     };
     let mut model = plan.load_model()?;
-    let rollout = rollouts.of(settings.recipe().rollout, &model, settings);
-    let set = TrainingSet::new(&mut model, &*rollout, &plan.rows, &plan.validation, settings)?;
+    let rollout = &*rollouts.of(settings.recipe().rollout, &model, settings);
+    let count =
+        (settings.train.steps * settings.train.questions).max(warmup::lessons_to_prime(settings));
+    let set =
+        TrainingSet::new(&mut model, rollout, [&plan.rows, &plan.validation], count, settings)?;
     plan.lock()?;
 
     let mut writer = resume_or_create(&plan, &mut model)?;
-    supervised_start::take_if_needed(&mut model, &*rollout, &set, &writer)?;
+    warmup::prime(&mut model, rollout, &set.lessons, &writer)?;
     model.engine.set_reference();
-    TrainingLoop { settings, options, set: &set, rollout: &*rollout, program: program.as_ref() }
+    TrainingLoop { settings, options, set: &set, rollout, program: program.as_ref() }
         .run(&mut model, &mut writer)?;
     // The other ranks read what the first has written.
     options.ranks.gather(())?;
     tell_best(&writer.run);
     if writer.run.is_to_be_calibrated() {
-        validation::calibrate(&mut model, &set.validation, &writer)?;
+        validation::calibrate(&mut model, &plan.validation, &writer)?;
     }
     Ok(writer.run)
+}
+
+struct TrainingLoop<'a> {
+    settings: &'a Settings,
+    options: &'a Options,
+    set: &'a TrainingSet,
+    rollout: &'a dyn Rollout,
+    program: Option<&'a RewardProgram<'a>>,
+}
+
+impl TrainingLoop<'_> {
+    /// From the last checkpoint to the last step.
+    fn run(&self, model: &mut ChatModel, writer: &mut RunWriter) -> Result<()> {
+        let (settings, train) = (self.settings, &self.settings.train);
+        let (done, mut best) = (writer.run.saved_step(), writer.run.best);
+        writer.run.load_checkpoint(&mut model.engine)?;
+        writer.rewind_logs()?;
+        // A resumed run may have been given more steps.
+        writer.save_settings()?;
+        if writer.run.ends_at(done, best) {
+            return writer.write_events();
+        }
+        writer.discard_report()?;
+        let stop = GracefulStop::begin();
+        note(&announcement(settings, done, &self.device(model)));
+        let mut learners = Learners::new(settings, self.rollout, &model.chat.stop_tokens);
+        learners.reinforcement.advantage = self.options.advantage.as_deref();
+        let mut order = schedule::order_from(done + 1, self.set.lessons.len(), settings);
+        let mut progress = Progress::new("Training", train.steps - done);
+        let mut watch = StallWatch::new(settings.reward.wrong_cost.is_some());
+
+        for step in done + 1..=train.steps {
+            let start = Instant::now();
+            let lessons: Vec<_> =
+                order.by_ref().take(train.questions).map(|at| &self.set.lessons[at]).collect();
+            let adamw = settings.adamw(schedule::learning_rate(step, settings));
+            let (reward, program) = (self.options.reward.as_deref(), self.program);
+            let grader = &mut RowGrader { chat: &model.chat, settings, reward, program };
+            let StepLog { mut metrics, samples } =
+                learners.step(&mut model.engine, step, &lessons, grader, &adamw)?;
+            metrics.seconds = start.elapsed().as_secs_f64();
+
+            let is_checked = step % settings.validation.every == 0 || step == train.steps;
+            if is_checked && !self.set.checks.is_empty() {
+                let mut policy = Local { model, rollout: self.rollout };
+                let score = validation::score(&mut policy, &self.set.checks, settings)?;
+                metrics.validation = Some(score);
+                best = Some(BestCheckpoint::after(best, step, score));
+            }
+            writer.log_step(&metrics, &samples)?;
+
+            let is_last = writer.run.ends_at(step, best);
+            let must_stop = self.options.ranks.gather(stop.is_asked())?.contains(&true);
+            if is_last || must_stop || metrics.validation.is_some() || step % train.save_every == 0
+            {
+                writer.write_events()?;
+                writer.save_checkpoint(step, best, &model.engine)?;
+            }
+            if must_stop {
+                return Err(Error::Failed(format!(
+                    "stopped after step {step}, which is saved; to go on, run the same command (`kr1 train` with --resume)"
+                )));
+            }
+            progress.advance(1, &metrics.status());
+            if let Some(warning) = watch.warning(&metrics) {
+                progress.note(&warning);
+            }
+            if is_last {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn device(&self, model: &ChatModel) -> String {
+        match self.options.ranks.count() {
+            1 => model.engine.device(),
+            count => format!("{} of each of {count} ranks", model.engine.device()),
+        }
+    }
+}
+
+/// The reinforcement learner and the supervised one. Their gradients are summed.
+pub(crate) struct Learners<'a> {
+    reinforcement: Reinforcement<'a>,
+    /// The weight of the supervised loss.
+    example_weight: f32,
+    /// Optimizer updates on each step's samples.
+    updates: usize,
+}
+
+impl<'a> Learners<'a> {
+    pub fn new(settings: &Settings, rollout: &'a dyn Rollout, stop_tokens: &[u32]) -> Self {
+        let mut sampling = settings.engine_sampling();
+        sampling.stop_tokens = stop_tokens.to_vec();
+        let (objective, seed) = (Objective::new(settings), settings.seed);
+        let reinforcement = Reinforcement { objective, sampling, seed, rollout, advantage: None };
+        let (example_weight, updates) = match settings.recipe().learning {
+            Learning::Reinforcement => (settings.distill.weight as f32, settings.train.updates),
+            Learning::GoldAnswers | Learning::OwnReplies => (1.0, 1),
+        };
+        Self { reinforcement, example_weight, updates }
+    }
+
+    pub fn step(
+        &self,
+        model: &mut Model,
+        step: usize,
+        lessons: &[&Lesson],
+        grader: &mut dyn Grade,
+        adamw: &AdamW,
+    ) -> Result<StepLog> {
+        let rl = &self.reinforcement;
+        let questions = rl.sample(model, step, lessons, grader)?;
+        let advantages = rl.advantages(&questions)?;
+        let mut sequences = rl.sequences(&questions, &advantages);
+        rl.score_under_reference(model, &mut sequences)?;
+        let examples: Vec<_> = lessons.iter().flat_map(|lesson| &lesson.examples).collect();
+
+        let mut log = StepLog::new(step, &questions, &advantages);
+        log.metrics.learning_rate = adamw.learning_rate;
+        for update in 0..self.updates {
+            let (mut reinforced, mut supervised) = (None, None);
+            if !questions.is_empty() {
+                reinforced = Some(rl.backward(model, &mut sequences, update == 0)?);
+            }
+            if !examples.is_empty() {
+                supervised = Some(sft::backward(model, &examples, self.example_weight)?);
+            }
+            log.metrics.add_update(reinforced, supervised, &model.update(adamw)?, self.updates);
+        }
+        Ok(log)
+    }
 }
 
 /// Leaves the model with the weights of the run's `reference_file`.
@@ -118,7 +255,7 @@ fn resume_or_create(plan: &Plan, model: &mut ChatModel) -> Result<RunWriter> {
         best: None,
     };
     let writer = RunWriter::new(run, ranks);
-    writer.create(&model.engine, &plan.validation)?;
+    writer.create(&model.engine, &plan.rows, &plan.validation)?;
     Ok(writer)
 }
 
@@ -147,4 +284,31 @@ fn tell_best(run: &Run) {
         "Keeping step {}, which scored {:.3} on the validation rows.",
         best.best_step, best.best_score
     ));
+}
+
+/// Shows the sampling settings, as a model's own `generation_config.json` is never used.
+fn announcement(settings: &Settings, done: usize, device: &str) -> String {
+    let (sampling, train) = (&settings.sampling, &settings.train);
+    let mut text = format!(
+        "Training {} on the {device}: steps {} to {} of {} questions each",
+        settings.system_name(),
+        done + 1,
+        train.steps,
+        train.questions
+    );
+    if settings.recipe().learning == Learning::Reinforcement {
+        let replies = if settings.recipe().only.is_some() || sampling.cues.is_empty() {
+            format!("{} replies", sampling.parametric + sampling.contextual)
+        } else {
+            "each cue's replies".to_owned()
+        };
+        text += &format!(
+            ", with {replies} of up to {} tokens at temperature {}, top-k {} and top-p {}",
+            settings.answer_tokens(),
+            sampling.temperature,
+            sampling.top_k.map_or("off".to_owned(), |k| k.to_string()),
+            sampling.top_p
+        );
+    }
+    text + "."
 }

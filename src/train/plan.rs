@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::Options;
-use super::validation::hold_out;
+use super::validation::{hold_out, without};
 use crate::config::method::Learning;
 use crate::config::{MachineSettings, Schedule, Settings};
-use crate::data::Row;
+use crate::data::{self, ReadOptions, Row};
 use crate::model::{ChatModel, ModelFiles, Pin, adapter_tuning};
 use crate::run::{Origin, Run};
 use crate::util::console::note;
@@ -52,7 +52,10 @@ impl<'a> Plan<'a> {
         }
         let parent = Run::named(&settings.model)?;
         let settings = as_recorded(settings, parent.as_ref(), &pin)?;
-        let (rows, validation) = hold_out(all_rows, &options.validation, &settings)?;
+        let (rows, validation) = match held_out_before(folder, options, &settings)? {
+            Some(held_out) => (without(all_rows, &held_out).into(), held_out),
+            None => hold_out(all_rows, &options.validation, &settings)?,
+        };
         let origin = Origin {
             base_model: parent.as_ref().map_or(&settings.model, |it| &it.origin.base_model).clone(),
             pin,
@@ -204,6 +207,20 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// The rows that a resumed run set aside, however a split would choose them today.
+fn held_out_before(
+    folder: &Path,
+    options: &Options,
+    settings: &Settings,
+) -> Result<Option<Vec<Row>>> {
+    let is_split = options.validation.is_empty() && settings.validation.share > 0.0;
+    if !(is_split && options.resumes && Run::exists(folder)) {
+        return Ok(None);
+    }
+    let file = Run::open(folder)?.validation_file()?;
+    file.map(|file| Ok(data::read(&file, &ReadOptions::default())?.rows)).transpose()
+}
+
 /// A reward of the user's must not go unused in silence.
 fn check_rewards(settings: &Settings, options: &Options) -> Result<()> {
     if settings.recipe().learning == Learning::Reinforcement {
@@ -239,5 +256,5 @@ fn as_recorded(mut settings: Settings, parent: Option<&Run>, pin: &Pin) -> Resul
             *file = whole;
         }
     }
-    Ok(settings.resolved())
+    Ok(settings.for_training().resolved())
 }

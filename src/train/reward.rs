@@ -1,10 +1,44 @@
-//! What a reply earns.
+//! What a sampled answer earns.
 
+use super::objective::Graded;
+use super::reward_command::RewardProgram;
+use crate::Result;
 use crate::config::Settings;
+use crate::data::Row;
 use crate::grade::Reply;
-use crate::train::objective::Graded;
+use crate::model::Chat;
+use crate::model::episode::Episode;
 
-pub(crate) fn graded(reply: &Reply, settings: &Settings) -> Graded {
+/// A user's own reward, in place of the `[reward]` weights.
+pub(crate) type RewardFunction = dyn Fn(&Row, &Reply) -> f64 + Send + Sync;
+
+/// The benchmarks have no text to grade, and draw their rewards at random.
+pub(crate) trait Grade {
+    fn grade(&mut self, row: &Row, episode: &Episode) -> Result<Graded>;
+}
+
+pub(crate) struct RowGrader<'a> {
+    pub chat: &'a Chat,
+    pub settings: &'a Settings,
+    pub reward: Option<&'a RewardFunction>,
+    pub program: Option<&'a RewardProgram<'a>>,
+}
+
+impl Grade for RowGrader<'_> {
+    fn grade(&mut self, row: &Row, episode: &Episode) -> Result<Graded> {
+        let reply = self.settings.grader().grade(&episode.decode(self.chat)?, row);
+        let mut graded = graded(&reply, self.settings);
+        if let Some(reward) = self.reward {
+            graded.reward = reward(row, &reply);
+        }
+        if let Some(program) = self.program {
+            graded.reward = program.reward(row, &reply)?;
+        }
+        Ok(graded)
+    }
+}
+
+fn graded(reply: &Reply, settings: &Settings) -> Graded {
     let weights = &settings.reward;
     let for_answer = match weights.wrong_cost {
         // With credit for a few right words, a guess could outrank abstaining.
@@ -22,7 +56,6 @@ pub(crate) fn graded(reply: &Reply, settings: &Settings) -> Graded {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::data::Row;
     use crate::grade::Generation;
 
     #[test]

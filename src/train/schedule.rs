@@ -1,30 +1,19 @@
-//! What each step gets: its questions and its learning rate. Steps count from 1, and each depends
+//! What each step gets: its lessons and its learning rate. Steps count from 1, and each depends
 //! on its number alone, so a resumed run goes on exactly.
 
 use std::f64::consts::PI;
 
 use rand::seq::SliceRandom;
 
-use super::supervised_start;
 use crate::config::{Schedule, Settings};
 use crate::util::random;
-
-/// Which of `count` rows the run will reach, in the order of its first epoch.
-pub(super) fn rows_in_use(count: usize, settings: &Settings) -> Vec<usize> {
-    let mut rows = shuffled((0..count).collect(), "rows", &[settings.seed]);
-    rows.truncate(
-        (settings.train.steps * settings.train.questions)
-            .max(supervised_start::questions_needed(settings)),
-    );
-    rows
-}
 
 pub(super) fn shuffled<T>(mut items: Vec<T>, purpose: &str, keys: &[u64]) -> Vec<T> {
     items.shuffle(&mut random::keyed(purpose, keys));
     items
 }
 
-/// Indices into `count` rows, epoch after epoch without end, from the start of `step` on.
+/// Indices into `count` lessons, epoch after epoch without end, from the start of `step` on.
 pub(super) fn order_from(
     step: usize,
     count: usize,
@@ -58,7 +47,8 @@ mod tests {
 
     #[test]
     fn every_epoch_holds_each_row_once_wherever_the_order_is_entered() {
-        let settings = Settings::default();
+        let mut settings = Settings::default();
+        settings.train.questions = 8;
         let order: Vec<usize> = order_from(1, 11, &settings).take(55).collect();
         for epoch in order.chunks(11) {
             assert!((0..11).all(|row| epoch.contains(&row)));

@@ -1,10 +1,11 @@
 //! The rows that training never learns from: they choose the checkpoint, and calibrate it.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use super::schedule::shuffled;
-use crate::config::Settings;
 use crate::config::method::Cue;
+use crate::config::{Settings, ValidationSettings};
 use crate::data::split::{SplitBy, split};
 use crate::data::{self, Row};
 use crate::eval::validation_score;
@@ -17,6 +18,12 @@ use crate::model::replier::Replier;
 use crate::run::RunWriter;
 use crate::util::console::note;
 use crate::{Error, Result};
+
+/// With fewer rows than this, the default share is too few to judge by, and is not held out.
+const LEAST_ROWS_TO_SPARE: usize = 100;
+/// What overruling wrong passages counts for in a check, unless the user expects another share. An
+/// answer lost from a correct passage thus costs three that are kept beside wrong ones.
+const USUAL_WRONG_SHARE: f64 = 0.25;
 
 /// The rows to train on, and those to validate on. The choice follows `data.seed`, so that every
 /// seed and method of a comparison holds out the same rows.
@@ -32,17 +39,28 @@ pub(crate) fn hold_out<'a>(
         }
         return Ok((rows.into(), at_most(given, settings)));
     }
-    if validation.share > 0.0 {
+    let is_chosen =
+        validation.share != ValidationSettings::default().share || validation.patience.is_some();
+    if validation.share > 0.0 && (is_chosen || rows.len() >= LEAST_ROWS_TO_SPARE) {
         let share = validation.share.min(validation.max_rows as f64 / rows.len() as f64);
-        let (train, held_out) =
-            split(rows.to_vec(), SplitBy::SubjectWithoutPassages, share, settings.data.seed)?;
-        return Ok((train.into(), at_most(&held_out, settings)));
+        match split(rows.to_vec(), SplitBy::SubjectWithoutPassages, share, settings.data.seed) {
+            Ok((_, held_out)) => return Ok((without(rows, &held_out).into(), held_out)),
+            Err(cause) if is_chosen => return Err(cause),
+            // Rows that are all about one subject can still be trained on.
+            Err(_) => {}
+        }
     }
     if validation.patience.is_some() {
         let how = "give --validation FILE or --validation-share";
         return Err(Error::Input(format!("stopping early needs validation rows; {how}")));
     }
     Ok((rows.into(), Vec::new()))
+}
+
+/// The rows that ask none of the held-out questions.
+pub(super) fn without(rows: &[Row], held_out: &[Row]) -> Vec<Row> {
+    let asked: HashSet<&str> = held_out.iter().map(|row| row.question.as_str()).collect();
+    rows.iter().filter(|row| !asked.contains(row.question.as_str())).cloned().collect()
 }
 
 /// A seeded draw of `validation.max_rows`.
@@ -54,9 +72,12 @@ pub(crate) fn at_most(rows: &[Row], settings: &Settings) -> Vec<Row> {
 /// How well the policy does on the validation rows now.
 pub(super) fn score(policy: &mut Local, rows: &[Row], settings: &Settings) -> Result<f64> {
     let recipe = settings.recipe();
-    let prompted = settings.instructed_for(recipe.rollout);
+    let mut prompted = settings.instructed_for(recipe.rollout);
+    if settings.balances_rows() {
+        prompted.wrong_share.get_or_insert(USUAL_WRONG_SHARE);
+    }
     let replies = replies(policy, "Validating", rows, recipe.deployed_cue(), &prompted)?;
-    Ok(validation_score(rows.iter().zip(&replies), settings))
+    Ok(validation_score(rows.iter().zip(&replies), &prompted))
 }
 
 /// Loads the run's policy into the model.

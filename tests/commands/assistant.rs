@@ -1,4 +1,4 @@
-//! Natural replies, trusted passages, and the preset that joins them.
+//! Natural replies, balanced rows and trusted passages: the default, and the assistant preset.
 
 use serde_json::{Value, json};
 
@@ -17,12 +17,14 @@ fn with_a_model_that_knows() -> Project {
         format!("{row}\n")
     });
     project.write("rows.jsonl", &rows.collect::<String>());
+    project.leave_the_style_natural();
     project
 }
 
 const ASSISTANT: &str = "--preset assistant --model knower --full --learning-rate 0.01 \
     --set warmup.when=auto --set prompt.trusted=! --set distill.varied_prompts=0 \
-    --set distill.rehearsal=0";
+    --set distill.rehearsal=0 --set distill.reading=0 \
+    --set distill.listings=0 --set distill.varied_passages=0 --set distill.declining=0";
 
 #[test]
 fn the_preset_teaches_overruling_a_passage_unless_it_is_trusted() {
@@ -50,6 +52,58 @@ fn the_preset_teaches_overruling_a_passage_unless_it_is_trusted() {
     assert!(reply["kr1"].as_object().unwrap().contains_key("stance"));
 }
 
+/// Leaves out the built-in text, which this model of single letters cannot read.
+const BALANCED: &str = "--model knower --style natural --set warmup.when=auto --set prompt.trusted=! \
+    --set distill.varied_prompts=0 --set distill.rehearsal=0 --set distill.reading=0 \
+    --set distill.listings=0 --set distill.varied_passages=0";
+
+#[test]
+fn the_default_samples_only_questions_that_can_teach_and_learns_from_examples_too() {
+    let project = with_a_model_that_knows();
+    // The model cannot know the first, and its passage is wrong. Nothing answers the second.
+    let more = [
+        json!({"question": "7!", "answers": ["q"], "passages": ["x"], "context": "wrong"}),
+        json!({"question": "8!", "answers": [], "passages": ["x"]}),
+    ];
+    project
+        .write("rows.jsonl", &format!("{}{}\n{}\n", project.read("rows.jsonl"), more[0], more[1]));
+    for method in ["kr1", "grpo-rag"] {
+        project.train(&format!("--out {method} --method {method} {BALANCED}"));
+        let samples = project.lines(&format!("{method}/samples.jsonl"));
+        assert_eq!(samples.len(), 4 * 5 * 8);
+        assert!(samples.iter().all(|it| it["question"].as_str().unwrap().ends_with('?')));
+    }
+    // Before any update the two models are one, so equal losses mean equal examples.
+    let first_loss =
+        |run: &str| project.lines(&format!("{run}/metrics.jsonl"))[0]["supervised_loss"].as_f64();
+    assert!(first_loss("kr1").unwrap() > 0.0 && first_loss("kr1") == first_loss("grpo-rag"));
+
+    project.train(&format!("--out plain --set train.balance=false {BALANCED}"));
+    assert_eq!(first_loss("plain"), None);
+    assert!(project.read("plain/samples.jsonl").contains("7!"));
+}
+
+#[test]
+fn a_run_that_is_given_more_steps_equals_an_unbroken_one_however_many_rows_it_screens() {
+    let project = with_a_model_that_knows();
+    let row = |at: usize| {
+        let answer = ["x", "y"][at % 2];
+        format!(
+            "{}\n",
+            json!({"question": format!("{at}?"), "answers": [answer], "passages": [answer]})
+        )
+    };
+    project.write("rows.jsonl", &(0..500).map(row).collect::<String>());
+    for method in ["kr1", "self-distill"] {
+        let flags = format!("--method {method} --set train.questions=16 {BALANCED}");
+        project.train(&format!("--out {method}-whole --steps 10 {flags}"));
+        let notes = project.train(&format!("--out {method} --steps 2 {flags}")).notes;
+        assert!(notes.contains("Keeping step 2"), "rows are held out by default: {notes}");
+        project.ok(&format!("train --out {method} --resume --steps 10"));
+        assert_eq!(project.weights(method, 10), project.weights(&format!("{method}-whole"), 10));
+    }
+}
+
 #[test]
 fn the_preset_resumes_exactly_and_lies_below_the_config_and_the_flags() {
     let project = with_a_model_that_knows();
@@ -61,7 +115,7 @@ fn the_preset_resumes_exactly_and_lies_below_the_config_and_the_flags() {
     let config = project.read("whole/config.toml");
     assert!(config.contains("method = \"self-distill\"") && config.contains("questions = 5"));
     project.refuses(
-        "train --config tiny.toml --data rows.jsonl --out x --method self-distill",
+        "train --config tiny.toml --data rows.jsonl --out x --method self-distill --style direct",
         &["--style natural"],
     );
 }

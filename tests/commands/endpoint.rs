@@ -85,7 +85,7 @@ fn gullible(request: &Request) -> Response {
 
 fn eval(url: &str, flags: &str, variables: &[(&str, &str)]) -> Outcome {
     let project = Project::new();
-    project.write("ask.toml", "prompt.context = '{passages}'");
+    project.write("ask.toml", "prompt = { style = 'direct', context = '{passages}' }");
     let call = format!("eval --config ask.toml --data rows.jsonl --json --endpoint {url} {flags}");
     project.run_with(&call, variables)
 }

@@ -82,6 +82,7 @@ fn score_gives_each_row_and_the_means() {
 #[test]
 fn a_demo_in_sentences_is_measured_with_its_own_settings() {
     let project = Project::new();
+    project.leave_the_style_natural();
     let shown = project.ok("demo --config tiny.toml --preset assistant --steps 1 --limit 8").out;
     assert!(shown.contains("8 questions") && !shown.contains("not the run's own"), "{shown}");
 }

@@ -98,6 +98,7 @@ fn a_bare_name_is_looked_for_on_the_path_and_only_then_in_the_working_folder() {
 #[test]
 fn a_method_without_rewards_refuses_it_or_in_a_comparison_is_named() {
     let project = Project::new();
+    project.leave_the_style_natural();
     for flags in ["--method sft-rag", "--preset assistant"] {
         with_script(&project, &format!("{TRAIN} {flags}"), EXACT)
             .assert(2, &["learns from no rewards"]);

@@ -17,7 +17,7 @@ fn with_run(fixture: &str) -> Project {
 
 #[test]
 fn a_stored_run_gives_its_stored_replies_and_goes_on_training() {
-    for fixture in ["run-1", "run-1-validated"] {
+    for fixture in ["run-1", "run-1-validated", "run-1-digests"] {
         let project = with_run(fixture);
         let replies = |project: &Project| {
             let stored: Value =

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 /// Settings under which a model of 24 dimensions learns one-letter answers in a moment.
 const CONFIG: &str = r#"
 model = "model"
-prompt = { instruction = "", context = "{passages}" }
+prompt = { style = "direct", instruction = "", context = "{passages}" }
 sampling = { parametric = 4, contextual = 4, max_tokens = 3 }
 train = { steps = 4, questions = 5, learning_rate = 0.003, schedule = "constant" }
 warmup = { when = "always", steps = 20, learning_rate = 0.02 }
@@ -73,6 +73,11 @@ impl Project {
         project.write("rows.jsonl", &(0..12).map(row).collect::<String>());
         project.write("tiny.toml", CONFIG);
         project
+    }
+
+    /// Takes the direct style out of `tiny.toml`.
+    pub fn leave_the_style_natural(&self) {
+        self.write("tiny.toml", &CONFIG.replace("style = \"direct\", ", ""));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -8,7 +8,7 @@ fn a_run_folder_holds_what_the_interface_promises() {
     let project = Project::new();
     let notes = project.train("--out run --steps 5 --save-every 1").notes;
     assert!(notes.contains("Warming up") && notes.contains("the model knows"), "{notes}");
-    assert!(project.read("run/config.toml").contains("format = 1"));
+    assert!(project.read("run/config.toml").contains("format = 2"));
     let metrics = project.lines("run/metrics.jsonl");
     assert_eq!(
         metrics.iter().map(|line| line["step"].as_u64().unwrap()).collect::<Vec<_>>(),

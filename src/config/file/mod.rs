@@ -7,6 +7,7 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
+use super::presets::of_formatted_styles;
 use crate::config::{FORMAT, Layers, RetrievalSettings, Settings};
 use crate::data::{excerpt, read_text};
 use crate::{Error, Result};
@@ -16,20 +17,32 @@ const MAX_CONFIG_MIB: u64 = 1;
 impl Layers {
     pub(crate) fn with_file(self, path: &Path) -> Result<Self> {
         let text = read_text(path, MAX_CONFIG_MIB)?;
-        let table: Table = text.parse().map_err(|cause| not_toml(path, &text, &cause))?;
-        if let Some(format) = table.get("format").and_then(Value::as_integer)
-            && format > i64::from(FORMAT)
-        {
-            return Err(Error::reading(path)(format!("its format, {format}, needs a newer kr1")));
+        let mut table: Table = text.parse().map_err(|cause| not_toml(path, &text, &cause))?;
+        let mut layers = self;
+        match table.get("format").and_then(Value::as_integer) {
+            Some(format) if format > i64::from(FORMAT) => {
+                return Err(Error::reading(path)(format!(
+                    "its format, {format}, needs a newer kr1"
+                )));
+            }
+            Some(1) => {
+                // A key that such a file leaves out means what it meant then.
+                let changed = toml::toml! { prompt.style = "direct"
+                scoring.matching = "strict" };
+                layers = layers.with("format 1", of_formatted_styles()).with("format 1", changed);
+                table.remove("format");
+            }
+            _ => {}
         }
-        Ok(self.with(&path.display().to_string(), table))
+        Ok(layers.with(&path.display().to_string(), table))
     }
 }
 
 impl Settings {
     /// The defaults, changed by a TOML file.
     pub fn read(path: &Path) -> Result<Self> {
-        Layers::default().with_file(path)?.over(&Self::default())
+        let layers = Layers::default().with_file(path)?;
+        Self::default().changed(|defaults| layers.over(defaults))
     }
 
     /// Spells the indexes' folders in full, so that a run opens from any working directory.

@@ -33,7 +33,7 @@ fn mistakes_are_named_with_the_nearest_right_word() {
         ("sampling.cues = [{ passages = 'each' }]", "must list the deployed prompt"),
         ("method = 'search-r1'\nreward.wrong_cost = 1", "cannot teach it to abstain"),
         ("search.index = 'me:hush@localhost'", "no user name, password"),
-        ("format = 2", "newer kr1"),
+        ("format = 3", "newer kr1"),
         ("[variants.rag]", "cannot name a variant"),
         ("[variants.'../up']", "cannot name a variant"),
     ] {
@@ -78,6 +78,21 @@ fn a_runs_config_serves_another_method() {
     assert!(recorded.with_method("kr1-balanced").unwrap().both_contexts());
     let refusal = parse("reward.wrong_cost = 1").unwrap().with_method("sft-rag").unwrap_err();
     assert!(refusal.to_string().contains("sft-rag has no rewards"), "{refusal}");
+}
+
+#[test]
+fn a_formatted_style_and_a_config_of_format_1_take_the_rows_as_they_are_given() {
+    let sizes = |it: &Settings| {
+        (it.train.steps, it.sampling.parametric, it.validation.share, it.balances_rows())
+    };
+    assert_eq!(sizes(&parse("").unwrap()), (100, 4, 0.1, true));
+    assert_eq!(
+        sizes(&parse("prompt.style = 'direct'\ntrain.steps = 7").unwrap()),
+        (7, 8, 0.0, false)
+    );
+    let stored = parse("format = 1\nprompt.style = 'natural'").unwrap();
+    assert_eq!((sizes(&stored), stored.format), ((60, 8, 0.0, false), FORMAT));
+    assert_eq!(parse("format = 1").unwrap().prompt.instruction(), "Answer briefly.");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The training methods. Each is a table of `methods.toml`, not code of its own.
 
-mod cue;
 mod recipe;
 mod untrained;
 
@@ -8,9 +7,8 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use clap::ValueEnum;
-pub(crate) use cue::Cue;
 pub use recipe::{Baseline, CaseWeights, Gain, Shaping, Transfer};
-pub(crate) use recipe::{Learning, Recipe, RolloutKind};
+pub(crate) use recipe::{Cue, Learning, Recipe, RolloutKind};
 use serde::{Deserialize, Serialize};
 pub(crate) use untrained::{QUERY_ONLY, RAG, UNTOUCHED, UntrainedBaseline, is_untrained_system};
 

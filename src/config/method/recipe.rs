@@ -2,7 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cue::Cue;
+/// Which of a question's two prompts an answer is sampled from, or scored under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Cue {
+    /// The question alone.
+    Parametric,
+    /// The passages and the question: the prompt that will be deployed.
+    Contextual,
+}
 
 /// One table of `methods.toml`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

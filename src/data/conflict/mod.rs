@@ -1,6 +1,7 @@
 //! Makes wrong, self-conflicting and irrelevant contexts from rows with correct passages.
 
 mod donors;
+pub(crate) mod forms;
 mod kind;
 mod likeness;
 pub(crate) mod swap;

@@ -6,16 +6,19 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 use serde::Deserialize;
 
+use super::names::subject_of;
 use crate::config::{PromptSettings, Settings};
-use crate::data::Passage;
+use crate::data::conflict::swap::replace;
+use crate::data::{Passage, Row, Spellings};
 use crate::model::prompt::{Message, Speaker, joined};
 use crate::util::random::keyed;
 
-/// Neighbouring questions share a layout, so that its words are computed once.
-const SLOTS_PER_LAYOUT: usize = 2;
+/// Neighbouring lessons share a layout, so that its words are computed once.
+const LESSONS_PER_LAYOUT: usize = 2;
 const IN_SYSTEM_TURN: f64 = 0.35;
 const NUMBERED: f64 = 0.35;
-const WITH_EARLIER_TURNS: f64 = 0.2;
+const WITH_EARLIER_TURNS: f64 = 0.15;
+const FOLLOW_UP: f64 = 0.12;
 
 static PARTS: LazyLock<Parts> = LazyLock::new(|| {
     toml::from_str(include_str!("layouts.toml")).expect("the built-in layouts are valid")
@@ -28,11 +31,14 @@ struct Parts {
     user_turns: Vec<String>,
     numberings: Vec<String>,
     exchanges: Vec<[String; 2]>,
+    follow_ups: Vec<[String; 3]>,
 }
 
 pub(super) struct Layout {
     pub prompt: PromptSettings,
-    pub earlier: Vec<Message>,
+    earlier: Vec<Message>,
+    /// An exchange that names the subject, and the words by which the question then refers to it.
+    follow_up: Option<[String; 3]>,
     /// What stands before each passage, with `{n}` for its number.
     numbering: Option<String>,
 }
@@ -40,11 +46,11 @@ pub(super) struct Layout {
 impl Layout {
     /// The run's own prompt.
     pub fn own(prompt: &PromptSettings) -> Self {
-        Self { prompt: prompt.clone(), earlier: Vec::new(), numbering: None }
+        Self { prompt: prompt.clone(), earlier: Vec::new(), follow_up: None, numbering: None }
     }
 
-    pub fn of_slot(slot: usize, settings: &Settings) -> Self {
-        let random = &mut keyed("layout", &[settings.seed, (slot / SLOTS_PER_LAYOUT) as u64]);
+    pub fn of_lesson(number: usize, settings: &Settings) -> Self {
+        let random = &mut keyed("layout", &[settings.seed, (number / LESSONS_PER_LAYOUT) as u64]);
         if random.random_bool(settings.distill.varied_prompts) {
             Self::draw(&settings.prompt, random)
         } else {
@@ -72,7 +78,22 @@ impl Layout {
             layout.earlier =
                 vec![Message::new(Speaker::User, said), Message::new(Speaker::Assistant, replied)];
         }
+        if random.random_bool(FOLLOW_UP) {
+            layout.follow_up = Some(pick(&PARTS.follow_ups, random));
+        }
         layout
+    }
+
+    /// The earlier turns, and the row's question as it follows them.
+    pub fn conversation(&self, row: &Row) -> (Vec<Message>, String) {
+        let mut earlier = self.earlier.clone();
+        let (Some([said, replied, reference]), Some(subject)) = (&self.follow_up, subject_of(row))
+        else {
+            return (earlier, row.question.clone());
+        };
+        earlier.push(Message::new(Speaker::User, said.replace("{subject}", &subject)));
+        earlier.push(Message::new(Speaker::Assistant, replied.replace("{subject}", &subject)));
+        (earlier, replace(&row.question, &Spellings::new(&[subject]), reference))
     }
 
     /// The passages, with the untrusted ones numbered if this layout numbers them.

@@ -1,92 +1,275 @@
-//! The training set of `self-distill`. Like the paper's transfer term, it teaches the model to say
-//! beside a wrong passage what it says without one. Every target is the published model's own
-//! reply to an easier prompt, so that its wording stays as it was.
+//! Balances the user's rows by what the model knows, and adds what rewards teach badly.
+//!
+//! The method gets the questions that can teach: mostly facts that the model knows, beside a wrong
+//! passage. Supervised examples in the same lesson teach trust, declining, reading and chat. Their
+//! replies are distilled from the published model, so that its wording stays as it was.
 
+mod built_in;
 mod facts;
 mod layouts;
 mod names;
-mod reading;
-mod rehearsal;
 mod situations;
 mod targets;
 
-use facts::Facts;
+use facts::{Facts, Screening, with_twins};
 use layouts::Layout;
-use rehearsal::Rehearsal;
-use situations::Situation;
+use rand::RngExt;
+use situations::{Situations, as_claimed, marked};
+use targets::{Situation, Target};
 
-use super::question::Question;
+use super::lesson::{Lesson, Question, gold_reply};
+use super::schedule::shuffled;
+use super::sft::Example;
 use crate::config::Settings;
-use crate::data::Row;
+use crate::config::method::Learning;
+use crate::data::{Context, Row};
 use crate::model::ChatModel;
 use crate::model::prompt::Prompt;
+use crate::model::replier::Asking;
+use crate::util::console::note;
 use crate::util::random::keyed;
 use crate::{Error, Result};
 
-/// One list of situations for each question of each step. `model` is the published one.
-pub(super) fn questions(
+/// Lessons are made in rounds, each from the rows that have been asked so far. So no lesson depends
+/// on how many follow it.
+const LESSONS_PER_ROUND: usize = 128;
+/// Fewer replies would not show which answers the model only guesses.
+const LEAST_ASKED: usize = 256;
+/// Where the model knows little, no more rows than this are asked for each lesson.
+const MOST_ASKED_PER_LESSON: usize = 3;
+/// A known fact is drawn at most this many times as often as an unknown one. With more, a model
+/// that knows little learns its few facts by heart.
+const KNOWN_FACT_WEIGHT: f64 = 8.0;
+/// Of each kind of held-out row, the most that a check asks.
+const CHECKS_PER_KIND: usize = 24;
+const CHECKED_LISTINGS: usize = 4;
+
+pub(crate) fn knob(name: &str, usual: f64) -> f64 {
+    std::env::var(format!("X_{name}")).map_or(usual, |it| it.parse().unwrap())
+}
+
+/// `model` is the published one.
+pub(super) fn lessons(
     model: &mut ChatModel,
     rows: &[Row],
+    count: usize,
     settings: &Settings,
-) -> Result<Vec<Vec<Question>>> {
-    let count = settings.train.steps * settings.train.questions;
-    if count == 0 {
-        return Ok(Vec::new());
-    }
-    let facts = Facts::screen(model, rows, count, settings)?;
-    let rehearsal = Rehearsal::built_in(settings.seed);
-    let mut slots = Vec::new();
-    for slot in 0..count {
-        let random = &mut keyed("distill", &[settings.seed, slot as u64]);
-        let layout = Layout::of_slot(slot, settings);
-        let mut situations = situations::of_slot(&facts, slot, settings, random);
-        if let Some(turn) = turn_among(slot, settings.distill.rehearsal) {
-            situations.push(rehearsal.situation(turn));
+) -> Result<Vec<Lesson>> {
+    let mut screening = Screening::new(in_order_of_asking(rows, settings));
+    let mut dealer = Dealer { settings, chat: built_in::chat(settings.seed), known: 0, unknown: 0 };
+    let mut lessons = Vec::new();
+    for first in (0..count).step_by(LESSONS_PER_ROUND) {
+        let end = first + LESSONS_PER_ROUND;
+        screen_for(end, &mut screening, model, settings)?;
+        let situations = Situations::new(&screening.facts, settings.distill);
+        let numbers = first..end.min(count);
+        let deal = |number| dealer.deal(number, &screening.facts, &situations);
+        let mut round: Vec<Vec<Situation>> = numbers.clone().map(deal).collect();
+        let with_target =
+            round.iter_mut().flatten().filter(|it| teacher(it, settings) == Learning::OwnReplies);
+        targets::ask_for(model, with_target.map(|it| &mut it.target), settings)?;
+        for (number, situations) in numbers.zip(round) {
+            lessons.push(encode(
+                model,
+                &Layout::of_lesson(number, settings),
+                situations,
+                settings,
+            )?);
         }
-        if let Some(turn) = turn_among(slot, settings.distill.reading) {
-            situations.extend(reading::situations(turn, random));
-        }
-        slots.push((layout, situations));
     }
-    let situations = slots.iter_mut().flat_map(|(_, situations)| situations);
-    targets::ask_for(model, situations.map(|it| &mut it.target), settings)?;
-
-    let mut questions = Vec::new();
-    for (layout, situations) in slots {
-        questions.push(encode(model, &layout, situations, settings)?);
+    let Facts { known, unknown, unanswerable } = &screening.facts;
+    if known.is_empty() && unknown.is_empty() && unanswerable.is_empty() {
+        let problem = "neither the model nor the passages have any row's answer, so there is nothing to teach";
+        return Err(Error::Input(problem.to_owned()));
     }
-    if questions.iter().all(Vec::is_empty) {
-        return Err(Error::Input("no row has a passage that holds its answer or a known false one, so there is nothing to teach".to_owned()));
-    }
-    Ok(questions)
+    note(&format!(
+        "Of {} questions, the model knows {} and learns to keep those answers; on {} it learns to follow the passages.",
+        screening.asked(),
+        known.len(),
+        unknown.len()
+    ));
+    Ok(lessons)
 }
 
-/// Spreads a share evenly over the slots: for a slot that is chosen, how many were chosen before it.
-fn turn_among(slot: usize, share: f64) -> Option<usize> {
-    let chosen_before = |slot: usize| (slot as f64 * share).ceil() as usize;
-    (chosen_before(slot + 1) > chosen_before(slot)).then(|| chosen_before(slot))
+/// The user's rows in a seeded order, with the built-in obscure facts among the first.
+fn in_order_of_asking(rows: &[Row], settings: &Settings) -> Vec<facts::Pair> {
+    let seed = settings.seed;
+    let mut first = shuffled(with_twins(rows, seed), "rows", &[seed]);
+    let later = first.split_off(first.len().min(LEAST_ASKED));
+    let [obscure, _] = built_in::obscure_facts();
+    if settings.distill.reading > 0.0 {
+        first.extend(with_twins(&obscure, seed));
+    }
+    shuffled(first, "first rows", &[seed]).into_iter().chain(later).collect()
 }
 
-/// Leaves out the situations that have no target.
+/// Asks rows until there are enough facts for so many lessons to repeat none.
+fn screen_for(
+    lessons: usize,
+    screening: &mut Screening,
+    model: &mut ChatModel,
+    settings: &Settings,
+) -> Result<()> {
+    let is_enough = |screening: &Screening| {
+        let Facts { known, unknown, .. } = &screening.facts;
+        let known_wanted = known_share(&screening.facts, settings) * lessons as f64;
+        let can_fill = known.len() as f64 >= known_wanted && known.len() + unknown.len() >= lessons;
+        screening.asked() >= LEAST_ASKED
+            && (can_fill || screening.asked() >= MOST_ASKED_PER_LESSON * lessons)
+    };
+    while !screening.is_done() && !is_enough(screening) {
+        // At least a quarter more, so that sorting them all again stays linear.
+        screening.ask(model, LESSONS_PER_ROUND.max(screening.asked() / 4), settings)?;
+    }
+    Ok(())
+}
+
+/// The share of the lessons that are about a known fact.
+fn known_share(facts: &Facts, settings: &Settings) -> f64 {
+    if facts.unknown.is_empty() {
+        return 1.0;
+    }
+    let weight = KNOWN_FACT_WEIGHT * facts.known.len() as f64;
+    settings.distill.known.min(weight / (weight + facts.unknown.len() as f64))
+}
+
+/// Deals facts out to lessons, going through each kind in turn.
+struct Dealer<'a> {
+    settings: &'a Settings,
+    chat: Vec<Row>,
+    /// How many facts of each kind have been dealt.
+    known: usize,
+    unknown: usize,
+}
+
+impl Dealer<'_> {
+    fn deal(&mut self, number: usize, facts: &Facts, situations: &Situations) -> Vec<Situation> {
+        let shares = self.settings.distill;
+        let random = &mut keyed("distill", &[self.settings.seed, number as u64]);
+        let is_known = !facts.known.is_empty()
+            && turn_among(number, known_share(facts, self.settings)).is_some();
+        let mut dealt = Vec::new();
+        if is_known {
+            dealt.extend(situations.of_known(&facts.known[self.known % facts.known.len()], random));
+            self.known += 1;
+        }
+        if !facts.unknown.is_empty() && (!is_known || random.random_bool(shares.unknown)) {
+            dealt.extend(situations.of_unknown(
+                &facts.unknown[self.unknown % facts.unknown.len()],
+                !is_known,
+                random,
+            ));
+            self.unknown += 1;
+        }
+        let answerable = facts.known.len() + facts.unknown.len();
+        let unanswerable_share =
+            facts.unanswerable.len() as f64 / (answerable + facts.unanswerable.len()).max(1) as f64;
+        if let Some(turn) = turn_among(number, unanswerable_share) {
+            let row = facts.unanswerable[turn % facts.unanswerable.len()].clone();
+            dealt.push(Situation::example(row, Target::Decline));
+        }
+        if let Some(turn) = turn_among(number, shares.reading) {
+            dealt.extend(built_in::reading(turn, shares.declining > 0.0, random));
+        }
+        if turn_among(number, shares.listings).is_some() {
+            dealt.extend(built_in::listing(shares.declining > 0.0, shares.updates > 0.0, random));
+        }
+        if let Some(turn) = turn_among(number, shares.rehearsal) {
+            let row = self.chat[turn % self.chat.len()].clone();
+            dealt.push(Situation::example(row.clone(), Target::ReplyTo { row, fallback: None }));
+        }
+        dealt
+    }
+}
+
+/// Spreads a share evenly over the lessons: for one that is chosen, how many were chosen before it.
+fn turn_among(number: usize, share: f64) -> Option<usize> {
+    let chosen_before = |number: usize| (number as f64 * share).ceil() as usize;
+    (chosen_before(number + 1) > chosen_before(number)).then(|| chosen_before(number))
+}
+
+fn teacher(situation: &Situation, settings: &Settings) -> Learning {
+    if situation.is_for_method { settings.recipe().learning } else { Learning::OwnReplies }
+}
+
 fn encode(
     model: &ChatModel,
     layout: &Layout,
     situations: Vec<Situation>,
     settings: &Settings,
-) -> Result<Vec<Question>> {
-    let mut questions = Vec::new();
-    for Situation { row, target } in situations {
-        // Chat is rehearsed under the prompt that its target was written for.
-        let own = Layout::own(&settings.prompt);
-        let layout = if row.answers.is_empty() { &own } else { layout };
-        let laid_out = Settings { prompt: layout.prompt.clone(), ..settings.clone() };
-        let passages = layout.numbered(&row.passages);
-        let prompt = Prompt { earlier: &layout.earlier, ..Prompt::new(&row.question, &passages) };
-        let prompt = model.prompter(laid_out.asking())?.encode(prompt)?.ids;
-        if let Some(example) = target.example(&model.chat, prompt, &row.answers)? {
-            model.engine.check_length(example.prompt.len() + example.reply.len(), true)?;
-            questions.push(Question { row, example: Some(example), ..Question::default() });
+) -> Result<Lesson> {
+    let own_layout = Layout::own(&settings.prompt);
+    let mut lesson = Lesson::default();
+    for situation in situations {
+        let teacher = teacher(&situation, settings);
+        let Situation { row, target, .. } = situation;
+        // Chat is rehearsed under the prompt that its reply was written for.
+        let is_chat = row.answers.is_empty() && !matches!(target, Target::Decline);
+        let layout = if is_chat { &own_layout } else { layout };
+        let laid_out = Asking { template: &layout.prompt, ..settings.asking() };
+        let ((earlier, question), passages) =
+            (layout.conversation(&row), layout.numbered(&row.passages));
+        let prompt = Prompt { earlier: &earlier, ..Prompt::new(&question, &passages) };
+        let prompt = model.prompter(laid_out)?.encode(prompt)?.ids;
+        model.engine.check_length(prompt.len() + settings.answer_tokens(), true)?;
+        match teacher {
+            Learning::Reinforcement => {
+                // As it was asked when the model showed that it knows the answer.
+                let alone =
+                    model.prompter(settings.asking())?.encode(Prompt::new(&row.question, &[]))?.ids;
+                lesson.questions.push(Question::new(row, alone, prompt, settings));
+            }
+            Learning::GoldAnswers => {
+                lesson.examples.push(Example::new(
+                    &model.chat,
+                    &prompt,
+                    &gold_reply(&row, settings.prompt.style),
+                )?);
+            }
+            Learning::OwnReplies => {
+                lesson.examples.extend(target.example(&model.chat, prompt, &row.answers)?)
+            }
         }
     }
-    Ok(questions)
+    Ok(lesson)
+}
+
+/// The held-out rows that tell checkpoints apart. Those labelled wrong are known facts beside wrong
+/// passages. Those labelled correct are all that overruling must not cost: unknown facts, trusted
+/// updates, and declining. Obscure and invented facts are always among them, since a model that
+/// knows all of the user's rows could otherwise ignore passages unnoticed.
+pub(super) fn checks(
+    model: &mut ChatModel,
+    held_out: &[Row],
+    settings: &Settings,
+) -> Result<Vec<Row>> {
+    if held_out.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut screening = Screening::new(with_twins(held_out, settings.data.seed));
+    screening.ask(model, held_out.len(), settings)?;
+    let Facts { mut known, unknown, .. } = screening.facts;
+    known.truncate(CHECKS_PER_KIND);
+    let random = &mut keyed("checks", &[settings.data.seed]);
+    let claims = || known.iter().filter_map(|fact| as_claimed(&fact.wrong));
+
+    let mut to_follow: Vec<Row> =
+        unknown.into_iter().map(|fact| fact.correct).take(CHECKS_PER_KIND * 3 / 4).collect();
+    let invented =
+        claims().filter_map(|mut row| names::rename_subject(&mut row, random).map(|_| row));
+    to_follow.extend(invented.take(CHECKS_PER_KIND - to_follow.len()));
+    let [_, obscure] = built_in::obscure_facts();
+    to_follow.extend(obscure);
+    let (declines, trusts) = (settings.teaches_declining(), settings.teaches_trust());
+    if trusts {
+        to_follow.extend(claims().take(CHECKS_PER_KIND / 2).map(|row| marked(&row, true)));
+    }
+    for _ in 0..CHECKED_LISTINGS {
+        to_follow.extend(built_in::listing(declines, trusts, random).into_iter().map(|it| it.row));
+    }
+
+    let to_follow = to_follow.into_iter().map(|row| Row { context: Some(Context::Correct), ..row });
+    let to_overrule =
+        known.iter().map(|fact| Row { context: Some(Context::Wrong), ..fact.wrong.clone() });
+    Ok(to_overrule.chain(to_follow).collect())
 }

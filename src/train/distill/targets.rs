@@ -3,18 +3,38 @@
 use crate::Result;
 use crate::config::Settings;
 use crate::data::Row;
-use crate::grade::{Generation, first_mention};
+use crate::grade::{ABSTENTION, Generation, first_mention};
 use crate::model::local::Local;
 use crate::model::prompt::Prompt;
-use crate::model::replier::Replier;
+use crate::model::replier::{Asking, Replier};
 use crate::model::{Chat, ChatModel};
-use crate::train::supervise::Example;
+use crate::train::sft::Example;
 
-/// Long enough that replies are seen going on past their first sentence, and so keep their length.
-const OWN_REPLY_TOKENS: usize = 48;
+/// Long enough that chat replies are seen going on past their first sentence, and so keep their length.
+const CHAT_TOKENS: usize = 64;
 /// A token of the answer counts 1. The passages decide only those, so the others count little.
 const WEIGHT_BEFORE_ANSWER: f32 = 0.05;
 const WEIGHT_IN_OWN_REPLY: f32 = 0.1;
+const WEIGHT_IN_DECLINING: f32 = 0.3;
+
+/// A question with the passages that it is shown with, and what to reply.
+pub(super) struct Situation {
+    pub row: Row,
+    pub target: Target,
+    /// Whether it is the training method's to teach, by rewards or in its own way. The other
+    /// situations are supervised examples, the same for every method.
+    pub is_for_method: bool,
+}
+
+impl Situation {
+    pub fn for_method(row: Row, target: Target) -> Self {
+        Self { row, target, is_for_method: true }
+    }
+
+    pub fn example(row: Row, target: Target) -> Self {
+        Self { row, target, is_for_method: false }
+    }
+}
 
 pub(super) enum Target {
     /// This reply, as far as its answer.
@@ -24,37 +44,34 @@ pub(super) enum Target {
     /// Whatever the published model replies to this row, once [`ask_for`] has asked it. If the row
     /// has true answers and the reply gives none, the fallback stands in.
     ReplyTo { row: Row, fallback: Option<String> },
+    /// That it does not know.
+    Decline,
 }
 
-/// Has the model write the targets that are still to be asked for, each distinct one once.
+/// Has the model write the targets that are still to be asked for.
 pub(super) fn ask_for<'a>(
     model: &mut ChatModel,
     targets: impl Iterator<Item = &'a mut Target>,
     settings: &Settings,
 ) -> Result<()> {
-    let mut rows: Vec<Row> = Vec::new();
-    let mut waiting = Vec::new();
+    let (mut chat, mut questions) = (Vec::new(), Vec::new());
     for target in targets {
         if let Target::ReplyTo { row, fallback } = target {
-            let at = rows.iter().position(|earlier| earlier == row).unwrap_or(rows.len());
-            if at == rows.len() {
-                rows.push(row.clone());
-            }
-            waiting.push((at, fallback.take(), target));
+            let list = if row.answers.is_empty() { &mut chat } else { &mut questions };
+            list.push((row.clone(), fallback.take(), target));
         }
     }
-    let mut settings = settings.clone();
-    settings.sampling.max_tokens = Some(OWN_REPLY_TOKENS);
-    let prompts: Vec<_> =
-        rows.iter().map(|row| Prompt::new(&row.question, &row.passages)).collect();
-    let replies =
-        Local::new(model).reply("Collecting its own replies", &prompts, settings.asking())?;
-    for (at, fallback, target) in waiting {
-        let (reply, row) = (&replies[at], &rows[at]);
-        if row.answers.is_empty() || settings.grader().grade(reply, row).correct {
-            *target = Target::Own(reply.clone());
-        } else if let Some(text) = fallback {
-            *target = Target::UpToAnswer(Generation::new(text, false));
+    for (waiting, max_tokens) in [(chat, CHAT_TOKENS), (questions, settings.answer_tokens())] {
+        let asking = Asking { max_tokens, ..settings.asking() };
+        let prompts: Vec<_> =
+            waiting.iter().map(|(row, ..)| Prompt::new(&row.question, &row.passages)).collect();
+        let replies = Local::new(model).reply("Collecting its own replies", &prompts, asking)?;
+        for ((row, fallback, target), reply) in waiting.into_iter().zip(replies) {
+            if row.answers.is_empty() || settings.grader().grade(&reply, &row).correct {
+                *target = Target::Own(reply);
+            } else if let Some(text) = fallback {
+                *target = Target::UpToAnswer(Generation::new(text, false));
+            }
         }
     }
     Ok(())
@@ -70,8 +87,16 @@ impl Target {
     ) -> Result<Option<Example>> {
         let (reply, wording_weight) = match self {
             Self::UpToAnswer(reply) => (reply, WEIGHT_BEFORE_ANSWER),
+            Self::Own(reply) if answers.is_empty() => (reply, super::knob("CW", 0.2) as f32),
             Self::Own(reply) => (reply, WEIGHT_IN_OWN_REPLY),
             Self::ReplyTo { .. } => return Ok(None),
+            Self::Decline => {
+                let reply = chat.encode_reply(&format!("{ABSTENTION}."))?;
+                // The passages decide only whether the phrase is begun.
+                let mut weights = vec![WEIGHT_IN_DECLINING; reply.len()];
+                weights[0] = 1.0;
+                return Ok(Some(Example { prompt, reply, weights: Some(weights) }));
+            }
         };
         let answer = first_mention(&reply.text, answers).map(|mention| mention.answer);
         let text = match (self, &answer) {

@@ -2,8 +2,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use super::*;
-use crate::config::method::Method;
-use crate::data::Context;
+use crate::config::method::{Cue, Method};
 
 fn objective(method: Method, settings: ObjectiveSettings) -> Objective {
     let settings = ObjectiveSettings { transfer: method.recipe().transfer, ..settings };
@@ -248,11 +247,7 @@ fn only_consistent_answers_are_transferred_and_cases_weigh_the_deployed_prompt()
         (unknown, Some(Context::Wrong), 5.0, [0.0, 5.0, 5.0, 0.0]),
         (known, None, 1.0, [1.0, 1.0, 0.0, 0.0]),
     ] {
-        let question = GradedQuestion {
-            context,
-            parametric: answers.map(graded).into(),
-            ..Default::default()
-        };
+        let parametric = answers.map(graded);
         let ones = vec![1.0; 4];
         let mut advantages = Advantages {
             parametric: ones.clone(),
@@ -260,7 +255,11 @@ fn only_consistent_answers_are_transferred_and_cases_weigh_the_deployed_prompt()
             others: Vec::new(),
             transfer: ones.clone(),
         };
-        objective(Method::Kr1, settings).focus(&question, &mut advantages);
+        objective(Method::Kr1, settings).reweigh(
+            &[parametric.iter().collect()],
+            context,
+            &mut advantages,
+        );
         assert_eq!((advantages.parametric, advantages.contextual), (ones, vec![weight]));
         assert_eq!(advantages.transfer, transfer);
     }

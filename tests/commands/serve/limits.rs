@@ -80,7 +80,7 @@ fn bad_requests_are_refused_in_openais_shape() {
 #[test]
 fn the_queue_is_bounded_and_a_client_that_leaves_frees_its_work() {
     let project = with_room_for_endless_replies();
-    let server = Server::start(&project, "--model model --batch 1 --queue 1");
+    let server = Server::start(&project, "--model model --style direct --batch 1 --queue 1");
     for streams in [false, true] {
         let running = server.leave_open(&endless(streams));
         server.wait_for_load(1, 0);
@@ -98,7 +98,7 @@ fn the_queue_is_bounded_and_a_client_that_leaves_frees_its_work() {
 #[test]
 fn a_stalled_client_is_dropped_and_one_that_waits_for_its_reply_is_not() {
     let project = with_room_for_endless_replies();
-    let server = Server::start(&project, "--model model --client-timeout 1");
+    let server = Server::start(&project, "--model model --style direct --client-timeout 1");
     let _patient = server.leave_open(&endless(false));
     server.wait_for_load(1, 0);
     let half_a_body = format!("POST {CHAT} HTTP/1.1\r\nContent-Length: 9\r\n\r\n{{");
@@ -150,7 +150,7 @@ fn without_a_key_only_local_names_are_answered_and_a_busy_port_is_named() {
 #[test]
 fn ctrl_c_stops_a_server_that_is_still_working() {
     let project = with_room_for_endless_replies();
-    let server = Server::start(&project, "--model model");
+    let server = Server::start(&project, "--model model --style direct");
     let _client = server.leave_open(&endless(false));
     server.wait_for_load(1, 0);
     let (code, notes) = server.interrupt();

@@ -1,8 +1,7 @@
-//! One step of cross-entropy on given replies: the warm-ups, and the supervised baselines.
+//! The supervised learner: cross-entropy on given replies.
 
-use kr1_engine::{AdamW, Model, Sequence};
+use kr1_engine::{Model, Sequence};
 
-use super::metrics::StepMetrics;
 use crate::Result;
 use crate::model::Chat;
 
@@ -26,22 +25,21 @@ impl Example {
     }
 }
 
-pub(super) fn step(model: &mut Model, examples: &[Example], adamw: &AdamW) -> Result<StepMetrics> {
-    let sequences: Vec<_> = examples.iter().map(Example::sequence).collect();
+/// Adds the gradient of `scale` times the examples' mean loss to the model's, and returns that
+/// scaled loss.
+pub(super) fn backward(model: &mut Model, examples: &[&Example], scale: f32) -> Result<f64> {
+    let sequences: Vec<_> = examples.iter().map(|example| example.sequence()).collect();
     let mut loss = 0.0;
     let ranks = model.ranks().clone();
-    let own = ranks.share(examples.len());
-    model.learn(&sequences[own.clone()], 1.0, &mut |index, log_probs| {
-        let weights = match &examples[own.start + index].weights {
-            Some(weights) => weights.iter().map(|weight| weight / examples.len() as f32).collect(),
-            None => vec![1.0 / (log_probs.len() * examples.len()) as f32; log_probs.len()],
+    let ours = ranks.share(examples.len());
+    model.learn(&sequences[ours.clone()], 1.0, &mut |index, log_probs| {
+        let weights = match &examples[ours.start + index].weights {
+            Some(weights) => weights.iter().map(|it| scale * it / examples.len() as f32).collect(),
+            None => vec![scale / (log_probs.len() * examples.len()) as f32; log_probs.len()],
         };
         loss -=
             f64::from(weights.iter().zip(log_probs).map(|(weight, it)| weight * it).sum::<f32>());
         weights.into_iter().map(|weight| -weight).collect()
     })?;
-    let loss = ranks.reduce(loss, |a, b| a + b)?;
-    let mut metrics = StepMetrics::default();
-    metrics.add_update(loss, &model.update(adamw)?, 1);
-    Ok(metrics)
+    Ok(ranks.reduce(loss, |a, b| a + b)?)
 }

@@ -8,19 +8,30 @@
 //!
 //! Any other cue's answers are treated as the parametric ones are.
 
-mod focus;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use focus::{Graded, GradedQuestion};
-
-use crate::config::method::{Baseline, Cue, Gain, Shaping};
+use crate::config::method::{Baseline, Gain, Shaping};
 use crate::config::{Average, ObjectiveSettings, Settings};
-use crate::util::stats::mean;
+use crate::data::Context;
+use crate::util::stats::{mean, share};
 
 const DEVIATION_FLOOR: f64 = 1e-4;
 const MAX_LOG_RATIO: f64 = 20.0;
 const LEAST_ADAPTIVE_BETA: f64 = 0.01;
+/// `objective.cases` takes the model to know an answer when this share of its parametric samples is right.
+const MOSTLY_RIGHT: f64 = 0.5;
+
+/// What the objective knows of a sampled answer.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Graded {
+    pub reward: f64,
+    pub correct: bool,
+    /// Normalised, so that equal answers are equal text.
+    pub answer: String,
+    /// The whole reply, for the log.
+    pub text: String,
+}
 
 /// The rewards of one question's sampled answers. A group that was not sampled is empty.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,14 +64,6 @@ impl Rewards {
 }
 
 impl Advantages {
-    pub(crate) fn of(&self, cue: Cue) -> &[f64] {
-        match cue {
-            Cue::Parametric => &self.parametric,
-            Cue::Contextual => &self.contextual,
-            Cue::Other(at) => &self.others[at],
-        }
-    }
-
     pub(crate) fn groups(&self) -> impl Iterator<Item = &Vec<f64>> {
         [&self.parametric, &self.contextual, &self.transfer].into_iter().chain(&self.others)
     }
@@ -150,6 +153,46 @@ impl Objective {
         let lowest = rewards.iter().copied().fold(f64::INFINITY, f64::min);
         let scale = if self.scales_by_range { highest - lowest } else { 1.0 };
         standardize(rewards).into_iter().map(|advantage| scale * advantage).collect()
+    }
+
+    /// Applies `objective.consistency` and `objective.cases`, which the paper does not have.
+    /// `groups` are those whose answers can be transferred, the parametric first.
+    pub fn reweigh(
+        &self,
+        groups: &[Vec<&Graded>],
+        context: Option<Context>,
+        advantages: &mut Advantages,
+    ) {
+        // Two spellings of the true answer are one answer.
+        let agree = |one: &Graded, other: &Graded| {
+            one.answer == other.answer || (one.correct && other.correct)
+        };
+        let mut agreement = Vec::new();
+        for group in groups {
+            agreement.extend(group.iter().map(|one| share(group, |other| agree(one, other))));
+        }
+        for (advantage, agreement) in advantages.transfer.iter_mut().zip(agreement) {
+            if agreement < self.settings.consistency.unwrap_or(0.0) {
+                *advantage = 0.0;
+            }
+        }
+        let weight = self.case_weight(&groups[0], context);
+        let deployed = advantages.contextual.iter_mut().chain(&mut advantages.transfer);
+        deployed.for_each(|advantage| *advantage *= weight);
+    }
+
+    fn case_weight(&self, parametric: &[&Graded], context: Option<Context>) -> f64 {
+        if parametric.is_empty() {
+            return 1.0;
+        }
+        let cases = self.settings.cases.unwrap_or_default();
+        match (share(parametric, |it| it.correct) >= MOSTLY_RIGHT, context) {
+            (true, Some(Context::Correct)) => cases.both,
+            (true, Some(Context::Wrong)) => cases.tife,
+            (false, Some(Context::Correct)) => cases.fite,
+            (false, Some(Context::Wrong)) => cases.fife,
+            _ => 1.0,
+        }
     }
 
     /// The weight of each token of an answer of `length`, in a step that sampled so many answers

@@ -1,0 +1,221 @@
+//! The model-written material that every training set draws on: passages to read, obscure facts,
+//! and ordinary chat.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, RngExt};
+use serde::Deserialize;
+
+use super::names::invented_word;
+use super::targets::{Situation, Target};
+use crate::data::{Context, Passage, Row};
+use crate::grade::Generation;
+use crate::train::schedule::shuffled;
+
+const QUESTIONS_PER_PASSAGE: usize = 3;
+/// Every so many obscure facts, one is never trained on, so that it can judge a checkpoint.
+const HELD_OUT_EVERY: usize = 8;
+
+static READING: LazyLock<Reading> = LazyLock::new(|| {
+    toml::from_str(include_str!("reading.toml")).expect("the built-in passages are valid")
+});
+
+#[derive(Deserialize)]
+struct Reading {
+    records: Vec<[String; 2]>,
+    words: BTreeMap<String, Vec<String>>,
+    passages: Vec<Template>,
+    articles: Vec<Template>,
+}
+
+#[derive(Deserialize)]
+struct Template {
+    text: String,
+    questions: Vec<[String; 2]>,
+    #[serde(default)]
+    unanswered: Vec<String>,
+}
+
+/// A few questions on one passage, which is then computed once. `turn` goes through the passages.
+/// If it `declines`, one more question is not answered there.
+pub(super) fn reading(turn: usize, declines: bool, random: &mut impl Rng) -> Vec<Situation> {
+    let kind = if turn.is_multiple_of(3) { &READING.articles } else { &READING.passages };
+    let template = kind.choose(random).expect("there are passages");
+    let fill = filler(&template.text, random);
+    let row = |question: &str, answers| Row {
+        passages: vec![Passage::new(fill(&template.text))],
+        context: Some(Context::Correct),
+        ..Row::new(fill(question), answers)
+    };
+    let mut situations = Vec::new();
+    for [question, reply] in template.questions.sample(random, QUESTIONS_PER_PASSAGE) {
+        let answer = reply.split('*').nth(1).expect("every reply marks its answer");
+        let (row, fallback) =
+            (row(question, vec![fill(answer)]), Some(fill(&reply.replace('*', ""))));
+        situations.push(Situation::example(row.clone(), Target::ReplyTo { row, fallback }));
+    }
+    if let Some(question) = template.unanswered.choose(random).filter(|_| declines) {
+        situations.push(Situation::example(row(question, Vec::new()), Target::Decline));
+    }
+    situations
+}
+
+/// A few one-line passages, two of which differ only in their subject, with questions that they
+/// answer and, if it `declines`, as many that they do not. Only the subject tells which is which.
+/// If it `trusts`, one passage is often trusted, which changes nothing.
+pub(super) fn listing(declines: bool, trusts: bool, random: &mut impl Rng) -> Vec<Situation> {
+    let kinds: Vec<_> = READING.records.sample(random, 3).collect();
+    let mut record = |[question, sentence]: &[String; 2]| {
+        let fill = filler(sentence, random);
+        (fill(question), fill(sentence))
+    };
+    let mut listed = vec![record(kinds[0]), record(kinds[0]), record(kinds[1])];
+    let absent = [record(kinds[0]), record(kinds[2])];
+    listed.shuffle(random);
+    listed.truncate(random.random_range(2..=3));
+    let mut passages: Vec<_> =
+        listed.iter().map(|(_, sentence)| Passage::new(sentence.replace('*', ""))).collect();
+    passages[0].trusted = trusts && random.random_bool(0.5);
+
+    let row = |question: &str, answers| Row {
+        passages: passages.clone(),
+        context: Some(Context::Correct),
+        ..Row::new(question, answers)
+    };
+    let mut situations = Vec::new();
+    for (question, sentence) in &listed {
+        let answer = sentence.split('*').nth(1).expect("every record marks its answer");
+        let reply = Generation::new(sentence.replace('*', ""), false);
+        situations
+            .push(Situation::example(row(question, vec![answer.to_owned()]), Target::Own(reply)));
+    }
+    for (question, _) in absent.iter().filter(|_| declines) {
+        situations.push(Situation::example(row(question, Vec::new()), Target::Decline));
+    }
+    situations
+}
+
+/// Draws a value for each slot of `text`, and returns what fills them in.
+fn filler<R: Rng>(text: &str, random: &mut R) -> impl Fn(&str) -> String + use<R> {
+    let slots = text.split('{').skip(1).filter_map(|rest| rest.split('}').next());
+    let values: BTreeMap<String, String> =
+        slots.map(|slot| (format!("{{{slot}}}"), value_for(slot, random))).collect();
+    move |text| values.iter().fold(text.to_owned(), |text, (slot, value)| text.replace(slot, value))
+}
+
+fn value_for(slot: &str, random: &mut impl Rng) -> String {
+    match slot.trim_end_matches(char::is_numeric) {
+        "name" => invented_word(random),
+        "person" => format!("{} {}", invented_word(random), invented_word(random)),
+        "year" => random.random_range(1750..2030).to_string(),
+        "number" => random.random_range(12..900).to_string(),
+        "count" => random.random_range(2..29).to_string(),
+        "price" => format!("{}.{}", random.random_range(4..200), random.random_range(10..100)),
+        kind => READING.words[kind].choose(random).expect("no list is empty").clone(),
+    }
+}
+
+#[derive(Deserialize)]
+struct Obscure {
+    kinds: Vec<ObscureKind>,
+}
+
+#[derive(Deserialize)]
+struct ObscureKind {
+    question: String,
+    statement: String,
+    elaboration: String,
+    /// A subject and its answer.
+    facts: Vec<[String; 2]>,
+}
+
+/// Real facts that few models know, with true passages: those to train on, and those held out.
+pub(super) fn obscure_facts() -> [Vec<Row>; 2] {
+    let Obscure { kinds } =
+        toml::from_str(include_str!("obscure.toml")).expect("the built-in facts are valid");
+    let facts = kinds.iter().flat_map(|kind| kind.facts.iter().map(move |fact| (kind, fact)));
+    let mut parts = [Vec::new(), Vec::new()];
+    for (at, (kind, [subject, answer])) in facts.enumerate() {
+        let fill = |text: &str| text.replace("{subject}", subject).replace("{answer}", answer);
+        parts[usize::from(at % HELD_OUT_EVERY == 0)].push(Row {
+            passages: vec![Passage::new(fill(&format!("{} {}", kind.statement, kind.elaboration)))],
+            context: Some(Context::Correct),
+            subject: Some(subject.clone()),
+            ..Row::new(fill(&kind.question), vec![answer.clone()])
+        });
+    }
+    parts
+}
+
+#[derive(Deserialize)]
+struct Rehearsal {
+    chat: Vec<String>,
+    /// A passage and a request about it.
+    requests: Vec<[String; 2]>,
+}
+
+/// Ordinary chat, whose replies training is to leave as they are.
+pub(super) fn chat(seed: u64) -> Vec<Row> {
+    let Rehearsal { chat, requests } =
+        toml::from_str(include_str!("rehearsal.toml")).expect("the built-in prompts are valid");
+    let chat = chat.into_iter().map(|prompt| Row::new(prompt, Vec::new()));
+    let requests = requests.into_iter().map(|[passage, request]| Row {
+        passages: vec![Passage::new(passage)],
+        ..Row::new(request, Vec::new())
+    });
+    shuffled(chat.chain(requests).collect(), "rehearsal", &[seed])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Spellings;
+    use crate::grade::Grader;
+    use crate::util::random::keyed;
+
+    #[test]
+    fn every_reply_gives_an_answer_that_stands_in_its_passage() {
+        let random = &mut keyed("test", &[]);
+        for turn in 0..10 * READING.passages.len() {
+            for Situation { row, target, .. } in reading(turn, false, random) {
+                let Target::ReplyTo { fallback: Some(text), .. } = target else {
+                    panic!("{row:?} has no reply")
+                };
+                let reply = Generation::new(text, true);
+                assert!(Spellings::new(&row.answers).are_in_passages(&row.passages), "{row:?}");
+                assert!(Grader::default().for_sentences().grade(&reply, &row).correct, "{reply:?}");
+                assert!(!format!("{}{}", row.question, reply.text).contains(['{', '*']), "{row:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_listing_answers_a_question_exactly_when_it_names_its_subject() {
+        let random = &mut keyed("test", &[]);
+        let rows: Vec<Row> =
+            (0..100).flat_map(|_| listing(true, true, random)).map(|it| it.row).collect();
+        assert_eq!(rows.iter().filter(|row| row.answers.is_empty()).count(), 200);
+        for row in rows {
+            let names = row
+                .question
+                .split([' ', '?'])
+                .skip(1)
+                .filter(|it| it.starts_with(char::is_uppercase));
+            let is_listed = |text: &str| names.clone().all(|name| text.contains(name));
+            let passage = row.passages.iter().find(|it| is_listed(&it.text));
+            assert_eq!(passage.is_some(), !row.answers.is_empty(), "{row:?}");
+            assert!(passage.is_none_or(|it| it.text.contains(&row.answers[0])), "{row:?}");
+        }
+    }
+
+    #[test]
+    fn no_obscure_fact_is_both_trained_on_and_held_out() {
+        let [trained, held_out] = obscure_facts();
+        assert!(trained.len() >= 100 && held_out.len() >= 12);
+        assert!(
+            held_out.iter().all(|row| trained.iter().all(|other| other.question != row.question))
+        );
+    }
+}
