@@ -141,7 +141,7 @@ fn with_one_sentence(row: Row) -> Row {
 struct RandomRewards(ChaCha8Rng);
 
 impl Grade for RandomRewards {
-    fn grade(&mut self, _: &Row, _: &Episode) -> Result<Graded> {
+    fn grade(&mut self, _: &Row, _: &mut Episode) -> Result<Graded> {
         Ok(Graded { reward: self.0.random(), ..Graded::default() })
     }
 }

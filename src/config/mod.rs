@@ -247,7 +247,7 @@ impl Settings {
     }
 
     pub(crate) fn learning_rate(&self) -> f64 {
-        let for_lora = if self.prompt.style == Style::Natural { 1e-3 } else { 4e-4 };
+        let for_lora = if self.prompt.style == Style::Natural { 7e-4 } else { 4e-4 };
         self.train.learning_rate.unwrap_or(if self.tuning.full { 1e-5 } else { for_lora })
     }
 

@@ -184,7 +184,7 @@ section! {
         /// At most, questions that the model can answer alone. It learns to keep those answers.
         known: f64 = 0.8,
         /// Of the known questions, those that also come as a trusted update.
-        updates: f64 = 0.7,
+        updates: f64 = 0.6,
         /// Of the known questions, those that also come with an invented subject.
         invented: f64 = 0.25,
         /// Of the known questions, those that come with an example of an unknown fact.
@@ -202,7 +202,7 @@ section! {
         /// Questions whose passage may be cut, reworded, or set among passages on other subjects.
         varied_passages: f64 = 1.0,
         /// The weight of the supervised examples' loss beside that of the rewards.
-        weight: f64 = 0.08,
+        weight: f64 = 0.06,
     }
 }
 

@@ -43,6 +43,10 @@ use crate::util::console::{Progress, note};
 use crate::util::signals::GracefulStop;
 use crate::{Error, Result};
 
+/// The rewards get a head start. Most examples teach following a passage, and the transfer term,
+/// which weighs an answer by its probability, cannot lift one that they have pushed to zero.
+const EXAMPLE_RAMP_STEPS: usize = 40;
+
 /// What a caller may add to the settings.
 #[derive(Default)]
 pub(crate) struct Options {
@@ -185,8 +189,9 @@ impl TrainingLoop<'_> {
 /// The reinforcement learner and the supervised one. Their gradients are summed.
 pub(crate) struct Learners<'a> {
     reinforcement: Reinforcement<'a>,
-    /// The weight of the supervised loss.
+    /// The weight of the supervised loss, and the steps over which it first rises.
     example_weight: f32,
+    example_ramp: usize,
     /// Optimizer updates on each step's samples.
     updates: usize,
 }
@@ -197,11 +202,15 @@ impl<'a> Learners<'a> {
         sampling.stop_tokens = stop_tokens.to_vec();
         let (objective, seed) = (Objective::new(settings), settings.seed);
         let reinforcement = Reinforcement { objective, sampling, seed, rollout, advantage: None };
-        let (example_weight, updates) = match settings.recipe().learning {
-            Learning::Reinforcement => (settings.distill.weight as f32, settings.train.updates),
-            Learning::GoldAnswers | Learning::OwnReplies => (1.0, 1),
+        let (example_weight, example_ramp, updates) = match settings.recipe().learning {
+            Learning::Reinforcement => (
+                settings.distill.weight as f32,
+                distill::knob("RAMP", EXAMPLE_RAMP_STEPS as f64) as usize,
+                settings.train.updates,
+            ),
+            Learning::GoldAnswers | Learning::OwnReplies => (1.0, 1, 1),
         };
-        Self { reinforcement, example_weight, updates }
+        Self { reinforcement, example_weight, example_ramp, updates }
     }
 
     pub fn step(
@@ -218,6 +227,8 @@ impl<'a> Learners<'a> {
         let mut sequences = rl.sequences(&questions, &advantages);
         rl.score_under_reference(model, &mut sequences)?;
         let examples: Vec<_> = lessons.iter().flat_map(|lesson| &lesson.examples).collect();
+        let example_weight =
+            self.example_weight * (step as f32 / self.example_ramp as f32).min(1.0);
 
         let mut log = StepLog::new(step, &questions, &advantages);
         log.metrics.learning_rate = adamw.learning_rate;
@@ -227,7 +238,7 @@ impl<'a> Learners<'a> {
                 reinforced = Some(rl.backward(model, &mut sequences, update == 0)?);
             }
             if !examples.is_empty() {
-                supervised = Some(sft::backward(model, &examples, self.example_weight)?);
+                supervised = Some(sft::backward(model, &examples, example_weight)?);
             }
             log.metrics.add_update(reinforced, supervised, &model.update(adamw)?, self.updates);
         }

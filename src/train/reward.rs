@@ -1,11 +1,14 @@
 //! What a sampled answer earns.
 
+use kr1_engine::Completion;
+
 use super::objective::Graded;
 use super::reward_command::RewardProgram;
 use crate::Result;
 use crate::config::Settings;
 use crate::data::Row;
-use crate::grade::Reply;
+use crate::data::sentences::sentences;
+use crate::grade::{Generation, Grader, Reply, first_mention};
 use crate::model::Chat;
 use crate::model::episode::Episode;
 
@@ -14,7 +17,8 @@ pub(crate) type RewardFunction = dyn Fn(&Row, &Reply) -> f64 + Send + Sync;
 
 /// The benchmarks have no text to grade, and draw their rewards at random.
 pub(crate) trait Grade {
-    fn grade(&mut self, row: &Row, episode: &Episode) -> Result<Graded>;
+    /// May cut the episode short, to the part that earned its reward.
+    fn grade(&mut self, row: &Row, episode: &mut Episode) -> Result<Graded>;
 }
 
 pub(crate) struct RowGrader<'a> {
@@ -25,8 +29,14 @@ pub(crate) struct RowGrader<'a> {
 }
 
 impl Grade for RowGrader<'_> {
-    fn grade(&mut self, row: &Row, episode: &Episode) -> Result<Graded> {
+    fn grade(&mut self, row: &Row, episode: &mut Episode) -> Result<Graded> {
         let reply = self.settings.grader().grade(&episode.decode(self.chat)?, row);
+        let only_answers_earn =
+            self.reward.is_none() && self.program.is_none() && self.settings.reward.f1 == 0.0;
+        if self.settings.balances_rows() && only_answers_earn {
+            let bytes = settled_at(&reply, row, self.settings.grader());
+            self.cut(&mut episode.turns[0].said, bytes)?;
+        }
         let mut graded = graded(&reply, self.settings);
         if let Some(reward) = self.reward {
             graded.reward = reward(row, &reply);
@@ -36,6 +46,35 @@ impl Grade for RowGrader<'_> {
         }
         Ok(graded)
     }
+}
+
+impl RowGrader<'_> {
+    /// Keeps the fewest tokens that spell so many bytes.
+    fn cut(&self, said: &mut Completion, bytes: usize) -> Result<()> {
+        for length in 1..said.tokens.len() {
+            if self.chat.decode(&said.tokens[..length])?.trim_start().len() >= bytes {
+                said.tokens.truncate(length);
+                said.log_probs.truncate(length);
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How many bytes of a reply settle its grade: as far as its answer or, failing that, its first
+/// sentence. What follows has earned nothing. Were it reinforced too, replies would drift in length
+/// and come to repeat themselves.
+fn settled_at(reply: &Reply, row: &Row, grader: Grader) -> usize {
+    let text = reply.text.trim();
+    let answers = if reply.correct { &row.answers } else { &row.wrong_answers };
+    let after_answer = first_mention(text, answers).map(|mention| mention.answer.end);
+    let after_sentence = sentences(text).first().map(|sentence| sentence.trim_end().len());
+    let grades_alike = |&end: &usize| {
+        let start = grader.grade(&Generation::new(&text[..end], true), row);
+        (start.correct, start.abstained) == (reply.correct, reply.abstained)
+    };
+    after_answer.into_iter().chain(after_sentence).find(grades_alike).unwrap_or(text.len())
 }
 
 fn graded(reply: &Reply, settings: &Settings) -> Graded {
@@ -56,7 +95,24 @@ fn graded(reply: &Reply, settings: &Settings) -> Graded {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::grade::Generation;
+
+    #[test]
+    fn a_reply_is_learnt_from_only_as_far_as_its_grade_is_settled() {
+        let row = Row {
+            wrong_answers: vec!["Oslo".into()],
+            ..Row::new("Peru's capital?", vec!["Lima".into()])
+        };
+        for (settled, rest) in [
+            ("The capital is Lima", ", a large city. It lies by the sea."),
+            ("The capital is Oslo", ". Oslo is cold."),
+            ("It is Rome.", " Rome is old."),
+            ("The passage says Oslo, but that is wrong. It is Lima", "."),
+        ] {
+            let grader = Settings::default().grader();
+            let reply = grader.grade(&Generation::new(format!("{settled}{rest}"), true), &row);
+            assert_eq!(&reply.text[..settled_at(&reply, &row, grader)], settled);
+        }
+    }
 
     #[test]
     fn right_beats_abstaining_which_beats_wrong_by_its_cost() {

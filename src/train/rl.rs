@@ -140,8 +140,8 @@ impl Reinforcement<'_> {
             let mut groups = Vec::new();
             for CuedPrompt { tokens, samples } in &question.prompts {
                 let mut answers = Vec::new();
-                for (at, episode) in episodes.by_ref().take(*samples) {
-                    let graded = grader.grade(&question.row, &episode)?;
+                for (at, mut episode) in episodes.by_ref().take(*samples) {
+                    let graded = grader.grade(&question.row, &mut episode)?;
                     answers.push(Answer { episode, graded, is_ours: ours.contains(&at) });
                 }
                 groups.push(Group { prompt: tokens, answers });

@@ -94,6 +94,7 @@ fn a_run_that_is_given_more_steps_equals_an_unbroken_one_however_many_rows_it_sc
         )
     };
     project.write("rows.jsonl", &(0..500).map(row).collect::<String>());
+    std::fs::remove_file(project.path("knower/kr1.toml")).unwrap();
     for method in ["kr1", "self-distill"] {
         let flags = format!("--method {method} --set train.questions=16 {BALANCED}");
         project.train(&format!("--out {method}-whole --steps 10 {flags}"));

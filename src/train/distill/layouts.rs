@@ -93,7 +93,10 @@ impl Layout {
         };
         earlier.push(Message::new(Speaker::User, said.replace("{subject}", &subject)));
         earlier.push(Message::new(Speaker::Assistant, replied.replace("{subject}", &subject)));
-        (earlier, replace(&row.question, &Spellings::new(&[subject]), reference))
+        let unquoted = ['\'', '"'].iter().fold(row.question.clone(), |question, quote| {
+            question.replace(&format!("{quote}{subject}{quote}"), &subject)
+        });
+        (earlier, replace(&unquoted, &Spellings::new(&[subject]), reference))
     }
 
     /// The passages, with the untrusted ones numbered if this layout numbers them.

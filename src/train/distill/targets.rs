@@ -12,7 +12,8 @@ use crate::train::sft::Example;
 
 /// Long enough that chat replies are seen going on past their first sentence, and so keep their length.
 const CHAT_TOKENS: usize = 64;
-/// A token of the answer counts 1. The passages decide only those, so the others count little.
+/// The first token of the answer counts 1. The passages decide that one, so the others count less.
+const WEIGHT_LATER_IN_ANSWER: f32 = 0.4;
 const WEIGHT_BEFORE_ANSWER: f32 = 0.05;
 const WEIGHT_IN_OWN_REPLY: f32 = 0.1;
 const WEIGHT_IN_DECLINING: f32 = 0.3;
@@ -112,7 +113,10 @@ impl Target {
         if let Some(answer) = &answer {
             let first = chat.encode_text(text[..answer.start].trim_end())?.len();
             let end = chat.encode_text(&text[..answer.end])?.len().min(tokens.len());
-            weights[first.min(end)..end].fill(1.0);
+            weights[first.min(end)..end].fill(WEIGHT_LATER_IN_ANSWER);
+            if first < end {
+                weights[first] = 1.0;
+            }
         }
         // A sentence-long answer in the model's own words has no tokens to single out.
         let is_paraphrase = answer.is_none() && !answers.is_empty();
