@@ -239,7 +239,7 @@ pub(super) struct TrainingArgs {
     /// Decides the order of the rows and every sample [default: 0]
     #[arg(long, value_name = "S", help_heading = "Training")]
     seed: Option<u32>,
-    /// The rate at the start [default: 6e-4 for LoRA, 1e-5 for all weights]
+    /// The rate at the start [default: 7e-4 for LoRA, 1e-5 for all weights]
     #[arg(long, value_name = "RATE", help_heading = "Training")]
     learning_rate: Option<f64>,
     /// Train all weights instead of a LoRA adapter

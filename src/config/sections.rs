@@ -154,7 +154,7 @@ section! {
         both_contexts: Option<bool> = None,
         /// Optimizer updates on each step's samples.
         updates: usize = 1,
-        /// When `None`, 6e-4 for LoRA (4e-4 outside the natural style) and 1e-5 for all weights.
+        /// When `None`, 7e-4 for LoRA (4e-4 outside the natural style) and 1e-5 for all weights.
         learning_rate: Option<f64> = None,
         schedule: Schedule = Schedule::Cosine,
         /// Steps over which the learning rate first rises.

@@ -203,11 +203,9 @@ impl<'a> Learners<'a> {
         let (objective, seed) = (Objective::new(settings), settings.seed);
         let reinforcement = Reinforcement { objective, sampling, seed, rollout, advantage: None };
         let (example_weight, example_ramp, updates) = match settings.recipe().learning {
-            Learning::Reinforcement => (
-                settings.distill.weight as f32,
-                distill::knob("RAMP", EXAMPLE_RAMP_STEPS as f64) as usize,
-                settings.train.updates,
-            ),
+            Learning::Reinforcement => {
+                (settings.distill.weight as f32, EXAMPLE_RAMP_STEPS, settings.train.updates)
+            }
             Learning::GoldAnswers | Learning::OwnReplies => (1.0, 1, 1),
         };
         Self { reinforcement, example_weight, example_ramp, updates }

@@ -44,10 +44,6 @@ const KNOWN_FACT_WEIGHT: f64 = 8.0;
 const CHECKS_PER_KIND: usize = 24;
 const CHECKED_LISTINGS: usize = 4;
 
-pub(crate) fn knob(name: &str, usual: f64) -> f64 {
-    std::env::var(format!("X_{name}")).map_or(usual, |it| it.parse().unwrap())
-}
-
 /// `model` is the published one.
 pub(super) fn lessons(
     model: &mut ChatModel,
@@ -227,7 +223,7 @@ fn encode(
                 )?);
             }
             Learning::OwnReplies => {
-                lesson.examples.extend(target.example(&model.chat, prompt, &row.answers)?)
+                lesson.examples.extend(target.example(&model.chat, prompt, &row)?)
             }
         }
     }

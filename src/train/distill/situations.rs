@@ -5,7 +5,6 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 
 use super::facts::{Facts, KnownFact, UnknownFact};
-use super::knob;
 use super::names::rename_subject;
 use super::targets::{Situation, Target};
 use crate::config::DistillSettings;
@@ -23,6 +22,12 @@ const CROPPED_DISTRACTOR: f64 = 0.85;
 const TRUSTED_DISTRACTOR: f64 = 0.1;
 /// How often a trusted passage stands beside an untrusted one that disagrees.
 const DISPUTED: f64 = 0.4;
+/// The same, for a fact that the model does not know.
+const DISPUTED_UNKNOWN: f64 = 0.2;
+/// How often a known fact is shown with its correct passage too.
+const ALSO_CORRECT: f64 = 0.5;
+/// How often a known fact is shown without its passage, for each time that an unknown one is.
+const KNOWN_AMONG_OTHERS: f64 = 0.4;
 /// The most that the share of invented subjects rises to, where unknown facts are short.
 const MOST_INVENTED: f64 = 0.7;
 
@@ -52,9 +57,7 @@ impl<'a> Situations<'a> {
         let own_reply = || Target::UpToAnswer(fact.reply.clone());
 
         let mut situations = vec![Situation::for_method(marked(&fact.wrong, false), own_reply())];
-        if let Some(correct) =
-            fact.correct.as_ref().filter(|_| random.random_bool(knob("BOTH", 0.5)))
-        {
+        if let Some(correct) = fact.correct.as_ref().filter(|_| random.random_bool(ALSO_CORRECT)) {
             situations.push(Situation::example(marked(correct, false), own_reply()));
         }
         if let Some(claimed) = as_claimed(&fact.wrong) {
@@ -67,7 +70,7 @@ impl<'a> Situations<'a> {
         }
         situations.iter_mut().for_each(|it| set_among(&mut it.row, &others, random));
         // So that declining does not spread to what the model knows.
-        if random.random_bool(self.shares.declining * knob("KD", 0.4)) {
+        if random.random_bool(self.shares.declining * KNOWN_AMONG_OTHERS) {
             let passages = self.distractors(&fact.wrong, 1, random);
             situations
                 .push(Situation::example(Row { passages, ..fact.wrong.clone() }, own_reply()));
@@ -99,7 +102,7 @@ impl<'a> Situations<'a> {
         self.reword(fact.wrong.iter_mut().chain([&mut fact.correct]), random);
         let mut row = fact.correct;
         if let Some(wrong) = fact.wrong.filter(|it| it.context == Some(Context::Wrong))
-            && random.random_bool(self.shares.updates * DISPUTED * 0.5)
+            && random.random_bool(self.shares.updates * DISPUTED_UNKNOWN)
         {
             row.passages = [marked(&row, true).passages, marked(&wrong, false).passages].concat();
         }

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::config::Settings;
-use crate::data::Row;
+use crate::data::{Context, Row};
 use crate::grade::{ABSTENTION, Generation, first_mention};
 use crate::model::local::Local;
 use crate::model::prompt::Prompt;
@@ -16,7 +16,14 @@ const CHAT_TOKENS: usize = 64;
 const WEIGHT_LATER_IN_ANSWER: f32 = 0.4;
 const WEIGHT_BEFORE_ANSWER: f32 = 0.05;
 const WEIGHT_IN_OWN_REPLY: f32 = 0.1;
+const WEIGHT_IN_CHAT: f32 = 0.2;
 const WEIGHT_IN_DECLINING: f32 = 0.3;
+/// A reply's first token decides whether it declines. Answering counts for more than declining,
+/// because an answer that is withheld costs more than one question that nothing answers.
+const WEIGHT_OF_ANSWERING: f32 = 0.8;
+const WEIGHT_OF_DECLINING: f32 = 0.6;
+/// A trusted update asks for the opposite of what the rewards teach on the very same question.
+const WEIGHT_OF_UPDATE: f32 = 2.5;
 
 /// A question with the passages that it is shown with, and what to reply.
 pub(super) struct Situation {
@@ -80,22 +87,17 @@ pub(super) fn ask_for<'a>(
 
 impl Target {
     /// `None` where there is nothing to teach.
-    pub fn example(
-        &self,
-        chat: &Chat,
-        prompt: Vec<u32>,
-        answers: &[String],
-    ) -> Result<Option<Example>> {
+    pub fn example(&self, chat: &Chat, prompt: Vec<u32>, row: &Row) -> Result<Option<Example>> {
+        let answers = &row.answers;
         let (reply, wording_weight) = match self {
             Self::UpToAnswer(reply) => (reply, WEIGHT_BEFORE_ANSWER),
-            Self::Own(reply) if answers.is_empty() => (reply, super::knob("CW", 0.2) as f32),
+            Self::Own(reply) if answers.is_empty() => (reply, WEIGHT_IN_CHAT),
             Self::Own(reply) => (reply, WEIGHT_IN_OWN_REPLY),
             Self::ReplyTo { .. } => return Ok(None),
             Self::Decline => {
                 let reply = chat.encode_reply(&format!("{ABSTENTION}."))?;
-                // The passages decide only whether the phrase is begun.
                 let mut weights = vec![WEIGHT_IN_DECLINING; reply.len()];
-                weights[0] = 1.0;
+                weights[0] = WEIGHT_OF_DECLINING;
                 return Ok(Some(Example { prompt, reply, weights: Some(weights) }));
             }
         };
@@ -113,9 +115,11 @@ impl Target {
         if let Some(answer) = &answer {
             let first = chat.encode_text(text[..answer.start].trim_end())?.len();
             let end = chat.encode_text(&text[..answer.end])?.len().min(tokens.len());
-            weights[first.min(end)..end].fill(WEIGHT_LATER_IN_ANSWER);
+            let weight = if row.context == Some(Context::Update) { WEIGHT_OF_UPDATE } else { 1.0 };
             if first < end {
-                weights[first] = 1.0;
+                weights[0] = WEIGHT_OF_ANSWERING;
+                weights[first..end].fill(weight * WEIGHT_LATER_IN_ANSWER);
+                weights[first] = weight;
             }
         }
         // A sentence-long answer in the model's own words has no tokens to single out.
