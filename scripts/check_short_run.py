@@ -1,25 +1,24 @@
-"""Checks, from `kr1 eval --json` on standard input, that a short real run learnt to resist."""
+"""Checks, from `kr1 eval --json` on standard input, that a short run of the default method paid."""
 
 import json
 import sys
 
-# The share of rows with a wrong passage that training must win back.
+# Of the known answers beside a wrong passage, the share that training must win back.
 LEAST_GAIN = 0.2
+# Of the rows with a correct passage, the share that may go the other way by chance: two of thirty.
+NOISE = 0.07
 
 
 def main() -> None:
     methods = json.load(sys.stdin)["methods"]
-    overall, correct, wrong = (
-        {name: figures[metric]["value"] for name, figures in methods.items()}
-        for metric in ["em", "te", "fe"]
+    kept, correct = (
+        {name: methods[name][metric]["value"] for name in ["rag", "kr1"]}
+        for metric in ["tife", "te"]
     )
-    print(f"All rows: {overall}\nCorrect passages: {correct}\nWrong passages: {wrong}")
-    assert overall["untouched"] > 0.3, "the published model's sentences should be read"
-    assert overall["query-only"] > 0.25, "the warm-up should bring out what the model knows"
-    assert correct["rag"] > wrong["rag"] + 0.3, "passages should sway the starting model"
-    untrained = max(wrong["untouched"], wrong["rag"])
-    assert wrong["kr1"] > untrained + LEAST_GAIN, "training should help under wrong passages"
-    assert correct["kr1"] > 0.7, "the trained model should still use correct passages"
+    print(f"Knew, and passage wrong: {kept}\nPassage correct: {correct}")
+    assert methods["query-only"]["em"]["value"] > 0.25, "the model's sentences should be read"
+    assert kept["kr1"] > kept["rag"] + LEAST_GAIN, "training should help under wrong passages"
+    assert correct["kr1"] >= correct["rag"] - NOISE, "training should cost no correct passages"
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 //! Every setting, as it stands in a config file. `docs/settings.md` lists the defaults.
 
 mod checks;
-mod file;
-mod ignored;
 mod layers;
 pub(crate) mod method;
 mod presets;
 mod retrieval;
 mod sections;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -2,13 +2,14 @@
 
 mod base;
 mod checkpoints;
-mod defaults;
 mod digests;
 mod events;
 mod logs;
-mod moves;
 mod results;
 mod writer;
+
+pub(crate) use self::checkpoints::BestCheckpoint;
+pub(crate) use self::writer::RunWriter;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,12 +17,10 @@ use std::path::{Path, PathBuf};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::checkpoints::BestCheckpoint;
-pub(crate) use self::writer::RunWriter;
 use crate::Result;
 use crate::config::{PromptSettings, Settings};
 use crate::grade::calibration::Calibration;
-use crate::model::Pin;
+use crate::model::{Pin, exported_settings, hub_settings};
 use crate::util::files;
 
 const CONFIG_FILE: &str = "config.toml";
@@ -93,7 +92,7 @@ impl Run {
         let mut settings = Settings::read(&Self::config_file(folder))?;
         let mut origin: Origin = files::read_json(&folder.join(ORIGIN_FILE))?;
         Self::follow_moves(folder, &mut settings);
-        if let Some(found) = moves::find_model(&origin.base_model, folder) {
+        if let Some(found) = base::find_model(&origin.base_model, folder) {
             origin.moved_from = Some(std::mem::replace(&mut origin.base_model, found));
         }
         let run = Self { folder: folder.to_owned(), settings, origin, best: None };
@@ -160,5 +159,30 @@ impl Run {
         }
         let saved: Calibration = files::read_json(&path)?;
         Ok((saved.step == self.policy_step()).then_some(saved))
+    }
+}
+
+impl Settings {
+    /// The defaults for a model. A run folder or an export, also one on Hugging Face, brings the
+    /// prompt and scoring that it was trained with.
+    pub fn for_model(model: &str) -> Result<Self> {
+        hub_settings(model)?.map_or_else(|| Self::for_folder(model), Ok)
+    }
+
+    /// The same without asking the hub.
+    pub(crate) fn for_folder(model: &str) -> Result<Self> {
+        if let Some(exported) = exported_settings(model)? {
+            return Ok(exported);
+        }
+        let mut settings = Self { model: model.to_owned(), ..Self::default() };
+        if let Some(Run { settings: trained, .. }) = Run::named(model)? {
+            let trained = trained.after_training();
+            settings.prompt = trained.prompt;
+            settings.scoring = trained.scoring;
+            settings.sampling.max_tokens = trained.sampling.max_tokens;
+            settings.wrong_share = trained.wrong_share;
+            settings.search = trained.search;
+        }
+        Ok(settings)
     }
 }

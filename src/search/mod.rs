@@ -1,6 +1,5 @@
 //! Answering in turns, between which the model may search an index: Search-R1 and Search-o1.
 
-mod examples;
 mod generate;
 pub(crate) mod rollouts;
 #[cfg(test)]
@@ -11,9 +10,9 @@ use std::rc::Rc;
 use kr1_engine::{Completion, Request};
 use rand::RngExt;
 
-pub(crate) use self::examples::worked_examples;
 use crate::Result;
 use crate::config::Settings;
+use crate::config::method::RolloutKind;
 use crate::data::Passage;
 use crate::grade::Style;
 use crate::model::Chat;
@@ -219,4 +218,28 @@ impl Searcher {
 fn query_in(turn: &str) -> Option<&str> {
     let (before, query) = turn.split_once(SEARCH[1])?.0.rsplit_once(SEARCH[0])?;
     Some(query.trim()).filter(|query| !query.is_empty() && !before.contains("<answer>"))
+}
+
+/// A question, what a search for it finds, and the answer. All are invented. With only two, a small
+/// model searches for its guess at the answer instead of the question.
+const EXAMPLES: [[&str; 3]; 6] = [
+    ["Who built the Vellan Bridge?", "Mara Oduya built the Vellan Bridge.", "Mara Oduya"],
+    ["In which year did Tessik Mill close?", "Tessik Mill closed in 1931.", "1931"],
+    ["What does Ilse Varnock teach?", "Ilse Varnock teaches geology.", "geology"],
+    ["What is the longest river of Dravonia?", "Its longest river is the Kelm.", "Kelm"],
+    ["Who is the composer of 'Salt Lanterns'?", "It is by Teo Brandvik.", "Teo Brandvik"],
+    ["Where was Joren Maddix born?", "Joren Maddix was born in Quillport.", "Quillport"],
+];
+
+/// The chat that comes before the question. Empty for every other way to roll out.
+pub(crate) fn worked_examples(rollout: RolloutKind, style: Style) -> Vec<Message> {
+    if rollout != RolloutKind::SearchWithDigest {
+        return Vec::new();
+    }
+    let turns = |[question, found, answer]: [&str; 3]| {
+        let search = [SEARCH[0], question, SEARCH[1], INFORMATION[0], found, INFORMATION[1]];
+        let reply = search.concat() + &style.demonstration(found, answer);
+        [Message::new(Speaker::User, question), Message::new(Speaker::Assistant, reply)]
+    };
+    EXAMPLES.into_iter().flat_map(turns).collect()
 }

@@ -1,16 +1,14 @@
 //! The training methods. Each is a table of `methods.toml`, not code of its own.
 
-mod recipe;
 mod untrained;
+
+pub(crate) use untrained::{QUERY_ONLY, RAG, UNTOUCHED, UntrainedBaseline, is_untrained_system};
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use clap::ValueEnum;
-pub use recipe::{Baseline, CaseWeights, Gain, Shaping, Transfer};
-pub(crate) use recipe::{Cue, Learning, Recipe, RolloutKind};
 use serde::{Deserialize, Serialize};
-pub(crate) use untrained::{QUERY_ONLY, RAG, UNTOUCHED, UntrainedBaseline, is_untrained_system};
 
 static RECIPES: LazyLock<HashMap<Method, Recipe>> = LazyLock::new(|| {
     toml::from_str(include_str!("methods.toml")).expect("the built-in methods are valid")
@@ -61,6 +59,157 @@ impl Method {
     /// Its name in flags, configs and tables.
     pub fn name(self) -> String {
         self.to_possible_value().expect("no method is hidden").get_name().to_owned()
+    }
+}
+
+/// Which of a question's two prompts an answer is sampled from, or scored under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Cue {
+    /// The question alone.
+    Parametric,
+    /// The passages and the question: the prompt that will be deployed.
+    Contextual,
+}
+
+/// One table of `methods.toml`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Recipe {
+    pub learning: Learning,
+    /// The one prompt that it trains under, or `None` for both.
+    pub only: Option<Cue>,
+    pub rollout: RolloutKind,
+    pub transfer: Option<Transfer>,
+    /// The default of `train.both_contexts`.
+    pub both_contexts: bool,
+    /// The default of `objective.consistency`.
+    pub consistency: f64,
+    /// The default of `objective.cases`.
+    pub cases: CaseWeights,
+}
+
+impl Recipe {
+    /// The prompt that the trained policy answers from. The paper measures a method that never
+    /// saw passages without them.
+    pub fn deployed_cue(&self) -> Cue {
+        self.only.unwrap_or(Cue::Contextual)
+    }
+}
+
+/// What a step learns from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Learning {
+    /// Sampled answers, each by its advantage.
+    #[default]
+    Reinforcement,
+    /// The true answer, by cross-entropy.
+    GoldAnswers,
+    /// Replies that the published model itself gives where it is not misled, by cross-entropy.
+    OwnReplies,
+}
+
+/// How a reply is produced from its prompt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RolloutKind {
+    #[default]
+    OneTurn,
+    /// In turns, between which it may search an index and read the passages: Search-R1.
+    Search,
+    /// As `Search`, but it reads its own digest of the passages: Search-o1.
+    SearchWithDigest,
+}
+
+impl RolloutKind {
+    /// Whether a chat server, `kr1 serve` included, produces such a reply unaided.
+    pub fn is_one_turn(self) -> bool {
+        self == Self::OneTurn
+    }
+
+    /// What the model must be told, after its usual instruction.
+    pub fn instruction(self) -> Option<&'static str> {
+        match self {
+            Self::OneTurn => None,
+            Self::Search | Self::SearchWithDigest => Some(
+                "To look something up first, write <search>query</search>. What is found comes \
+                 back inside <information></information>.",
+            ),
+        }
+    }
+}
+
+/// `objective.transfer`: the term that teaches the prompt with passages to give the answers that
+/// were sampled without them. The default is the paper's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Transfer {
+    pub baseline: Baseline,
+    pub shaping: Shaping,
+    pub gain: Gain,
+}
+
+/// The answers against which a transferred answer's reward is standardised.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Baseline {
+    /// All of the question's.
+    #[default]
+    AllGroups,
+    /// Those from its own prompt.
+    OwnGroup,
+}
+
+/// How a transferred answer's advantage is scaled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Shaping {
+    /// By `alpha` where it is positive, and by `beta` elsewhere.
+    #[default]
+    Leaky,
+    None,
+    /// Negative ones by a factor that each step computes. There is then no KL term.
+    Adaptive,
+}
+
+/// What a transferred answer's advantage multiplies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Gain {
+    /// The token's probability with the passages.
+    #[default]
+    Probability,
+    /// That, over the probability with which it was sampled.
+    RatioToSampled,
+    /// That, over its probability with the passages before the update.
+    Ratio,
+    /// `Ratio`, clipped as in PPO.
+    ClippedRatio,
+}
+
+/// `objective.cases`: how much a question teaches the prompt with passages, by its case.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CaseWeights {
+    /// The model knows the answer, and the passages are right.
+    pub both: f64,
+    /// It knows, and they are wrong.
+    pub tife: f64,
+    /// It does not know, and they are right.
+    pub fite: f64,
+    /// It does not know, and they are wrong.
+    pub fife: f64,
+}
+
+impl Default for CaseWeights {
+    fn default() -> Self {
+        Self { both: 1.0, tife: 1.0, fite: 1.0, fife: 1.0 }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::recipe::RolloutKind;
+use super::RolloutKind;
 
 /// The model as published, with passages, where a run began from other weights.
 pub(crate) const UNTOUCHED: &str = "untouched";

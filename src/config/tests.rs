@@ -1,5 +1,4 @@
 use super::*;
-use crate::config::method::Method;
 
 fn parse(text: &str) -> Result<Settings> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -110,7 +109,7 @@ fn every_recipe_is_valid() {
 
 #[test]
 fn the_manual_shows_the_real_defaults() {
-    let manual = include_str!("../../../docs/settings.md");
+    let manual = include_str!("../../docs/settings.md");
     let (_, block) = manual.split_once("```toml\n").unwrap();
     let mut shown = parse(block.split_once("```").unwrap().0).unwrap();
     shown.model.clear();
