@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 import transformers
-from peft import AutoPeftModelForCausalLM, get_peft_model_state_dict
+from peft import AutoPeftModelForCausalLM, PeftConfig, PeftModel, get_peft_model_state_dict
 from safetensors.torch import load_file
 
 # f32 sums taken in another order.
@@ -28,10 +28,18 @@ TOKENIZER = Path("tests/fixtures/chatml")
 TINY_RUN = ["--steps=1", "--set=warmup.when=always", "--set=warmup.learning_rate=0.02"]
 
 
+def load_adapter(folder: Path) -> Any:
+    base = str(PeftConfig.from_pretrained(str(folder)).base_model_name_or_path)
+    if not hasattr(transformers.AutoConfig.from_pretrained(base), "vision_config"):
+        return AutoPeftModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    auto_model: Any = transformers.AutoModelForImageTextToText
+    return PeftModel.from_pretrained(auto_model.from_pretrained(base, dtype=torch.float32), folder)
+
+
 def load(folder: Path, kind: str) -> Any:
     """Fails if any tensor is missing or goes unused."""
     if kind == "adapter":
-        model = AutoPeftModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        model = load_adapter(folder)
         saved = load_file(folder / "adapter_model.safetensors")
         assert set(get_peft_model_state_dict(model, save_embedding_layers=False)) == set(saved)
         return model

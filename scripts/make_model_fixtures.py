@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import save_file
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 FIXTURES = Path("crates/engine/fixtures")
 TEMPERATURE = 0.7
@@ -47,6 +47,14 @@ SMALL: dict[str, Any] = {
     "bos_token_id": None,
     "eos_token_id": None,
 }
+VISION: dict[str, Any] = {
+    "hidden_size": 4,
+    "intermediate_size": 4,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "image_size": 4,
+    "patch_size": 2,
+}
 WINDOW = 7
 # Between the two prompts' lengths, so that texts are short, long, or cross from one to the other.
 LONGROPE_LIMIT = 12
@@ -58,6 +66,8 @@ class Fixture:
     settings: dict[str, Any]
     precision: torch.dtype = torch.bfloat16
     shard_size: str = "1GB"
+    # For a model that also reads images, its own settings, around those of its text part.
+    outer: dict[str, Any] | None = None
 
 
 # The first three have every file precision, shards, tied and untied embeddings, and every bias.
@@ -141,6 +151,38 @@ MODELS = {
             },
         },
     ),
+    "olmo2": Fixture("olmo2", SMALL | {"num_attention_heads": 4, "num_key_value_heads": 2}),
+    "gemma3": Fixture(
+        "gemma3",
+        SMALL
+        | {
+            "model_type": "gemma3_text",
+            "head_dim": 8,
+            "sliding_window": WINDOW,
+            "sliding_window_pattern": 2,
+        },
+        outer={"vision_config": VISION, "mm_tokens_per_image": 4},
+    ),
+    "mistral3": Fixture(
+        "mistral3",
+        SMALL
+        | {
+            "model_type": "ministral3",
+            "head_dim": 16,
+            "tie_word_embeddings": False,
+            "max_position_embeddings": 4096,
+            "rope_parameters": {
+                "rope_type": "yarn",
+                "rope_theta": 1000.0,
+                "factor": 4.0,
+                "original_max_position_embeddings": 1024,
+                "mscale": 1.0,
+                "mscale_all_dim": 1.0,
+                "llama_4_scaling_beta": 0.1,
+            },
+        },
+        outer={"vision_config": VISION | {"model_type": "pixtral"}, "tie_word_embeddings": False},
+    ),
 }
 
 
@@ -164,7 +206,7 @@ def generation_logits(model: Any, ids: torch.Tensor, prompt_length: int) -> torc
     """The logits as `generate` would find them. Under LongRoPE those of a text that is still short
     differ from those that it has as the start of a long one."""
     logits: torch.Tensor = model(ids).logits[0]
-    is_longrope = model.config.rope_parameters.get("rope_type") == "longrope"
+    is_longrope = model.config.get_text_config().rope_parameters.get("rope_type") == "longrope"
     if is_longrope and prompt_length <= LONGROPE_LIMIT:
         short = model(ids[:, :LONGROPE_LIMIT]).logits[0]
         return torch.cat([short, logits[LONGROPE_LIMIT:]])
@@ -188,7 +230,7 @@ def save_trainable(model: Any, path: Path, *, gradients: bool) -> None:
     tensors = {
         name.replace(".default", ""): (weight.grad if gradients else weight).detach().clone()
         for name, weight in model.named_parameters()
-        if weight.requires_grad
+        if weight.requires_grad and weight.grad is not None
     }
     save_file(tensors, path)
 
@@ -216,12 +258,15 @@ def train(model: Any, sequences: list[dict[str, Any]], path: Path) -> None:
 def make_model(kind: str, sequences: list[dict[str, Any]]) -> None:
     fixture = MODELS[kind]
     folder = FIXTURES / kind
-    auto_model: Any = AutoModelForCausalLM
-    config = AutoConfig.for_model(fixture.model_type, **(SHAPE | fixture.settings))
+    auto_model: Any = AutoModelForImageTextToText if fixture.outer else AutoModelForCausalLM
+    settings = SHAPE | fixture.settings
+    if fixture.outer:
+        settings = fixture.outer | {"text_config": settings}
+    config = AutoConfig.for_model(fixture.model_type, **settings)
     model = auto_model.from_config(config)
     for name, weight in model.named_parameters():
         # Gemma's norms add 1 to their weight.
-        is_scale = "norm" in name and fixture.model_type != "gemma3_text"
+        is_scale = "norm" in name and not fixture.model_type.startswith("gemma3")
         torch.nn.init.normal_(weight, mean=1.0 if is_scale else 0.0, std=0.25)
     model.to(fixture.precision).save_pretrained(folder, max_shard_size=fixture.shard_size)
     (folder / "generation_config.json").unlink()

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use kr1_engine::{Dtype, Entry, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, write_tensors};
+use kr1_engine::{
+    Config, Dtype, Entry, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, write_tensors,
+};
 use serde_json::{Map, Value, json};
 
 use crate::Result;
@@ -19,7 +21,7 @@ const SHARD_BYTES: usize = 4_000_000_000;
 pub(super) struct Policy {
     base: TensorFiles,
     trained: Trained,
-    ties_embeddings: bool,
+    config: Config,
 }
 
 enum Trained {
@@ -39,7 +41,7 @@ impl Policy {
         } else {
             Trained::Adapter(Lora::open(&file, tuning, &base, &config)?)
         };
-        Ok(Self { base, trained, ties_embeddings: config.ties_embeddings() })
+        Ok(Self { base, trained, config })
     }
 
     fn checkpoint(&self) -> &TensorFiles {
@@ -51,8 +53,14 @@ impl Policy {
 
     pub fn write_adapter(&self, dtype: Dtype, folder: &Path) -> Result<()> {
         let (path, tensors) = (folder.join(ADAPTER_WEIGHTS_FILE), self.checkpoint());
-        Ok(write_tensors(&path, &tensors.entries(), dtype, |it| {
-            tensors.values(&it.name, &it.shape)
+        let own = tensors.entries();
+        let rename =
+            |it: &Entry| Entry { name: peft::tensor_name(&it.name, &self.config), ..it.clone() };
+        let renamed: Vec<_> = own.iter().map(rename).collect();
+        let mut own = own.iter();
+        Ok(write_tensors(&path, &renamed, dtype, |_| {
+            let Entry { name, shape } = own.next().expect("each entry is asked for in turn");
+            tensors.values(name, shape)
         })?)
     }
 
@@ -61,7 +69,8 @@ impl Policy {
         // Some files keep a second copy of tied embeddings, which training has left behind, and
         // old ones keep RoPE's frequencies.
         entries.retain(|Entry { name, .. }| {
-            !(name.ends_with("inv_freq") || self.ties_embeddings && name == "lm_head.weight")
+            !(name.ends_with("inv_freq")
+                || self.config.ties_embeddings() && name == "lm_head.weight")
         });
         let mut progress = Progress::new("Writing tensors", entries.len());
         write_shards(&entries, dtype, SHARD_BYTES, folder, |entry| {
@@ -133,8 +142,9 @@ pub(super) fn write_adapter_config(
 }
 
 pub(super) fn write_model_config(source: &ModelFiles, dtype: Dtype, folder: &Path) -> Result<()> {
-    let mut config = Value::Object(read_config(&source.config_file())?);
-    config["tie_word_embeddings"] = json!(source.config()?.ties_embeddings());
+    let (whole, parsed) = (read_config(&source.config_file())?, source.config()?);
+    let mut config = Value::Object(parsed.text_part().cloned().unwrap_or(whole));
+    config["tie_word_embeddings"] = json!(parsed.ties_embeddings());
     // Transformers 5 reads the first, and Transformers 4 the second.
     for key in ["dtype", "torch_dtype"] {
         config[key] = json!(dtype.torch_name());

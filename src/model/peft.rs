@@ -175,6 +175,12 @@ fn base_record(adapter: &Path, name: &str) -> Option<PathBuf> {
 /// The config of an adapter that we trained, with only the keys that old releases of PEFT know.
 pub(crate) fn adapter_config(base_model: &str, config: &Config, tuning: TuningSettings) -> Value {
     let TuningSettings { rank, alpha, .. } = tuning;
+    let modules = config.lora_modules();
+    // The part that reads images has modules of the same names.
+    let targets = match config.text_part() {
+        Some(_) => json!(format!(r".*language_model\..*\.({})", modules.join("|"))),
+        None => json!(modules),
+    };
     json!({
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
@@ -182,10 +188,18 @@ pub(crate) fn adapter_config(base_model: &str, config: &Config, tuning: TuningSe
         "r": rank,
         "lora_alpha": if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) },
         "lora_dropout": 0.0,
-        "target_modules": config.lora_modules(),
+        "target_modules": targets,
         "bias": "none",
         "inference_mode": true,
     })
+}
+
+/// PEFT's name for one of our adapter's tensors, which differs if the model also reads images.
+pub(crate) fn tensor_name(ours: &str, config: &Config) -> String {
+    match config.text_part() {
+        Some(_) => ours.replacen(".layers.", ".language_model.layers.", 1),
+        None => ours.to_owned(),
+    }
 }
 
 /// Adds `alpha / rank · B A` to some of the weights.

@@ -47,6 +47,26 @@ fn fused_projections_and_implied_tying_survive_an_export() {
 }
 
 #[test]
+fn a_model_that_also_reads_images_exports_an_adapter_for_the_whole_or_its_text_part_alone() {
+    let project = project_of("gemma3");
+    project.train("--out run --steps 1 --set warmup.steps=3");
+    for flags in ["--out adapter", "--out merged --merge --dtype f32"] {
+        let difference = &project.json(&format!("export --model run {flags}"))["logit_difference"];
+        assert!(difference["exported"].as_f64().unwrap() < 1e-4, "{flags}: {difference}");
+    }
+    let holds = |file: &str, text: &str| {
+        String::from_utf8_lossy(&fs::read(project.path(file)).unwrap()).contains(text)
+    };
+    let module = "base_model.model.model.language_model.layers.0.mlp.up_proj";
+    assert!(holds("adapter/adapter_model.safetensors", module));
+    assert!(holds("adapter/adapter_config.json", "language_model"));
+    assert_eq!(read_json(&project, "merged/config.json")["model_type"], "gemma3_text");
+    for part in ["vision_tower", "language_model"] {
+        assert!(holds("model/model.safetensors", part) && !holds("merged/model.safetensors", part));
+    }
+}
+
+#[test]
 fn int8_trains_resumes_exactly_and_is_never_mixed_with_the_exact_precision() {
     let project = Project::new();
     project.train("--out exact");

@@ -44,7 +44,7 @@ pub(crate) struct RmsNorm<'a, B: Backend> {
 /// What happens to queries and keys between their projection and attention.
 pub(crate) struct HeadSteps<'a, B: Backend> {
     pub heads: Heads,
-    /// Of each query head, and of each key head.
+    /// Of the queries, and of the keys: each for one head at a time, or for all together.
     pub norms: Option<[RmsNorm<'a, B>; 2]>,
     /// A row of `[cosines | sines]` per node, unless there is no RoPE.
     pub rotations: Option<In<'a, B>>,

@@ -258,7 +258,7 @@ fn rowwise<B: Backend>(
     fixture.read(y.iter().chain([&d_weight, &d_bias, &d_silu, &d_gelu]))
 }
 
-/// With norms and whole RoPE, with partial RoPE alone, and with neither.
+/// With norms and whole RoPE, with partial RoPE alone, with norms over all heads, and with nothing.
 fn split_heads<B: Backend>(
     fixture: &mut Fixture<B>,
     (query, key_value, size): (usize, usize, usize),
@@ -268,7 +268,14 @@ fn split_heads<B: Backend>(
     let (weights, rotations) = (fixture.several::<2>(1, size)?, fixture.floats(rows, size)?);
     let norms = weights.each_ref().map(|it| RmsNorm { weight: it.get(), epsilon: 1e-2 });
     let partial = rotations.get().columns(0..(size / 2).next_multiple_of(2));
-    let cases = [(Some(norms), Some(rotations.get())), (None, Some(partial)), (None, None)];
+    let wide = [fixture.floats(1, heads.query_width())?, fixture.floats(1, heads.key_width())?];
+    let joint = wide.each_ref().map(|it| RmsNorm { weight: it.get(), epsilon: 1e-2 });
+    let cases = [
+        (Some(norms), Some(rotations.get())),
+        (None, Some(partial)),
+        (Some(joint), None),
+        (None, None),
+    ];
     let mut results = Vec::new();
     for (norms, rotations) in cases {
         let mut queries = fixture.numbers(rows, heads.query_width())?;

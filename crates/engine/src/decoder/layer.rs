@@ -5,7 +5,7 @@ use super::linear::Linear;
 use super::mlp::Mlp;
 use super::residual::{Residual, Saved};
 use super::scratch::{ActivationGradients, SaveTo, Scratch, Temporaries};
-use super::weight::Norm;
+use super::weight::{Norm, PreNorm};
 use crate::Result;
 use crate::backend::{Attended, Backend, HeadSteps, In, Out, Table, Write};
 use crate::parameters::{Gradient, Shard};
@@ -15,9 +15,9 @@ pub(crate) struct Layer<B: Backend> {
     pub(super) heads: Heads,
     /// Its index among the model's kinds of attention.
     pub(super) kind: usize,
-    pub(super) attention_norm: Norm<B>,
+    pub(super) attention_norm: PreNorm<B>,
     pub(super) qkv: Linear<B>,
-    /// Of each query head, and of each key head.
+    /// Of the queries, and of the keys.
     pub(super) head_norms: Option<[Norm<B>; 2]>,
     pub(super) output: Residual<B>,
     /// The last layer's is in the head.

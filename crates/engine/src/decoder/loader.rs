@@ -11,7 +11,7 @@ use super::linear::{Adapter, Linear, Up};
 use super::mlp::Mlp;
 use super::residual::{Join, Residual};
 use super::stack::Decoder;
-use super::weight::{Matrix, Norm, Vector};
+use super::weight::{Matrix, Norm, PreNorm, Vector};
 use crate::backend::Backend;
 use crate::files::TensorFiles;
 use crate::parameters::{Layout, Slot};
@@ -120,10 +120,11 @@ impl<B: Backend> Loader<'_, B> {
         let Config { hidden, heads, layers, qkv_bias, output_bias, .. } = *self.config;
         let names = &self.config.family.modules;
         let widths = [heads.query_width(), heads.key_width(), heads.key_width()];
+        let normed = if names.head_norms_are_joint { widths } else { [heads.size; 3] };
         let head_norms = match names.head_norms {
             Some([query, key]) => Some([
-                self.norm(in_layer(index, query), heads.size)?,
-                self.norm(in_layer(index, key), heads.size)?,
+                self.norm(in_layer(index, query), normed[0])?,
+                self.norm(in_layer(index, key), normed[1])?,
             ]),
             None => None,
         };
@@ -131,7 +132,7 @@ impl<B: Backend> Loader<'_, B> {
         Ok(Layer {
             heads,
             kind: self.config.kind_of_layer[index],
-            attention_norm: self.norm(in_layer(index, names.attention_norm), hidden)?,
+            attention_norm: self.pre_norm(index, names.attention_norm)?,
             qkv: self.linear(&Part::of_layer(index, names.qkv, &widths), hidden, qkv_bias)?,
             head_norms,
             output: Residual {
@@ -148,7 +149,7 @@ impl<B: Backend> Loader<'_, B> {
         let gate_up = Part::of_layer(index, names.gate_up, &[intermediate, intermediate]);
         let down = Part::of_layer(index, &[names.mlp_output], &[hidden]);
         Ok(Mlp {
-            norm: self.norm(in_layer(index, names.mlp_norm), hidden)?,
+            norm: self.pre_norm(index, names.mlp_norm)?,
             gate_up: self.linear(&gate_up, hidden, mlp_bias)?,
             activation,
             down: Residual {
@@ -156,6 +157,11 @@ impl<B: Backend> Loader<'_, B> {
                 join: self.join(index, names.mlp_output_norm)?,
             },
         })
+    }
+
+    fn pre_norm(&mut self, index: usize, name: Option<&str>) -> Result<PreNorm<B>> {
+        let norm = name.map(|name| self.norm(in_layer(index, name), self.config.hidden));
+        norm.transpose().map(PreNorm)
     }
 
     fn join(&mut self, index: usize, norm: Option<&str>) -> Result<Join<B>> {

@@ -5,14 +5,14 @@ use std::ops::Range;
 use super::linear::Linear;
 use super::residual::{Residual, Saved};
 use super::scratch::{SaveTo, Scratch, Temporaries};
-use super::weight::Norm;
+use super::weight::PreNorm;
 use crate::Result;
 use crate::backend::{Backend, Out, Write};
 use crate::parameters::{Gradient, Shard};
 use crate::types::Activation;
 
 pub(super) struct Mlp<B: Backend> {
-    pub norm: Norm<B>,
+    pub norm: PreNorm<B>,
     pub gate_up: Linear<B>,
     pub activation: Activation,
     pub down: Residual<B>,

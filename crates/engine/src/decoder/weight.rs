@@ -45,7 +45,8 @@ impl<B: Backend> Matrix<B> {
         gradient: &mut Gradient<B>,
     ) {
         if let Some(slot) = self.slot {
-            backend.linear_gradient(dy, x, scale, gradient.of(slot));
+            // Logits may have more columns than the weight has rows.
+            backend.linear_gradient(dy.columns(0..slot.rows), x, scale, gradient.of(slot));
         }
     }
 }
@@ -107,5 +108,36 @@ impl<B: Backend> Norm<B> {
     ) {
         let d_weight = self.weight.slot.map(|slot| gradient.of(slot));
         backend.rms_norm_backward(dy, x, self.weight.view(), self.epsilon, dx, d_weight);
+    }
+}
+
+/// The norm before attention or the MLP, which OLMo 2 does without.
+pub(super) struct PreNorm<B: Backend>(pub Option<Norm<B>>);
+
+impl<B: Backend> PreNorm<B> {
+    pub fn updated(&self, master: &Shard<B>) -> Result<Self> {
+        self.0.as_ref().map(|norm| norm.updated(master)).transpose().map(Self)
+    }
+
+    pub fn forward(&self, backend: &B, x: In<B>, y: Out<B>) {
+        match &self.0 {
+            Some(norm) => norm.forward(backend, x, y),
+            None => backend.copy(x, y),
+        }
+    }
+
+    /// Adds to `dx`.
+    pub fn backward(
+        &self,
+        backend: &B,
+        dy: In<B>,
+        x: In<B>,
+        dx: Out<B>,
+        gradient: &mut Gradient<B>,
+    ) {
+        match &self.0 {
+            Some(norm) => norm.backward(backend, dy, x, dx, gradient),
+            None => backend.add(dy, dx),
+        }
     }
 }

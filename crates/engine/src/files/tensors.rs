@@ -28,6 +28,9 @@ struct Stored {
 }
 
 /// The tensors of one or more files, read one at a time so that no file is held in memory.
+///
+/// Of a model that also reads images, or its adapter, only the text part is seen, under the names
+/// that it would have alone.
 pub struct TensorFiles {
     origin: PathBuf,
     tensors: BTreeMap<String, Stored>,
@@ -59,7 +62,7 @@ impl TensorFiles {
                     dtype: info.dtype,
                     shape: info.shape.clone(),
                 };
-                tensors.insert(name, stored);
+                tensors.extend(name_in_text_part(&name).map(|name| (name, stored)));
             }
         }
         let origin = origin.to_owned();
@@ -132,6 +135,16 @@ impl TensorFiles {
     }
 }
 
+/// `None` for a tensor that only images go through.
+fn name_in_text_part(name: &str) -> Option<String> {
+    if name.split('.').any(|part| ["vision_tower", "multi_modal_projector"].contains(&part)) {
+        return None;
+    }
+    // As published, and as Transformers has named its modules since 4.52.
+    let published = name.replacen("language_model.model.", "model.", 1);
+    Some(published.replacen("language_model.", "", 1))
+}
+
 impl Stored {
     fn numbers<T: bytemuck::Pod>(&self, part: Range<usize>) -> Result<Vec<T>> {
         let mut numbers = vec![T::zeroed(); part.len()];
@@ -142,5 +155,26 @@ impl Stored {
         };
         read().map_err(Error::reading(&self.file))?;
         Ok(numbers)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_part_has_the_same_names_however_it_was_saved() {
+        for (saved, seen) in [
+            ("model.norm.weight", Some("model.norm.weight")),
+            ("language_model.model.norm.weight", Some("model.norm.weight")),
+            ("model.language_model.norm.weight", Some("model.norm.weight")),
+            ("language_model.lm_head.weight", Some("lm_head.weight")),
+            ("base_model.model.language_model.model.layers", Some("base_model.model.model.layers")),
+            ("base_model.model.model.language_model.layers", Some("base_model.model.model.layers")),
+            ("model.vision_tower.ln_pre.weight", None),
+            ("multi_modal_projector.norm.weight", None),
+        ] {
+            assert_eq!(name_in_text_part(saved).as_deref(), seen, "{saved}");
+        }
     }
 }

@@ -80,6 +80,47 @@ fn yarn_lengthens_the_context() {
 }
 
 #[test]
+fn ministral_3_is_limited_to_the_length_that_needs_no_factor_on_its_queries() {
+    assert_eq!(parse("ministral3", json!({})).unwrap().max_positions(), 16384);
+}
+
+/// Gemma 3 4B's file leaves most of its text part to the defaults.
+#[test]
+fn a_model_that_also_reads_images_is_its_text_part() {
+    let whole = json!({"model_type": "gemma3", "eos_token_id": [1, 106], "vision_config": {},
+        "text_config": {"model_type": "gemma3_text", "hidden_size": 2560, "intermediate_size": 10240,
+            "num_hidden_layers": 34, "sliding_window": 1024,
+            "rope_scaling": {"factor": 8.0, "rope_type": "linear"}}});
+    let config = Config::parse(&whole.to_string()).unwrap();
+    assert_eq!((config.weight_count() / 10_000_000, config.heads.query), (387, 8));
+    let alone = json!(config.text_part().unwrap());
+    assert_eq!(alone["eos_token_id"], whole["eos_token_id"]);
+    assert_eq!(Config::parse(&alone.to_string()).unwrap().attention_kinds, config.attention_kinds);
+
+    let wrapped = |mut outer: Value, mut text: Value| {
+        for key in ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"] {
+            text[key] = json!(8);
+        }
+        text["num_attention_heads"] = json!(8);
+        outer["text_config"] = text;
+        parse("mistral3", outer)
+    };
+    let (yes, no, unsaid) = (Some(true), Some(false), None);
+    for (outer, inner, is_tied) in [
+        (yes, unsaid, true),
+        (unsaid, yes, true),
+        (yes, no, false),
+        (no, yes, false),
+        (unsaid, unsaid, false),
+    ] {
+        let [outer, inner] = [outer, inner].map(|it| json!({"tie_word_embeddings": it}));
+        assert_eq!(wrapped(outer, inner).unwrap().ties_embeddings(), is_tied);
+    }
+    assert_refused(wrapped(json!({"quantization_config": {}}), json!({})), "quantized");
+    assert_refused(wrapped(json!({}), json!({"model_type": "mistral"})), "is not supported");
+}
+
+#[test]
 fn what_cannot_run_exactly_is_refused_by_name() {
     let few_factors = json!({"type": "longrope", "short_factor": [1], "long_factor": [1]});
     for (model_type, changes, cause) in [

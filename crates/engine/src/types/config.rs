@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use super::config_file::{ConfigFile, unsupported};
+use serde_json::{Map, Value};
+
+use super::config_file::{ConfigFile, malformed, text_part, unsupported};
 use super::family::Family;
 use super::heads::Heads;
 use super::rope::Rope;
@@ -34,6 +36,7 @@ pub struct Config {
     pub(crate) output_bias: bool,
     pub(crate) mlp_bias: bool,
     max_positions: usize,
+    text_part: Option<Map<String, Value>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,10 +74,12 @@ impl Config {
 
     /// As [`Config::read`], from the file's text.
     pub fn parse(text: &str) -> Result<Self> {
-        let (family, file) = ConfigFile::parse(text)?;
+        let whole = serde_json::from_str(text).map_err(malformed)?;
+        let text_part = text_part(&whole);
+        let (family, file) = ConfigFile::parse(text_part.as_ref().unwrap_or(&whole))?;
         let heads = checked_heads(&file)?;
         let (mut attention_kinds, mut kind_of_layer) = (Vec::new(), Vec::new());
-        let mut max_positions = file.max_position_embeddings;
+        let mut max_positions = 0;
         for layer in 0..file.num_hidden_layers {
             let window = file.window(layer)?;
             let rope = Rope::of_layer(&file, heads.size, window.is_some())?;
@@ -104,7 +109,14 @@ impl Config {
             output_bias: attention_bias,
             mlp_bias: file.mlp_bias == Some(true),
             max_positions,
+            text_part,
         })
+    }
+
+    /// The engine runs only the text part of a model that also reads images. For such a model, this
+    /// is the `config.json` of that part alone.
+    pub fn text_part(&self) -> Option<&Map<String, Value>> {
+        self.text_part.as_ref()
     }
 
     /// The longest prompt and answer, together, that the model was made for.

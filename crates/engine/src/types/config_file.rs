@@ -75,6 +75,8 @@ pub(super) struct RopeFile {
     pub mscale: Option<f32>,
     pub mscale_all_dim: Option<f32>,
     pub truncate: Option<bool>,
+    /// Ministral 3 sharpens attention by this, past `original_max_position_embeddings`.
+    pub llama_4_scaling_beta: Option<f32>,
     // LongRoPE.
     pub short_factor: Option<Vec<f32>>,
     pub long_factor: Option<Vec<f32>>,
@@ -88,10 +90,8 @@ const UNSUPPORTED_KEYS: [&str; 3] =
     ["attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"];
 
 impl ConfigFile {
-    pub fn parse(text: &str) -> Result<(&'static Family, Self)> {
-        let malformed = |cause: serde_json::Error| Error::Model(cause.to_string());
-        let given: Map<String, Value> = serde_json::from_str(text).map_err(malformed)?;
-        let family = family_of(&given)?;
+    pub fn parse(given: &Map<String, Value>) -> Result<(&'static Family, Self)> {
+        let family = family_of(given)?;
         let object =
             |text| serde_json::from_str::<Map<_, _>>(text).expect("a family's keys are JSON");
         let mut values = object(COMMON_KEYS);
@@ -138,6 +138,32 @@ impl ConfigFile {
             window => Ok(window),
         }
     }
+}
+
+pub(super) fn malformed(cause: serde_json::Error) -> Error {
+    Error::Model(cause.to_string())
+}
+
+/// If a model also reads images, the `config.json` that its text part would have alone.
+pub(super) fn text_part(whole: &Map<String, Value>) -> Option<Map<String, Value>> {
+    let (family, vision) = FAMILIES.iter().find_map(|family| {
+        let vision = family.with_vision.as_ref()?;
+        (*whole.get("model_type")? == vision.model_type).then_some((family, vision))
+    })?;
+    let mut text = whole.get("text_config")?.as_object()?.clone();
+    if *text.entry("model_type").or_insert(family.model_type.into()) != family.model_type {
+        return None;
+    }
+    text.insert("architectures".to_owned(), vec![vision.text_architecture].into());
+    for key in ["tie_word_embeddings", "quantization_config", "bos_token_id", "eos_token_id"] {
+        let Some(outer) = whole.get(key).filter(|it| !it.is_null()) else { continue };
+        // Either side may have saved a default of `true`. Wrongly untied, a model fails to load;
+        // wrongly tied, it would answer nonsense.
+        if text.get(key).is_none_or(|own| own != false) {
+            text.insert(key.to_owned(), outer.clone());
+        }
+    }
+    Some(text)
 }
 
 fn entry_for<T: Copy>(layer: usize, list: &[T], key: &str) -> Result<T> {

@@ -14,6 +14,8 @@ pub(crate) struct Family {
     /// other keys, and so do we.
     pub keys: &'static str,
     pub modules: Modules,
+    /// The model that also reads images, and holds one of this family under `text_config`.
+    pub with_vision: Option<WithVision>,
     /// Whether queries, keys and values have a bias whatever `config.json` says.
     pub has_qkv_bias: bool,
     /// A norm multiplies by its weight plus this.
@@ -22,18 +24,27 @@ pub(crate) struct Family {
     pub scales_embeddings: bool,
 }
 
+#[derive(Debug, PartialEq)]
+pub(crate) struct WithVision {
+    pub model_type: &'static str,
+    /// Transformers' class for the text part alone.
+    pub text_architecture: &'static str,
+}
+
 /// The names of a layer's modules, after `model.layers.N.`.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Modules {
-    pub attention_norm: &'static str,
+    pub attention_norm: Option<&'static str>,
     /// A module each for queries, keys and values, or one for all three.
     pub qkv: &'static [&'static str],
     /// The norms of each query head and of each key head.
     pub head_norms: Option<[&'static str; 2]>,
+    /// Whether those two norm all heads together.
+    pub head_norms_are_joint: bool,
     pub attention_output: &'static str,
     /// A norm between attention's output and the residual stream.
     pub attention_output_norm: Option<&'static str>,
-    pub mlp_norm: &'static str,
+    pub mlp_norm: Option<&'static str>,
     /// A module each for the gate and for what it gates, or one for both.
     pub gate_up: &'static [&'static str],
     pub mlp_output: &'static str,
@@ -54,16 +65,18 @@ const LLAMA: Family = Family {
     name: "Llama",
     keys: r#"{"max_position_embeddings": 2048, "attention_bias": false, "mlp_bias": false}"#,
     modules: Modules {
-        attention_norm: "input_layernorm",
+        attention_norm: Some("input_layernorm"),
         qkv: &["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
         head_norms: None,
+        head_norms_are_joint: false,
         attention_output: "self_attn.o_proj",
         attention_output_norm: None,
-        mlp_norm: "post_attention_layernorm",
+        mlp_norm: Some("post_attention_layernorm"),
         gate_up: &["mlp.gate_proj", "mlp.up_proj"],
         mlp_output: "mlp.down_proj",
         mlp_output_norm: None,
     },
+    with_vision: None,
     has_qkv_bias: false,
     norm_offset: 0.0,
     scales_embeddings: false,
@@ -107,6 +120,35 @@ pub(super) static FAMILIES: &[Family] = &[
     MISTRAL,
     Family { model_type: "ministral", name: "Ministral", ..MISTRAL },
     Family {
+        model_type: "ministral3",
+        name: "Ministral 3",
+        keys: r#"{"num_key_value_heads": 8, "head_dim": 128, "rms_norm_eps": 1e-5,
+            "max_position_embeddings": 262144, "sliding_window": null,
+            "rope_parameters": {"type": "yarn", "rope_theta": 1e6, "factor": 16, "mscale": 1,
+                "mscale_all_dim": 1, "original_max_position_embeddings": 16384,
+                "llama_4_scaling_beta": 0.1}}"#,
+        with_vision: Some(WithVision {
+            model_type: "mistral3",
+            text_architecture: "Ministral3ForCausalLM",
+        }),
+        ..LLAMA
+    },
+    Family {
+        model_type: "olmo2",
+        name: "OLMo 2",
+        keys: r#"{"rms_norm_eps": 1e-5, "max_position_embeddings": 2048, "attention_bias": false}"#,
+        modules: Modules {
+            attention_norm: None,
+            head_norms: HEAD_NORMS,
+            head_norms_are_joint: true,
+            attention_output_norm: Some("post_attention_layernorm"),
+            mlp_norm: None,
+            mlp_output_norm: Some("post_feedforward_layernorm"),
+            ..LLAMA.modules
+        },
+        ..LLAMA
+    },
+    Family {
         model_type: "granite",
         name: "Granite 3",
         keys: r#"{"max_position_embeddings": 2048, "attention_bias": false, "mlp_bias": false,
@@ -128,7 +170,7 @@ pub(super) static FAMILIES: &[Family] = &[
     },
     Family {
         model_type: "gemma3_text",
-        name: "Gemma 3 for text",
+        name: "Gemma 3",
         keys: r#"{"vocab_size": 262208, "num_attention_heads": 8, "num_key_value_heads": 4,
             "head_dim": 256, "query_pre_attn_scalar": 256, "max_position_embeddings": 131072,
             "hidden_activation": "gelu_pytorch_tanh", "tie_word_embeddings": true,
@@ -139,10 +181,14 @@ pub(super) static FAMILIES: &[Family] = &[
         modules: Modules {
             head_norms: HEAD_NORMS,
             attention_output_norm: Some("post_attention_layernorm"),
-            mlp_norm: "pre_feedforward_layernorm",
+            mlp_norm: Some("pre_feedforward_layernorm"),
             mlp_output_norm: Some("post_feedforward_layernorm"),
             ..LLAMA.modules
         },
+        with_vision: Some(WithVision {
+            model_type: "gemma3",
+            text_architecture: "Gemma3ForCausalLM",
+        }),
         norm_offset: 1.0,
         scales_embeddings: true,
         ..LLAMA

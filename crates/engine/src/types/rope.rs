@@ -51,6 +51,10 @@ impl Rope {
             "longrope" | "su" | "yarn" => rope.scale_as_longrope(&own)?,
             other => return Err(unsupported(&format!("RoPE scaling of type {other:?}"))),
         }
+        // The engine lacks the factor that applies from there on.
+        if own.llama_4_scaling_beta.is_some_and(|beta| beta != 0.0) {
+            rope.max_positions = rope.original_positions;
+        }
         let mut numbers = rope.frequencies.iter().chain(rope.long_frequencies.iter().flatten());
         if !numbers.all(|it| it.is_finite()) || !rope.magnitude.is_finite() {
             return Err(Error::Model("rope_theta and RoPE's factors must be positive".to_owned()));

@@ -89,8 +89,13 @@ KERNEL(split_heads, View qkv, i64 head_size, View query_norm, View key_norm, flo
     bool is_query = run.start < queries.cols, is_value = run.start >= queries.cols + keys_values.cols / 2;
     View norm = is_query ? query_norm : key_norm;
     bool has_norm = norm.cols > 0 && !is_value;
-    float scale = has_norm ? inverse_rms(run, qkv, epsilon) : 1;
-    auto normed = [&](int col) { return run.of(qkv).get(run.row, col) * (has_norm ? scale * norm.get(0, col) : 1); };
+    // The run that the norm spans: this head, or all heads of the queries or of the keys.
+    Run spanned = run;
+    if (has_norm && norm.cols > head_size) spanned.start = is_query ? 0 : queries.cols, spanned.width = norm.cols;
+    float scale = has_norm ? inverse_rms(spanned, qkv, epsilon) : 1;
+    auto normed = [&](int col) {
+        return run.of(qkv).get(run.row, col) * (has_norm ? scale * norm.get(0, run.start - spanned.start + col) : 1);
+    };
     i64 node = *step * qkv.rows + run.row;
     int half = is_value ? 0 : rotations.cols / 2;
     for (int col = lane(); col < head_size; col += WARP) {
