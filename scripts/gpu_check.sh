@@ -27,9 +27,15 @@ check() {
 check doctor 45 "$kr1" doctor --device cuda
 check nccl 1 grep -E 'NCCL on one rank +ok' "$logs/doctor.out"
 for tool in memcheck racecheck synccheck initcheck; do
+    # cuBLAS's kernels could use up the time of these two, or fail them falsely. The other two
+    # must see what those kernels write.
+    case $tool in
+        racecheck | synccheck) only_ours=(--kernel-name kns=kr1_) ;;
+        *) only_ours=() ;;
+    esac
     # NCCL tries features that a GPU may lack, which would count as errors.
     check $tool 36 compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 \
-        "$kr1" doctor --device cuda
+        "${only_ours[@]}" "$kr1" doctor --device cuda
 done
 # A fixed activation memory gives the two runs the same batches, and keeps a larger card to 80 GB.
 bench=("$kr1" bench --device cuda --activation-gib 48 --steps 1 --json)

@@ -25,6 +25,7 @@ def main() -> int:
     for kernel in ours["profile"]:
         print(f"{kernel['kernel']:<32}{kernel['seconds']:8.3f} s")
     print(f"{ours['tokens_per_second']:.0f} tokens a second")
+    print(f"{ours['graphs']:.0f} graphs a step, made in {ours['graph_seconds']:.3f} s")
     print(f"matrix products at {ours['matmul_share_of_peak']:.0%} of the peak")
     seconds, mib = ours["step_seconds"], large["peak_device_mib"]
     speedup = theirs["step_seconds"] / seconds

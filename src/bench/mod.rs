@@ -1,8 +1,8 @@
 //! Times fixed workloads through the real training step, and says where the time goes.
 
-mod display;
 mod workloads;
 
+use std::fmt;
 use std::time::Instant;
 
 use kr1_engine::KernelTime;
@@ -28,7 +28,11 @@ pub(crate) struct Timing {
     peak_rss_mib: Option<f64>,
     /// The most that a GPU's buffers held. `null` on the CPU.
     peak_device_mib: Option<f64>,
-    /// Measured with nothing but multiply-adds.
+    /// The CUDA graphs of a step, and the host's time to record and instantiate them. `null` on
+    /// the CPU.
+    graphs: Option<f64>,
+    graph_seconds: Option<f64>,
+    /// Measured in floating point, with nothing but multiply-adds.
     peak_gflops: f64,
     /// Of the matrix products, while they ran.
     matmul_gflops: f64,
@@ -55,6 +59,7 @@ pub(crate) fn run(
         progress.advance(1, "");
     }
     bench.model.take_profile();
+    let graphs_before = bench.model.graph_cost().unwrap_or_default();
     let (mut all_step_seconds, mut tokens) = (Vec::new(), 0.0);
     for step in warm_steps + 1..=warm_steps + steps {
         let start = Instant::now();
@@ -64,6 +69,7 @@ pub(crate) fn run(
     }
     let total_seconds: f64 = all_step_seconds.iter().sum();
     let (peak_rss_mib, peak_device_bytes) = (peak_rss_mib(), bench.model.peak_device_bytes());
+    let graph_cost = bench.model.graph_cost();
     let weights_checksum = checksum(&bench.model.parameters()?);
     let mut profile = bench.model.take_profile();
     for kernel in &mut profile {
@@ -89,6 +95,8 @@ pub(crate) fn run(
         tokens_per_second: tokens / total_seconds,
         peak_rss_mib,
         peak_device_mib: peak_device_bytes.map(|bytes| bytes as f64 / f64::from(1 << 20)),
+        graphs: graph_cost.map(|it| (it.graphs - graphs_before.graphs) as f64 / steps as f64),
+        graph_seconds: graph_cost.map(|it| (it.seconds - graphs_before.seconds) / steps as f64),
         peak_gflops,
         matmul_gflops,
         matmul_share_of_peak: matmul_gflops / peak_gflops,
@@ -116,4 +124,44 @@ fn peak_rss_mib() -> Option<f64> {
     let kib =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
     Some(kib.parse::<f64>().ok()? / 1024.0)
+}
+
+impl fmt::Display for Timing {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let steps = self.all_step_seconds.len();
+        writeln!(
+            out,
+            "{:.2} s a step (the median of {steps}) on the {}",
+            self.step_seconds, self.device
+        )?;
+        writeln!(out, "{:.0} tokens sampled a second", self.tokens_per_second)?;
+        if let Some(mib) = self.peak_rss_mib {
+            writeln!(out, "{mib:.0} MiB of memory at most")?;
+        }
+        if let Some(mib) = self.peak_device_mib {
+            writeln!(out, "{mib:.0} MiB of the GPU's memory at most")?;
+        }
+        if let (Some(graphs), Some(seconds)) = (self.graphs, self.graph_seconds) {
+            writeln!(out, "{seconds:.3} s of a step to record and instantiate {graphs:.0} graphs")?;
+        }
+        writeln!(
+            out,
+            "Matrix products ran at {:.0} GFLOP/s, {:.0}% of the floating-point peak of {:.0}\n",
+            self.matmul_gflops,
+            100.0 * self.matmul_share_of_peak,
+            self.peak_gflops
+        )?;
+        let mean = self.profiled_step_seconds;
+        let rest = mean - self.profile.iter().map(|kernel| kernel.seconds).sum::<f64>();
+        let kernels = self.profile.iter().map(|it| (it.kernel, it.seconds, it.flops));
+        writeln!(out, "{:<30}{:>9}{:>9}{:>9}", "", "seconds", "of step", "of peak")?;
+        for (name, seconds, flops) in kernels.chain([("outside the kernels", rest, 0.0)]) {
+            write!(out, "{name:<30}{seconds:>9.3}{:>8.1}%", 100.0 * seconds / mean)?;
+            if flops > 0.0 {
+                write!(out, "{:>8.0}%", 100.0 * flops / seconds / 1e9 / self.peak_gflops)?;
+            }
+            writeln!(out)?;
+        }
+        Ok(())
+    }
 }

@@ -62,6 +62,8 @@ fn the_benchmark_times_each_kernel_and_gives_the_same_weights_twice() {
             .map(|key| timing[key].as_f64().unwrap());
     assert_eq!((rate * seconds).round(), 16.0 * 32.0);
     assert!(mib > 0.0 && share > 0.0, "{timing}");
+    // Bursts of 8, 8 and 16 tokens.
+    assert!(timing["graphs"] == 3.0 && timing["graph_seconds"].as_f64() > Some(0.0), "{timing}");
     assert_eq!(bench()["weights_checksum"], timing["weights_checksum"]);
 }
 
@@ -87,6 +89,7 @@ fn a_gpu_that_cannot_be_trusted_is_refused_with_its_cause() {
         (("SHIM_GPUS", "0"), "CUDA_VISIBLE_DEVICES"),
         (("SHIM_CUDA", "11"), "driver is too old"),
         (("SHIM_CAPABILITY", "75"), "Ampere"),
+        (("SHIM_POOLS", "0"), "no memory pools"),
         (("SHIM_CAPABILITY", "990"), "cannot compile for sm_990"),
         (("PATH", ""), "pip install 'nvidia-cublas==13.*' 'nvidia-cuda-nvrtc==13.*'"),
         (("SHIM_SKIP", "attention_key_gradient_128"), "failed its self-test (attention"),

@@ -28,6 +28,11 @@ struct Operand {
                is_on_device(first, ((width - 1) * leading + height) * (type == R_32F ? 4 : 2));
     }
 
+    bool is_aligned() const {
+        long size = type == R_32F ? 4 : 2, height = op == OP_N ? rows : cols;
+        return (uintptr_t)first % 16 == 0 && leading * size % 16 == 0 && height * size % 16 == 0;
+    }
+
     long at(long i, long j) const { return op == OP_N ? i + j * leading : j + i * leading; }
 
     float get(long i, long j) const {
@@ -84,6 +89,7 @@ int cublasGemmEx(Handle* handle, int op_a, int op_b, int m, int n, int k, const 
     Operand left = {a, a_type, op_a, lda, m, k}, right = {b, b_type, op_b, ldb, k, n};
     Operand result = {c, c_type, OP_N, ldc, m, n};
     REQUIRE(left.is_valid() && right.is_valid() && result.is_valid());
+    counts.unaligned_products += !(left.is_aligned() && right.is_aligned() && result.is_aligned());
     handle->stream->launch([=, alpha = *alpha, beta = *beta] { multiply(alpha, left, right, beta, result); });
     return SUCCESS;
 }

@@ -1,8 +1,8 @@
 // A stand-in for libcuda and libcublas that runs the real kernels' sources on the CPU, so that an
 // unchanged kr1 can be tested without a GPU. It is never part of kr1. See docs/gpu.md.
 //
-// SHIM_CAPABILITY (90), SHIM_CUDA (13), SHIM_GPUS (1) and SHIM_FREE_MIB (2048) describe the
-// machine. SHIM_SKIP names a kernel that then does nothing.
+// SHIM_CAPABILITY (90), SHIM_CUDA (13), SHIM_GPUS (1), SHIM_POOLS (1) and SHIM_FREE_MIB (2048)
+// describe the machine. SHIM_SKIP names a kernel that then does nothing.
 
 #include <elf.h>
 
@@ -47,7 +47,7 @@ constexpr int HEAD = 256;
 namespace shim {
 
 // The numbers of cuda.h.
-enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, MAX_DYNAMIC_SHARED = 8, USED_MEMORY_HIGH = 8 };
+enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, MEMORY_POOLS = 115, MAX_DYNAMIC_SHARED = 8, USED_MEMORY_HIGH = 8 };
 
 using Clock = std::chrono::steady_clock;
 // When it happened. Shared with the stream, since an event may be destroyed while it is pending.
@@ -84,6 +84,7 @@ int cuDeviceGetName(char* name, int size, int ordinal) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
+    if (attribute == MEMORY_POOLS) return *value = setting("SHIM_POOLS", 1), SUCCESS;
     REQUIRE(attribute == CAPABILITY_MAJOR || attribute == CAPABILITY_MINOR);
     int capability = setting("SHIM_CAPABILITY", 90);
     return *value = attribute == CAPABILITY_MAJOR ? capability / 10 : capability % 10, SUCCESS;
@@ -225,6 +226,7 @@ int cuModuleUnload(std::string* module) { return delete module, SUCCESS; }
 int cuModuleGetFunction(Kernel** kernel, std::string* module, const char* name) {
     if (module->find(std::string(".text.") + name + '\0') == std::string::npos) return NOT_FOUND;
     auto lock = enter();
+    name += strlen("kr1_");
     *kernel = &kernels.at(name);
     if (getenv("SHIM_SKIP") && !strcmp(getenv("SHIM_SKIP"), name)) (*kernel)->bind = [](void**) { return [] {}; };
     return SUCCESS;

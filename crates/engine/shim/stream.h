@@ -31,6 +31,8 @@ struct Counts {
     size_t waits, allocations, replays;
     // Of the latest graph.
     size_t launches_in_graph;
+    // Products that miss a rule of cuBLAS's manual for the full speed of tensor cores.
+    size_t unaligned_products;
 };
 inline thread_local Counts counts;
 

@@ -24,7 +24,7 @@ mod model;
 #[cfg(test)]
 mod tests;
 
-pub use backend::KernelTime;
+pub use backend::{GraphCost, KernelTime};
 pub use checks::{Check, Gpu, check_cpu};
 pub use files::{
     Dtype, Entry, TensorFiles, WEIGHTS_FILE, WEIGHTS_INDEX_FILE, model_file, shard_names,

@@ -11,8 +11,8 @@ use crate::decoder::WeightSource;
 use crate::files::{TensorFiles, model_file};
 use crate::passes::Runtime;
 use crate::{
-    AdamW, Completion, Config, Device, Error, Job, KernelTime, Options, Policy, Precision, Ranks,
-    Request, Result, Sampling, Sequence, Ticket, Token, TokenGradients, Update,
+    AdamW, Completion, Config, Device, Error, GraphCost, Job, KernelTime, Options, Policy,
+    Precision, Ranks, Request, Result, Sampling, Sequence, Ticket, Token, TokenGradients, Update,
 };
 
 /// A decoder that samples, scores and learns. Every call computes each shared prefix once.
@@ -271,6 +271,11 @@ impl Model {
     /// The most memory that a GPU's buffers have held. `None` on the CPU.
     pub fn peak_device_bytes(&self) -> Option<u64> {
         on_device!(&self.runtime, |runtime| runtime.workspace.backend.peak_bytes())
+    }
+
+    /// Since the model was loaded. `None` on the CPU.
+    pub fn graph_cost(&self) -> Option<GraphCost> {
+        on_device!(&self.runtime, |runtime| runtime.workspace.backend.graph_cost())
     }
 
     /// The time that each kind of kernel took since the last call. On a GPU it is empty before

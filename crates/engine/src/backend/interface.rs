@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::composed::{self, HeadSteps, Projection, RmsNorm};
-use super::{KernelTime, Sizes, View};
+use super::{GraphCost, KernelTime, Sizes, View};
 use crate::types::{Activation, AdamWStep, Attention, HostValues, Tree};
 use crate::{Error, Ranks, Result, Sampling};
 
@@ -113,6 +113,11 @@ pub(crate) trait Backend: Send + Sync + Sized {
         None
     }
 
+    /// Of the graphs that it has recorded so far, if it decodes with graphs.
+    fn graph_cost(&self) -> Option<GraphCost> {
+        None
+    }
+
     fn zeros(&self, len: usize) -> Result<Self::Buffer>;
     /// Zeros of the type that activations have.
     fn activations(&self, len: usize) -> Result<Self::Buffer> {
@@ -155,7 +160,8 @@ pub(crate) trait Backend: Send + Sync + Sized {
     /// `y[i] = table[tokens[i]]`
     fn embed(&self, table: &Self::Matrix, tokens: &Self::Indices, y: Out<Self>);
 
-    /// `y = scale · x wᵀ`
+    /// `y = scale · x wᵀ`. Here and in `dy` below, logits may have [`Sizes::logit_columns`], for
+    /// which `w` counts as having rows of zeros.
     fn linear(&self, x: In<Self>, w: &Self::Matrix, scale: f32, write: Write, y: Out<Self>);
     /// `dx = scale · dy w`
     fn linear_backward(

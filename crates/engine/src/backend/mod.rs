@@ -15,7 +15,7 @@ pub(crate) use composed::{AdapterWeights, HeadSteps, Projection, RmsNorm, UpWeig
 pub(crate) use interface::{
     Attended, Backend, Burst, Draw, In, Label, Moments, Out, Sampled, Write,
 };
-pub use profile::KernelTime;
+pub use profile::{GraphCost, KernelTime};
 pub(crate) use sizes::Sizes;
 pub(crate) use table::Table;
 pub(crate) use view::View;

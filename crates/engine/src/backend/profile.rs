@@ -13,6 +13,14 @@ pub struct KernelTime {
     pub flops: f64,
 }
 
+/// What the host spent on recording and instantiating CUDA graphs, one for each burst of decoding.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct GraphCost {
+    pub graphs: usize,
+    pub seconds: f64,
+}
+
 #[derive(Default)]
 pub(super) struct Profile(Mutex<Vec<KernelTime>>);
 

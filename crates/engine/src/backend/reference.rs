@@ -63,6 +63,11 @@ fn get(x: In<Reference>, row: usize, col: usize) -> f64 {
     f64::from(x.buffer[x.row_span(row)][col])
 }
 
+/// Zero in the rows that pad a vocabulary.
+fn weight(w: &[f32], at: usize) -> f64 {
+    w.get(at).copied().map_or(0.0, f64::from)
+}
+
 fn add(y: &mut Out<Reference>, row: usize, col: usize, value: f64) {
     let one = y.reborrow().row_range(row..row + 1).columns(col..col + 1);
     write_each(one, Write::Add, |_, _| value);
@@ -217,14 +222,14 @@ impl Backend for Reference {
 
     fn linear(&self, x: In<Self>, w: &Vec<f32>, scale: f32, write: Write, y: Out<Self>) {
         write_each(y, write, |row, col| {
-            f64::from(scale) * sum(x.cols, |k| get(x, row, k) * f64::from(w[col * x.cols + k]))
+            f64::from(scale) * sum(x.cols, |k| get(x, row, k) * weight(w, col * x.cols + k))
         });
     }
 
     fn linear_backward(&self, dy: In<Self>, w: &Vec<f32>, scale: f32, write: Write, dx: Out<Self>) {
         let inputs = dx.cols;
         write_each(dx, write, |row, col| {
-            f64::from(scale) * sum(dy.cols, |k| get(dy, row, k) * f64::from(w[k * inputs + col]))
+            f64::from(scale) * sum(dy.cols, |k| get(dy, row, k) * weight(w, k * inputs + col))
         });
     }
 

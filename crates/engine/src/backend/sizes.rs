@@ -4,6 +4,8 @@ use crate::types::MAX_MERGED;
 
 /// Rows whose length is a multiple of this many bf16 numbers suit tensor cores best.
 const ROW_MULTIPLE: usize = 64;
+/// So many bf16 numbers are 16 bytes. cuBLAS's manual asks for rows that are whole multiples of that.
+pub(super) const ALIGNED_NUMBERS: usize = 8;
 /// A GPU takes one more node at a time for each so many bytes of its memory.
 const BYTES_PER_CHUNK_NODE: u64 = 8 << 20;
 
@@ -60,6 +62,11 @@ impl Sizes {
     /// Whether f32 numbers must be copied to an activation buffer before they are multiplied.
     pub fn has_narrow_activations(self) -> bool {
         self.activation_bytes < size_of::<f32>()
+    }
+
+    /// The columns of a table of logits. Those past the vocabulary hold zeros.
+    pub fn logit_columns(self, vocabulary: usize) -> usize {
+        vocabulary.next_multiple_of(if self.has_narrow_activations() { ALIGNED_NUMBERS } else { 1 })
     }
 
     /// After each row of a projection's input and of its weight, for an adapter of this rank.

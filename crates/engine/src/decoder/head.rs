@@ -33,10 +33,11 @@ impl<B: Backend> HeadScratch<B> {
     pub fn new(backend: &B, config: &Config, rank: usize) -> Result<Self> {
         let rows = backend.sizes().logit_rows;
         let narrow_rows = if backend.sizes().has_narrow_activations() { rows } else { 0 };
+        let columns = backend.sizes().logit_columns(config.vocabulary);
         Ok(Self {
             layer: Scratch::new(backend, config, rank, rows)?,
-            logits: Table::new(backend, rows, config.vocabulary)?,
-            d_logits: Table::of_activations(backend, narrow_rows, config.vocabulary)?,
+            logits: Table::new(backend, rows, columns)?,
+            d_logits: Table::of_activations(backend, narrow_rows, columns)?,
         })
     }
 }

@@ -16,7 +16,7 @@ impl<B: Backend> KeptLogits<B> {
     /// For up to `nodes` nodes, or none if the back end keeps no logits.
     pub fn new(backend: &B, nodes: usize, vocabulary: usize) -> Result<Self> {
         let capacity = if backend.sizes().keeps_logits { nodes } else { 0 };
-        let table = Table::new(backend, capacity, vocabulary)?;
+        let table = Table::new(backend, capacity, backend.sizes().logit_columns(vocabulary))?;
         Ok(Self { table, capacity, used: 0, row_of_node: HashMap::new() })
     }
 

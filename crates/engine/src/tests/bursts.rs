@@ -7,8 +7,9 @@ use crate::backend::cpu::Cpu;
 use crate::backend::cuda::Cuda;
 use crate::backend::reference::Reference;
 use crate::backend::{Backend, Burst, Table};
+use crate::decoder::WeightSource;
 use crate::passes::Runtime;
-use crate::{Completion, Job, Options, Policy, Request, Sampling, Sequence};
+use crate::{Completion, Config, Job, Options, Policy, Request, Sampling, Sequence};
 
 fn adapted<B: Backend>(backend: &Arc<B>, kind: &str, activation_bytes: usize) -> Runtime<B> {
     let options = Options { activation_bytes: Some(activation_bytes), ..Options::new(LORA) };
@@ -87,6 +88,7 @@ struct Counts {
     allocations: usize,
     replays: usize,
     launches_in_graph: usize,
+    unaligned_products: usize,
 }
 
 /// Those of sampling four answers of this length, and the launches in its last graph.
@@ -110,6 +112,7 @@ fn counts_of_sampling(model: &mut Runtime<Cuda>, tokens: usize) -> Counts {
         waits: after.waits - before.waits,
         allocations: after.allocations - before.allocations,
         replays: after.replays - before.replays,
+        unaligned_products: after.unaligned_products - before.unaligned_products,
         ..after
     }
 }
@@ -138,6 +141,21 @@ fn gpu_decoding_takes_few_launches_and_waits_and_allocates_nothing_in_a_step() {
     println!("128 tokens: {long:?}");
     assert!(long.waits <= 128 / 8, "{long:?}");
     assert_eq!((eight.waits, eight.allocations), (two.waits, two.allocations));
+}
+
+#[test]
+#[ignore = "needs the shim; .ci/gpu runs it"]
+fn gpu_forward_products_are_aligned_at_any_vocabulary_and_rank() {
+    let gpu = Arc::new(Cuda::open(0).unwrap());
+    let unaligned = |intermediate: usize| {
+        let file = serde_json::json!({"model_type": "granite", "vocab_size": 275, "hidden_size": 16,
+            "intermediate_size": intermediate, "num_hidden_layers": 2, "num_attention_heads": 2});
+        let config = Config::parse(&file.to_string()).unwrap();
+        let options = Options { activation_bytes: Some(1 << 24), ..Options::new(LORA) };
+        let model = Runtime::new(Arc::clone(&gpu), config, &WeightSource::Random, &options);
+        counts_of_sampling(&mut model.unwrap(), 8).unaligned_products
+    };
+    assert!(unaligned(24) == 0 && unaligned(21) > 0);
 }
 
 #[test]

@@ -11,8 +11,8 @@ use super::matrix::{self, Matrix};
 use super::memory::{Buffer, DeviceView, Memory, Number};
 use super::vocabulary;
 use crate::backend::{
-    Attended, Backend, Burst, Draw, HeadSteps, In, KernelTime, Label, Moments, Out, Projection,
-    RmsNorm, Sampled, Sizes, View, Write,
+    Attended, Backend, Burst, Draw, GraphCost, HeadSteps, In, KernelTime, Label, Moments, Out,
+    Projection, RmsNorm, Sampled, Sizes, View, Write,
 };
 use crate::types::{Activation, AdamWStep, Attention, HostValues, Tree};
 use crate::{Ranks, Result, Sampling};
@@ -66,6 +66,10 @@ impl Backend for Cuda {
 
     fn peak_bytes(&self) -> Option<u64> {
         self.gpu.peak_bytes().ok()
+    }
+
+    fn graph_cost(&self) -> Option<GraphCost> {
+        Some(self.timer.graph_cost())
     }
 
     fn zeros(&self, len: usize) -> Result<Buffer> {
@@ -153,12 +157,12 @@ impl Backend for Cuda {
     }
 
     fn linear(&self, x: In<Self>, w: &Matrix, scale: f32, write: Write, y: Out<Self>) {
-        let factors = [Plain(x.device_view()), Transposed(w.device_view())];
+        let factors = [Plain(x.device_view()), Transposed(w.rows(y.cols))];
         self.product("forward products", factors, scale, write, y.device_view());
     }
 
     fn linear_backward(&self, dy: In<Self>, w: &Matrix, scale: f32, write: Write, dx: Out<Self>) {
-        let factors = [Plain(dy.device_view()), Plain(w.device_view())];
+        let factors = [Plain(dy.device_view()), Plain(w.rows(dy.cols))];
         self.product("backward products", factors, scale, write, dx.device_view());
     }
 

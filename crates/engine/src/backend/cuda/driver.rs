@@ -90,6 +90,12 @@ impl Gpu {
             let cure = "use an Ampere GPU (A100, RTX 30) or a later one";
             return Err(Error::Failed(format!("the {name} has no bf16 arithmetic; {cure}")));
         }
+        if attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+            return Err(Error::Failed(format!(
+                "the {name} has no memory pools (cuMemAllocAsync), as is usual for a fractional \
+                 vGPU; use a whole GPU"
+            )));
+        }
         // SAFETY: the device came from the driver.
         let total_bytes = unsafe { cu::device::total_mem(device) }.map_err(&starting)? as u64;
         // SAFETY: the device came from the driver, and `drop` releases the context.

@@ -90,7 +90,7 @@ impl Kernels {
         let module = unsafe { cu::module::load_data(code.as_ptr().cast()) }.map_err(&loading)?;
         let mut kernels = Self { gpu: Arc::clone(gpu), module, functions: HashMap::new() };
         for name in KERNEL_NAMES.iter() {
-            let symbol = CString::new(name.as_str()).expect("a name holds no NUL");
+            let symbol = CString::new(format!("kr1_{name}")).expect("a name holds no NUL");
             // SAFETY: the module is loaded.
             let function = unsafe { cu::module::get_function(module, symbol) }.map_err(&loading)?;
             if name.starts_with("attention") {

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use cudarc::driver::{result as cu, sys};
 
 use super::driver::{Gpu, failed};
 use crate::Result;
-use crate::backend::KernelTime;
 use crate::backend::profile::Profile;
+use crate::backend::{GraphCost, KernelTime};
 
 /// After so many launches the host waits and reads their events.
 const MAX_UNREAD: usize = 4096;
@@ -60,14 +61,15 @@ struct TimedLaunch {
 pub(super) struct Timer {
     unread: Mutex<Vec<TimedLaunch>>,
     profile: Profile,
+    graph_cost: Mutex<GraphCost>,
     is_on: AtomicBool,
     gpu: Arc<Gpu>,
 }
 
 impl Timer {
     pub fn new(gpu: &Arc<Gpu>) -> Self {
-        let (unread, profile, is_on) = Default::default();
-        Self { unread, profile, is_on, gpu: Arc::clone(gpu) }
+        let (unread, profile, graph_cost, is_on) = Default::default();
+        Self { unread, profile, graph_cost, is_on, gpu: Arc::clone(gpu) }
     }
 
     pub fn turn_on(&self) {
@@ -92,6 +94,20 @@ impl Timer {
         launch()?;
         unread.push(TimedLaunch { kernel, flops, start, end: Event::after_launches(&self.gpu)? });
         if unread.len() == MAX_UNREAD { self.read(&mut unread) } else { Ok(()) }
+    }
+
+    /// On the host's clock, and even while the timer is off, since only then are graphs made.
+    pub fn time_graph<R>(&self, record: impl FnOnce() -> R) -> R {
+        let start = Instant::now();
+        let graph = record();
+        let mut cost = self.graph_cost.lock().expect("no holder of the lock panics");
+        cost.graphs += 1;
+        cost.seconds += start.elapsed().as_secs_f64();
+        graph
+    }
+
+    pub fn graph_cost(&self) -> GraphCost {
+        *self.graph_cost.lock().expect("no holder of the lock panics")
     }
 
     pub fn take_profile(&self) -> Result<Vec<KernelTime>> {

@@ -112,7 +112,7 @@ pub(super) fn decode_burst(
     if direct_steps < steps {
         // Deferred, since a failure leaves the counter of steps wrong for all later work.
         cuda.defer(|| {
-            let graph = graph.insert(Graph::record(&cuda.gpu, step)?);
+            let graph = graph.insert(cuda.timer.time_graph(|| Graph::record(&cuda.gpu, step))?);
             (direct_steps..steps).try_for_each(|_| graph.replay())
         });
     }

@@ -1,9 +1,10 @@
 // What only a GPU can do, from compute capability 8.0 on. The emulator replaces this one file to run
 // the others on a CPU. The files of this folder are joined into one program, and include no header.
 
-#define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(THREADS) name(__VA_ARGS__)
+// The prefix lets NVIDIA's tools tell these kernels from those of cuBLAS.
+#define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(THREADS) kr1_##name(__VA_ARGS__)
 // A kernel whose launch chooses its threads: a power of two from THREADS to MAX_THREADS.
-#define WIDE_KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(MAX_THREADS) name(__VA_ARGS__)
+#define WIDE_KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(MAX_THREADS) kr1_##name(__VA_ARGS__)
 #define DEVICE __device__ __forceinline__
 
 // Every thread of the block must reach the same call.
