@@ -2,7 +2,8 @@
 
 python scripts/bench/against_peers.py --facts DIR [WORKLOAD...]
 
-The workloads are long, facts, eval, sample, sample-one, sample-int8 and sample-one-int8.
+The workloads are long, facts, eval, sample, sample-one, sample-int8, sample-one-int8 and
+prefill-int8.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGE_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def measure(*command: object) -> dict[str, Any]:
@@ -38,13 +40,17 @@ def main() -> None:
             ["bench", "facts", "--data", train, "--steps", 9],
             ["peer_prefix_tree.py", train, 9],
         ),
+        "prefill-int8": (
+            ["bench", "prefill", "--steps", 3, "--precision", "int8", "--model", LARGE_MODEL],
+            ["peer_llama_cpp.py", 3, "prefill", "Q8_0", LARGE_MODEL],
+        ),
         "eval": (["eval", "--model", MODEL, "--data", test], ["peer_generate.py", test]),
     }
-    for name, replies in [("sample", 16), ("sample-one", 1)]:
+    for name in ["sample", "sample-one"]:
         for suffix, precision, kind in [("", "exact", "BF16"), ("-int8", "int8", "Q8_0")]:
             contests[name + suffix] = (
                 ["bench", name, "--steps", 7, "--precision", precision],
-                ["peer_llama_cpp.py", 7, replies, kind],
+                ["peer_llama_cpp.py", 7, name, kind],
             )
     for workload in arguments.workloads or contests:
         command, (script, *options) = contests[workload]

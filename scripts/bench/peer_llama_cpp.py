@@ -1,6 +1,6 @@
-"""The `sample` workloads in llama.cpp's llama-batched-bench (from PATH).
+"""The `sample` and `prefill` workloads in llama.cpp's llama-batched-bench (from PATH).
 
-python scripts/bench/peer_llama_cpp.py STEPS REPLIES BF16|Q8_0
+python scripts/bench/peer_llama_cpp.py STEPS sample|sample-one|prefill BF16|Q8_0 [MODEL]
 
 The program decodes given tokens and samples none, so the model file needs no tokenizer.
 """
@@ -13,11 +13,15 @@ import tempfile
 from pathlib import Path
 
 import gguf
-from common import load, report
+from common import MODEL, report
+from transformers import AutoModelForCausalLM
+
+# Prompt tokens, tokens to decode, and replies. A reply's first token comes from the prompt's pass.
+WORKLOADS = {"sample": (252, 31, 16), "sample-one": (252, 31, 1), "prefill": (1000, 0, 1)}
 
 
-def write_gguf(path: Path, kind: gguf.GGMLQuantizationType) -> None:
-    model, _ = load()
+def write_gguf(path: Path, model_name: str, kind: gguf.GGMLQuantizationType) -> None:
+    model = AutoModelForCausalLM.from_pretrained(model_name)
     config = model.config
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(config.max_position_embeddings)
@@ -33,9 +37,9 @@ def write_gguf(path: Path, kind: gguf.GGMLQuantizationType) -> None:
     for name, weight in model.named_parameters():
         renamed = str(names.get_name(name, try_suffixes=[".weight"]))
         if weight.ndim == 1:
-            writer.add_tensor(renamed, weight.detach().numpy())
+            writer.add_tensor(renamed, weight.detach().float().numpy())
         else:
-            raw = gguf.quantize(weight.detach().numpy(), kind)
+            raw = gguf.quantize(weight.detach().float().numpy(), kind)
             writer.add_tensor(renamed, raw, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -43,13 +47,13 @@ def write_gguf(path: Path, kind: gguf.GGMLQuantizationType) -> None:
     writer.close()
 
 
-def main(steps: int, replies: str, kind: str) -> None:
+def main(steps: int, name: str, kind: str, model: str = MODEL) -> None:
+    prompt, decoded, replies = map(str, WORKLOADS[name])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.gguf")
-        write_gguf(path, gguf.GGMLQuantizationType[kind])
-        # The first of the 32 tokens comes from the prompt's own pass.
+        write_gguf(path, model, gguf.GGMLQuantizationType[kind])
         batches = ",".join([replies] * steps)
-        workload = ["-npp", "252", "-ntg", "31", "-npl", batches, "-pps", "-kvu"]
+        workload = ["-npp", prompt, "-ntg", decoded, "-npl", batches, "-pps", "-kvu"]
         machine = ["-t", str(len(os.sched_getaffinity(0))), "-c", "1024"]
         command = ["llama-batched-bench", "-m", str(path), "--output-format", "jsonl"]
         output = subprocess.check_output(command + workload + machine, text=True)
@@ -57,4 +61,4 @@ def main(steps: int, replies: str, kind: str) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2], sys.argv[3])
+    main(int(sys.argv[1]), *sys.argv[2:])

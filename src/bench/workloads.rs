@@ -1,4 +1,4 @@
-//! The workloads. `docs/performance.md` describes each.
+//! The workloads: fixed steps of training or sampling.
 
 use kr1_engine::{Config, Model, Request, Sampling};
 use rand::RngExt;
@@ -25,6 +25,10 @@ const QWEN_7B: &str = r#"{"model_type": "qwen2", "vocab_size": 152064, "hidden_s
     "num_key_value_heads": 4, "rope_theta": 1000000.0}"#;
 /// The length of a synthetic question without its passages.
 const BARE_TOKENS: usize = 32;
+/// Of the `natural` workload: a system prompt, a paragraph, and the paragraphs of each question.
+const SYSTEM_TOKENS: u32 = 24;
+const PARAGRAPH_TOKENS: usize = 100;
+const PARAGRAPHS: [usize; 4] = [1, 2, 3, 5];
 /// Synthetic prompts use ids that every real model has.
 const PROMPT_IDS: u32 = 256;
 /// Small enough to leave the model's replies much as they were.
@@ -33,6 +37,8 @@ const ADAPTER_NOISE: f32 = 1e-3;
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Workload {
+    /// The default job: 4 questions beside 1 to 5 paragraphs of 100 tokens, 4 + 4 answers of 20
+    Natural,
     /// grpo-rag with KL: a 252-token prompt, 16 answers of 32 tokens
     Long,
     /// kr1 on 8 one-sentence questions, after a warm-up
@@ -41,6 +47,8 @@ pub(crate) enum Workload {
     Sample,
     /// `sample` with a single answer
     SampleOne,
+    /// Only reading a 1,000-token prompt
+    Prefill,
     /// `long` with a 4,096-token prompt
     LongPrompt,
     /// kr1 with random weights in the shapes of Qwen2.5-3B: 256 tokens, 8 + 8 answers of 16
@@ -64,9 +72,16 @@ pub(super) struct Bench {
 }
 
 enum Questions {
-    /// Fresh random prompts of this length, with random rewards and answers that never stop early.
-    Synthetic(usize),
+    /// Fresh random prompts, with random rewards and answers that never stop early.
+    Synthetic(Prompts),
     Real(Box<Chat>, Vec<Lesson>),
+}
+
+#[derive(Clone, Copy)]
+enum Prompts {
+    OfLength(usize),
+    /// A system prompt that all share, and then one or several paragraphs.
+    Paragraphs,
 }
 
 impl Workload {
@@ -74,22 +89,27 @@ impl Workload {
     pub(super) fn prepare(self, given: &Settings) -> Result<Bench> {
         let mut settings = given.clone();
         // The workloads are fixed, whatever training's defaults are.
-        (settings.sampling.parametric, settings.sampling.contextual) = (8, 8);
+        let samples = if self == Self::Natural { 4 } else { 8 };
+        (settings.sampling.parametric, settings.sampling.contextual) = (samples, samples);
         (settings.prompt.style, settings.sampling.top_p) = (Style::Direct, 1.0);
         let tuning = settings.tuning.engine_tuning();
-        let (method, prompt_tokens, answer_tokens) = match self {
+        let (method, prompts, answer_tokens) = match self {
             Self::Facts => return facts(settings),
-            Self::Long | Self::Sample | Self::SampleOne => (Method::GrpoRag, 252, 32),
-            Self::LongPrompt => (Method::GrpoRag, 4096, 32),
-            Self::Qwen3b => (Method::Kr1, 256, 16),
-            Self::Gpu | Self::Gpu7b => (Method::Kr1, 1024, 256),
+            Self::Natural => (Method::Kr1, Prompts::Paragraphs, 20),
+            Self::Long | Self::Sample | Self::SampleOne => {
+                (Method::GrpoRag, Prompts::OfLength(252), 32)
+            }
+            Self::Prefill => (Method::GrpoRag, Prompts::OfLength(1000), 1),
+            Self::LongPrompt => (Method::GrpoRag, Prompts::OfLength(4096), 32),
+            Self::Qwen3b => (Method::Kr1, Prompts::OfLength(256), 16),
+            Self::Gpu | Self::Gpu7b => (Method::Kr1, Prompts::OfLength(1024), 256),
         };
         settings.method = method;
-        settings.objective.kl_weight = 0.04;
+        settings.objective.kl_weight = if self == Self::Natural { 0.0 } else { 0.04 };
         (settings.sampling.temperature, settings.sampling.max_tokens) = (0.9, Some(answer_tokens));
         let only_samples = match self {
             Self::Sample => Some(16),
-            Self::SampleOne => Some(1),
+            Self::SampleOne | Self::Prefill => Some(1),
             _ => None,
         };
         let random = |shape| Model::random(Config::parse(shape)?, &settings.engine_options(tuning));
@@ -103,11 +123,15 @@ impl Workload {
         let mut parameters = model.parameters()?;
         parameters.iter_mut().for_each(|it| *it += rng.random_range(-ADAPTER_NOISE..ADAPTER_NOISE));
         model.set_parameters(&parameters)?;
-        Ok(Bench { model, settings, questions: Questions::Synthetic(prompt_tokens), only_samples })
+        Ok(Bench { model, settings, questions: Questions::Synthetic(prompts), only_samples })
     }
 
     pub fn questions(self) -> usize {
-        if matches!(self, Self::Facts | Self::Gpu | Self::Gpu7b) { 8 } else { 1 }
+        match self {
+            Self::Natural => PARAGRAPHS.len(),
+            Self::Facts | Self::Gpu | Self::Gpu7b => 8,
+            _ => 1,
+        }
     }
 }
 
@@ -146,9 +170,19 @@ impl Grade for RandomRewards {
     }
 }
 
-fn synthetic_lesson(prompt_tokens: usize, settings: &Settings, rng: &mut ChaCha8Rng) -> Lesson {
-    let mut tokens = |count| (0..count).map(|_| rng.random_range(0..PROMPT_IDS)).collect();
-    lesson(Question::new(Row::default(), tokens(BARE_TOKENS), tokens(prompt_tokens), settings))
+impl Prompts {
+    fn lesson(self, index: usize, settings: &Settings, rng: &mut ChaCha8Rng) -> Lesson {
+        let (shared, own) = match self {
+            Self::OfLength(tokens) => (0, tokens),
+            Self::Paragraphs => (
+                SYSTEM_TOKENS,
+                BARE_TOKENS + PARAGRAPHS[index % PARAGRAPHS.len()] * PARAGRAPH_TOKENS,
+            ),
+        };
+        let mut prompt =
+            |own| (0..shared).chain((0..own).map(|_| rng.random_range(0..PROMPT_IDS))).collect();
+        lesson(Question::new(Row::default(), prompt(BARE_TOKENS), prompt(own), settings))
+    }
 }
 
 fn lesson(question: Question) -> Lesson {
@@ -172,10 +206,10 @@ impl Bench {
                 Learners::new(settings, &OneTurn, &chat.stop_tokens)
                     .step(model, step, &lessons, grader, adamw)?
             }
-            Questions::Synthetic(length) => {
+            Questions::Synthetic(prompts) => {
                 let mut rng = random::keyed("benchmark", &[step as u64]);
                 let lessons: Vec<_> =
-                    (0..count).map(|_| synthetic_lesson(*length, settings, &mut rng)).collect();
+                    (0..count).map(|index| prompts.lesson(index, settings, &mut rng)).collect();
                 if let Some(answers) = self.only_samples {
                     let prompt = lessons[0].questions[0].prompt(Cue::Contextual);
                     let requests: Vec<_> =

@@ -25,6 +25,11 @@ pub(super) struct Bench {
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
     /// Print one JSON value instead of a table
+    ///
+    /// Its keys are workload, device, step_seconds (the median), all_step_seconds,
+    /// tokens_per_second (sampled, over the whole step), peak_rss_mib, peak_device_mib, graphs,
+    /// graph_seconds, peak_gflops, matmul_gflops, matmul_share_of_peak, profile,
+    /// profiled_step_seconds and weights_checksum, which runs share if they agree bit for bit.
     #[arg(long)]
     json: bool,
     #[command(flatten)]

@@ -34,3 +34,15 @@ fn a_build_without_mpi_refuses_to_be_one_of_many_ranks() {
         outcome.notes
     );
 }
+
+#[test]
+fn the_default_jobs_benchmark_gives_the_same_weights_in_int8_on_any_number_of_threads() {
+    let project = Project::new();
+    let flags = "--model model --precision int8 --questions 2 --warm-steps 0 --steps 1";
+    let [one, three] =
+        [1, 3].map(|threads| project.json(&format!("bench natural {flags} --threads {threads}")));
+    assert_eq!(one["weights_checksum"], three["weights_checksum"]);
+    let [rate, seconds] = ["tokens_per_second", "step_seconds"].map(|it| one[it].as_f64().unwrap());
+    assert_eq!((rate * seconds).round(), 2.0 * 8.0 * 20.0);
+    assert!(one["graphs"].is_null());
+}

@@ -92,7 +92,7 @@ fn the_demo_and_the_benchmarks_run_on_any_model() {
     let project = Project::new();
     let shown = project.ok("demo --config tiny.toml --steps 1 --limit 8 --set warmup.steps=1").out;
     assert!(shown.contains("kr1") && project.lines("kr1-demo/test.jsonl").len() > 300);
-    for workload in ["long", "facts", "sample"] {
+    for workload in ["long", "facts", "sample", "prefill"] {
         let timing = project.json(&format!("bench {workload} --model model --steps 2"));
         assert_eq!(timing["workload"], workload);
         assert!(
