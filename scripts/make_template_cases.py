@@ -2,8 +2,9 @@
 
 Usage: python scripts/make_template_cases.py [FOLDER] > cases.json
 
-Without a folder it takes the templates that TRL ships. docs/models.md says how kr1 is tested on
-the result.
+Without a folder it takes the templates that TRL ships. To test kr1 on the result:
+
+    TEMPLATE_CASES=cases.json cargo test --lib -- --ignored trls_templates
 """
 
 import json

@@ -59,7 +59,7 @@ fn templates_render_as_in_transformers() {
 }
 
 #[test]
-#[ignore = "needs TRL's templates; docs/models.md says how to run it"]
+#[ignore = "needs TRL's templates; scripts/make_template_cases.py says how to run it"]
 fn trls_templates_render_as_in_transformers() {
     check_cases(std::env::var("TEMPLATE_CASES").expect("TEMPLATE_CASES names a file").as_ref());
 }
