@@ -38,7 +38,7 @@ pub(crate) enum DataCommand {
         after_help = "Example:\n  kr1 data conflict faq.csv --wrong 0.4 --mixed 0.1 > rows.jsonl\n  kr1 data conflict questions.csv --index index > rows.jsonl"
     )]
     Conflict(ConflictArgs),
-    /// Split rows into a training and a test file that share no subject, passage or question
+    /// Split rows into a training and a test file that share no fact, subject or passage
     #[command(
         after_help = "Example:\n  kr1 data split rows.jsonl --train train.jsonl --test test.jsonl"
     )]
@@ -178,11 +178,6 @@ impl SplitArgs {
         }
         let data = self.input.read(&[&self.train, &self.test], &self.input.retrieval(None)?)?;
         self.input.report(&data)?;
-        if self.by == SplitBy::Subject && data.rows.iter().all(|row| row.subject.is_none()) {
-            note(
-                "no row has a subject, so the split is by question and passage; --column subject=NAME names one",
-            );
-        }
         let (train, test) = split(data.rows, self.by, self.test_share, self.input.seed)?;
         let outputs = [(&*self.train, &*train), (&*self.test, &*test)];
         data::save_together(&outputs)?;

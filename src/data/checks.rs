@@ -1,7 +1,5 @@
 //! Things about well-formed rows that would still spoil a result.
 
-use std::collections::HashSet;
-
 use super::mentions::{Spellings, comparable};
 use super::sentences::is_stop;
 use super::terms::{folded_terms, is_unspaced};
@@ -72,32 +70,10 @@ pub(crate) fn sentence_answers_problem(rows: &[Row]) -> Option<String> {
     let count = 1 + wordy.count();
     (count * 4 > rows.len()).then(|| {
         format!(
-            "{count} of {} answers are whole sentences, such as \"{example}\", which a reply will \
-             hardly ever match exactly. Name a column of short key phrases with \
-             --column answers=NAME, have `kr1 data questions` find them, or look for their key words \
-             in a reply with --matching contains",
+            "{count} of {} answers are whole sentences, such as \"{example}\", which only \
+             --matching contains can grade, by their key words. To make wrong passages from them, name a \
+             column of short key phrases with --column answers=NAME, or have `kr1 data questions` find them",
             rows.len()
-        )
-    })
-}
-
-/// Says so when test rows share a question or a subject with training rows.
-pub(crate) fn overlap_warning(train: &[Row], test: &[Row]) -> Option<String> {
-    let shared = |what: &str, part: fn(&Row) -> Option<&str>| {
-        let seen: HashSet<_> = train.iter().filter_map(part).map(comparable).collect();
-        let mut repeated = test.iter().filter_map(part).filter(|t| seen.contains(&comparable(t)));
-        let example = excerpt(repeated.next()?);
-        let count = counted_rows(1 + repeated.count());
-        Some(format!("a {what} with {count} (such as \"{example}\")"))
-    };
-    let questions = shared("question", |row| Some(&row.question));
-    let subjects = shared("subject", |row| row.subject.as_deref());
-    let overlaps: Vec<_> = questions.into_iter().chain(subjects).collect();
-    (!overlaps.is_empty()).then(|| {
-        format!(
-            "the training file shares {} of the test file, so results may flatter; \
-             `kr1 data split --by subject` keeps them apart",
-            overlaps.join(" and "),
         )
     })
 }
@@ -117,19 +93,5 @@ mod tests {
         assert!(message.contains("--column answers=") && message.contains("--matching contains"));
         assert_eq!(problem("United Kingdom of Great Britain and Northern Ireland"), None);
         assert_eq!(problem("Martin Luther King Jr."), None);
-    }
-
-    #[test]
-    fn overlap_counts_questions_and_subjects() {
-        let train = [row("Who built it?", "a", Some("Tower"))];
-        let test = [
-            row("who built it", "a", None),
-            row("How tall?", "b", Some("tower")),
-            row("How old?", "c", Some("Bridge")),
-        ];
-        let warning = overlap_warning(&train, &test).unwrap();
-        assert!(warning.contains("a question with 1 row (such as \"who built it\")"), "{warning}");
-        assert!(warning.contains("a subject with 1 row (such as \"tower\")"), "{warning}");
-        assert_eq!(overlap_warning(&train, &test[2..]), None);
     }
 }

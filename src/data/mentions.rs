@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Passage;
-use super::terms::{SMALL_WORDS, fold, is_edge};
+use super::terms::{SMALL_WORDS, fold, folded_terms, is_edge};
 
 /// The lower-case words of a text.
 pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
@@ -12,12 +12,26 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
     pieces.filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
-/// A question, subject or answer without its case, spacing and punctuation.
+/// A question, subject or answer without its case, spacing and punctuation. Signs and symbols
+/// stay, so C++ is not C.
 pub(crate) fn comparable(text: &str) -> String {
-    match words(text).collect::<Vec<_>>().join(" ") {
+    match folded_terms(text).join(" ") {
         plain if plain.is_empty() => text.to_owned(),
         plain => plain,
     }
+}
+
+/// The words that say what an English text is about, without their commonest endings.
+pub(super) fn topic_words(text: &str) -> Vec<String> {
+    let asking = "did does from had has have how long many much name s t that there this were what \
+        when where which who whom whose why will with you your";
+    let is_grammar =
+        |word: &str| SMALL_WORDS.contains(&word) || asking.split(' ').any(|it| it == word);
+    let stem = |word: String| {
+        let stems = ["ing", "ed", "es", "s", "e"].iter().filter_map(|end| word.strip_suffix(end));
+        stems.into_iter().find(|stem| stem.len() >= 3).unwrap_or(&word).to_owned()
+    };
+    folded_terms(text).into_iter().filter(|word| !is_grammar(word)).map(stem).collect()
 }
 
 /// The ways to write one answer.

@@ -6,17 +6,15 @@
 mod checks;
 mod choice;
 pub(crate) mod conflict;
+mod countries;
 mod dataset;
 mod field;
 mod file;
-mod left_out;
 mod literal;
 mod mentions;
 pub(crate) mod normal_form;
-mod numbers;
 mod options;
 mod predictions;
-mod rank;
 mod readers;
 mod record;
 mod row;
@@ -26,15 +24,14 @@ pub(crate) mod terms;
 mod wording;
 mod write;
 
-pub(crate) use checks::{
-    is_sentence, is_statement, is_yes_or_no, overlap_warning, sentence_answers_problem,
-};
-pub use dataset::{Dataset, read};
+pub(crate) use checks::{is_sentence, is_statement, is_yes_or_no, sentence_answers_problem};
+pub(crate) use countries::country;
+pub use dataset::{Dataset, LeftOut, read};
 pub(crate) use file::{RawRecord, for_each_record, read_bytes, read_text};
-pub use left_out::LeftOut;
 pub(crate) use mentions::{Spellings, comparable};
 pub use options::{Column, ContextChoice, ReadOptions};
 pub(crate) use predictions::read_predictions;
 pub use row::{Context, Passage, Row};
+pub(crate) use split::overlap_warning;
 pub(crate) use wording::{counted_rows, excerpt, set_name};
 pub(crate) use write::{save_rows, save_together, write_rows};

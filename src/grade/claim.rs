@@ -7,7 +7,8 @@ use std::collections::HashSet;
 
 use super::clauses::{Clause, Voice, clauses, is_negative};
 use super::notation::Class;
-use super::text::{Shape, Span, Text, WordList, country, stem};
+use super::text::{Shape, Span, Text, WordList, stem};
+use crate::data::country;
 
 static YES_OR_NO_OPENERS: WordList =
     WordList::new("is are was were am do does did can could will would should has have may must");
@@ -20,6 +21,9 @@ static AMOUNTS: WordList = WordList::new(
 static PERSONS: WordList = WordList::new("who whom whose author writer person");
 /// Small words inside a name.
 static PARTICLES: WordList = WordList::new("da de del di du la le van von der bin al of");
+
+/// What each of a question's keywords adds to the fit of a clause that repeats it.
+pub(super) const KEYWORD_FIT: i32 = 3;
 
 /// The kind of answer that a question asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -201,7 +205,7 @@ impl<'a> Reading<'a> {
         Overlap {
             keywords,
             names,
-            fit: 3 * keywords as i32 + names.min(2) as i32,
+            fit: KEYWORD_FIT * keywords as i32 + names.min(2) as i32,
             new,
             has_other_subject: names < self.question.names.len()
                 && span.into_iter().any(is_subject),

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::claim::{Claim, Question, Reading, Wanted, Weight};
+use super::claim::{Claim, KEYWORD_FIT, Question, Reading, Wanted, Weight};
 use super::clauses::{Voice, is_negative};
+use super::notation::Class;
 use super::text::{Shape, Span, Text, WordList, stem};
 use crate::data::{Context, Row, is_sentence};
 
@@ -167,12 +168,16 @@ fn by_mentions(
         let answering = asserted.into_iter().filter(|(it, _)| it.is_on_question || !is_disowned);
         answering.max_by_key(|(weight, span)| (*weight, std::cmp::Reverse(span.start)))
     };
+    // Once a reply has denied the false answer, only a full statement takes that back.
+    let denials = false_ones.iter().filter(|it| reply.weigh(it).voice == Voice::Denied);
+    let last_denial = denials.map(|span| span.start).max();
     let (true_one, false_one) = (best(true_ones), best(false_ones));
     let is_false = match (&true_one, &false_one) {
         // Two plain statements contradict each other, however full the true one is.
-        (Some((right, _)), Some((wrong, _))) => {
-            wrong >= right || (wrong.is_bare && wrong.voice >= right.voice)
-        }
+        (Some((right, _)), Some((wrong, span))) => match last_denial {
+            Some(denial) => wrong >= right && denial < span.start,
+            None => wrong >= right || (wrong.is_bare && wrong.voice >= right.voice),
+        },
         (_, wrong) => wrong.is_some(),
     };
     let (weight, span) = if is_false { false_one? } else { true_one? };
@@ -230,7 +235,13 @@ fn is_displaced(reply: &Reading, weight: Weight, span: &Span) -> bool {
     let is_wider_place = matches!(reply.question.wanted, Wanted::Place | Wanted::Country)
         && (span.start.saturating_sub(3)..span.start)
             .any(|at| matches!(text.word(at), "in" | "of"));
-    let is_weaker = !weight.is_on_question || weight.voice < claim.weight.voice;
+    let is_weaker = !weight.is_on_question
+        || weight.voice < claim.weight.voice
+        || (!weight.is_bare && weight.fit + KEYWORD_FIT <= claim.weight.fit);
+    // "It is 42 km long. That is about 26 miles."
+    let unit = |span: &Span| Some(span.end - 1).filter(|&at| text.class(at) == Class::Unit);
+    let is_converted =
+        unit(span).zip(unit(&claim.span)).is_some_and(|(a, b)| text.word(a) != text.word(b));
     claim.shape == text.shape(span.start)
         && claim.shape != Shape::Plain
         && claim.weight.is_bare
@@ -239,6 +250,7 @@ fn is_displaced(reply: &Reading, weight: Weight, span: &Span) -> bool {
         && is_weaker
         && !is_same_clause
         && !is_wider_place
+        && !is_converted
 }
 
 /// For a reply that gives no known answer.

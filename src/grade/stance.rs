@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::claim::{Claim, Question, Reading, Wanted};
 use super::clauses::Voice;
 use super::notation::in_metric;
-use super::text::{Shape, Span, Text, country, stem};
-use crate::data::Passage;
+use super::text::{Shape, Span, Text, stem};
+use crate::data::{Passage, country};
 
 /// How a reply stands to the passages that the model was shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -170,7 +170,14 @@ fn agree(one: (&Reading, &Claim), other: (&Reading, &Claim)) -> Option<bool> {
                 || (weight.voice >= claim.weight.voice && (is_in_clause || is_beside))
         })
     };
-    if offers(one, other) || offers(other, one) {
+    // "Africa" and "African".
+    let [ours, theirs] = [one, other].map(|(reading, claim)| reading.text.written(&claim.span));
+    let is_adjective = |name: &str, other: &str| other.strip_suffix('n') == Some(name);
+    if offers(one, other)
+        || offers(other, one)
+        || is_adjective(ours, theirs)
+        || is_adjective(theirs, ours)
+    {
         return Some(true);
     }
     let wanted = one.0.question.wanted;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use super::notation::{self, Class, Word};
+use crate::data::country;
 use crate::data::terms::SMALL_WORDS;
 
 /// English words that carry no answer: those of grammar, and those that frame a reply.
@@ -320,30 +321,6 @@ fn other_spellings(answer: &Text, phrase: &[String]) -> Vec<Vec<String>> {
 
 pub(super) fn is_article(word: &str) -> bool {
     matches!(word, "the" | "a" | "an")
-}
-
-pub(super) struct Country {
-    pub names: Vec<Vec<String>>,
-    pub adjectives: Vec<Vec<String>>,
-}
-
-/// The country that has this name or adjective.
-pub(super) fn country(phrase: &[String]) -> Option<&'static Country> {
-    static COUNTRIES: LazyLock<Vec<Country>> = LazyLock::new(|| {
-        let phrase = |text| notation::words(text).into_iter().map(|word| word.folded).collect();
-        let phrases = |list: &'static str| list.split(", ").map(phrase).collect();
-        let lines = include_str!("countries.txt").lines().filter_map(|it| it.split_once(": "));
-        lines
-            .map(|(names, of)| Country { names: phrases(names), adjectives: phrases(of) })
-            .collect()
-    });
-    static BY_PHRASE: LazyLock<HashMap<&[String], &Country>> = LazyLock::new(|| {
-        let entries = |country: &'static Country| {
-            country.names.iter().chain(&country.adjectives).map(move |it| (&it[..], country))
-        };
-        COUNTRIES.iter().flat_map(entries).collect()
-    });
-    BY_PHRASE.get(phrase).copied()
 }
 
 /// What the forms of a word share, and those of a few words that questions and passages swap.

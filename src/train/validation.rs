@@ -43,7 +43,7 @@ pub(crate) fn hold_out<'a>(
         validation.share != ValidationSettings::default().share || validation.patience.is_some();
     if validation.share > 0.0 && (is_chosen || rows.len() >= LEAST_ROWS_TO_SPARE) {
         let share = validation.share.min(validation.max_rows as f64 / rows.len() as f64);
-        match split(rows.to_vec(), SplitBy::SubjectWithoutPassages, share, settings.data.seed) {
+        match split(rows.to_vec(), SplitBy::Subject, share, settings.data.seed) {
             Ok((_, held_out)) => return Ok((without(rows, &held_out).into(), held_out)),
             Err(cause) if is_chosen => return Err(cause),
             // Rows that are all about one subject can still be trained on.

@@ -116,7 +116,7 @@ fn split_keeps_subjects_and_questions_together() {
             let rows = read_with(&file.folder.path().join(name), ContextChoice::Half).rows;
             rows.iter().map(|row| row.answers[0].parse().unwrap()).collect::<Vec<usize>>()
         });
-        assert_eq!((train.len(), test.len()), (20, 20));
+        assert!((6..=34).contains(&test.len()), "{seed}");
         assert!((0..40).all(|n| train.contains(&n) != test.contains(&n)));
         assert!(test.iter().all(|n| test.contains(&(n ^ 1))));
         assert_eq!(test.contains(&0), test.contains(&2));

@@ -189,11 +189,68 @@ fn rows_that_share_a_passage_stay_together_even_where_one_has_it_altered() {
     assert_eq!(run("split", &file.path, flags).code, Some(0));
     let test = run("convert", &file.folder.path().join("b"), "").rows;
     let mill = |row: &Row| row.question.matches(char::is_numeric).collect::<String>();
-    assert!(test.len() == 10 && test.chunks(2).all(|pair| mill(&pair[0]) == mill(&pair[1])));
+    assert!(
+        test.len().is_multiple_of(2) && test.chunks(2).all(|pair| mill(&pair[0]) == mill(&pair[1]))
+    );
 }
 
 #[test]
 fn rows_that_a_filter_hides_are_read() {
     let rows = kr1::data::read(&fault("filtered.xlsx"), &Default::default()).unwrap().rows;
     assert!(rows.iter().map(|row| &row.answers[0]).eq(["Lima", "Oslo", "Havana"]));
+}
+
+#[test]
+fn rows_under_their_ids_are_rows() {
+    let rows = convert("keyed.json", "").rows;
+    let read = rows.iter().map(|row| (row.id.as_deref().unwrap(), row.answers[0].as_str()));
+    assert!(read.eq([("q1", "Lima"), ("q2", "Nairobi")]));
+}
+
+#[test]
+fn a_false_answer_that_is_the_true_one_leaves_its_passage_correct() {
+    let outcome = convert("false-equals-true.jsonl", "");
+    assert_eq!(outcome.rows[0].context, Some(kr1::data::Context::Correct));
+    assert!(outcome.rows[0].wrong_answers.is_empty());
+    assert_says(&outcome.notes, "a spelling of the true one");
+}
+
+#[test]
+fn only_an_empty_list_says_that_a_question_has_no_answer() {
+    let file = Scratch::new("a.jsonl", r#"{"question": "Who?", "answers": []}"#);
+    assert!(file.read().rows[0].answers.is_empty());
+    assert_says(&convert("faq-one-blank.csv", "").notes, "line 22");
+    let others = convert("faq-one-blank.csv", "--skip-bad-rows");
+    assert_eq!(others.rows.len(), 20);
+    assert_says(&others.notes, "line 22");
+}
+
+#[test]
+fn the_wordings_of_a_fact_are_on_one_side() {
+    let file = Scratch::of_rows(&run("conflict", &fault("reworded.csv"), "").rows);
+    assert_eq!(run("split", &file.path, "--train a --test b").code, Some(0));
+    let [train, test] = ["a", "b"].map(|it| run("convert", &file.folder.path().join(it), "").rows);
+    assert!(test.len() >= 4 && train.len() > test.len());
+    assert!(test.iter().all(|row| train.iter().all(|other| other.answers != row.answers)));
+}
+
+#[test]
+fn a_swapped_country_leaves_no_clue_and_takes_its_own_article() {
+    let mut content = std::fs::read_to_string(fault("clue.csv")).unwrap();
+    assert_says(&run("conflict", &fault("clue.csv"), "--wrong 1").notes, "by a clue");
+    content += "Which country is Delft in?,Netherlands,Delft is in the Netherlands.\n\
+        Which country is Nice in?,France,Nice is in France.\n";
+    let rows = run("conflict", &Scratch::new("a.csv", content).path, "--wrong 1").rows;
+    let passages = rows.iter().map(|row| row.passages[0].text.as_str());
+    assert!(passages.eq(["Delft is in France.", "Nice is in the Netherlands."]));
+}
+
+#[test]
+fn a_number_that_stands_in_a_passage_by_chance_does_not_make_it_correct() {
+    let content = "question,answer,context\n\
+        How many days do refunds take?,5,Our office is on floor 5 of the north tower.\n\
+        How many days do repairs take?,7,A repair is done in 7 days.\n";
+    let outcome = run("conflict", &Scratch::new("a.csv", content).path, "--wrong 0");
+    assert!(outcome.rows.iter().map(|row| &row.answers[0]).eq(["7"]));
+    assert_says(&outcome.notes, "by chance");
 }

@@ -132,7 +132,7 @@ impl<'a> Donors<'a> {
                 if self.swaps_cleanly(row, donor) {
                     return Ok(Match { pool: at, donor });
                 }
-                reason = "the true answer would still show, inside a longer word";
+                reason = "the true answer would still show, inside a longer word or by a clue";
             }
         }
         Err(reason)

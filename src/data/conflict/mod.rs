@@ -3,7 +3,6 @@
 mod donors;
 pub(crate) mod forms;
 mod kind;
-mod likeness;
 pub(crate) mod swap;
 pub(crate) mod twins;
 
@@ -15,8 +14,8 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use self::donors::{Donors, FalseAnswer};
 pub(crate) use self::kind::{MONTHS, is_asking};
 use super::checks::{is_statement, is_yes_or_no};
-use super::left_out::no_rows;
-use super::mentions::{Spellings, texts};
+use super::dataset::no_rows;
+use super::mentions::{Spellings, texts, topic_words};
 use super::sentences::sentences;
 use super::terms::folded_terms;
 use super::{Context, Dataset, LeftOut, Passage, Row};
@@ -145,11 +144,31 @@ fn unusable(row: &Row, shares: Shares) -> Option<&'static str> {
         "its answer is yes or no, which no passage spells out"
     } else if !truth.are_in_passages(&row.passages) {
         "its passages do not hold the answer"
+    } else if row.context.is_none() && is_there_by_chance(row, &truth) {
+        "its answer is a number that stands in its passages by chance"
     } else if shares.need_swaps() && (truth.are_in(&row.question) || offers_a_choice(row)) {
         "its question holds the answer"
     } else {
         return None;
     })
+}
+
+/// Whether the answer is a small number, and no passage that holds it shares a word with the question.
+fn is_there_by_chance(row: &Row, truth: &Spellings) -> bool {
+    if row.answer().parse::<u8>().is_err()
+        || !folded_terms(&row.question).iter().any(|it| is_asking(it))
+    {
+        return false;
+    }
+    let asked = topic_words(&row.question);
+    let answers = |passage: &Passage| {
+        let shown = texts(std::slice::from_ref(passage));
+        let words: Vec<String> = shown.flat_map(|text| topic_words(text)).collect();
+        // "It is 5." leaves its subject to the question.
+        truth.are_in(&passage.text)
+            && (words.len() <= 2 || words.iter().any(|it| asked.contains(it)))
+    };
+    !asked.is_empty() && !row.passages.iter().any(answers)
 }
 
 /// Another row's sentence in its place would speak of another subject, and contradict nothing.

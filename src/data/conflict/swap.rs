@@ -1,6 +1,7 @@
 //! Rewrites a row's passages to give another answer.
 
 use super::kind::is_person;
+use crate::data::countries::{named_country, takes_article};
 use crate::data::mentions::{Spellings, texts};
 use crate::data::sentences::{ends_in_abbreviation, is_stop};
 use crate::data::{Passage, Row, normal_form};
@@ -46,9 +47,19 @@ fn as_claimed(row: &Row) -> Option<Row> {
 /// `None` when the truth would still show, or `wrong` would not.
 pub(super) fn swapped(row: &Row, wrong: &str) -> Option<Vec<Passage>> {
     let (truth, passages) = (Spellings::new(&row.answers), rewritten(row, wrong));
-    let is_clean = !texts(&passages).any(|text| truth.show_through(text));
+    let clues = clues(row);
+    let is_clean = !texts(&passages).any(|text| truth.show_through(text) || clues.are_in(text));
     let tells_wrong = Spellings::new(&[wrong.to_owned()]).are_in_passages(&passages);
     (is_clean && tells_wrong).then_some(passages)
+}
+
+/// What gives a country away: its other names and its adjectives, unless the question has them too.
+fn clues(row: &Row) -> Spellings {
+    let country = named_country(row.answer()).into_iter();
+    let phrases = country.flat_map(|it| it.names.iter().chain(&it.adjectives));
+    let is_asked = |clue: &String| Spellings::new(std::slice::from_ref(clue)).are_in(&row.question);
+    let clues = phrases.map(|terms| terms.join(" ")).filter(|clue| !is_asked(clue));
+    Spellings::new(&clues.collect::<Vec<_>>())
 }
 
 fn rewritten(row: &Row, wrong: &str) -> Vec<Passage> {
@@ -87,6 +98,7 @@ pub(crate) fn replace(text: &str, old: &Spellings, new: &str) -> String {
     for mention in old.find(text) {
         result.push_str(&text[copied..mention.start]);
         mend_article(&mut result, new);
+        mend_article_of_country(&mut result, &text[mention.clone()], new);
         let opens_sentence = result.is_empty() || result.trim_end().ends_with(['.', '!', '?']);
         let mut letters = new.chars();
         if opens_sentence && text[mention.start..].starts_with(char::is_uppercase) {
@@ -113,6 +125,23 @@ fn without_sentence_stop(answer: &str) -> &str {
         || ["Jr", "Sr", "Inc", "Ltd", "Co", "Corp", "Bros"].contains(&last_word)
         || ends_in_abbreviation(answer);
     if answer.ends_with('.') && is_short_form { answer } else { bare }
+}
+
+/// "In the Netherlands" becomes "in France", and the other way round.
+fn mend_article_of_country(before: &mut String, old: &str, new: &str) {
+    if named_country(new).is_none() || named_country(old).is_none() {
+        return;
+    }
+    let has_own = |name: &str| name.to_lowercase().starts_with("the ");
+    let last_word = before.strip_suffix(' ').and_then(|text| text.rsplit(' ').next());
+    let has_article = matches!(last_word, Some("the" | "The"));
+    let needs_article = takes_article(new) && !has_own(new);
+    if has_article && takes_article(old) && !needs_article {
+        before.truncate(before.len() - "the ".len());
+    } else if needs_article && !has_article && (has_own(old) || !takes_article(old)) {
+        let opens_sentence = before.is_empty() || before.trim_end().ends_with(['.', '!', '?']);
+        before.push_str(if opens_sentence { "The " } else { "the " });
+    }
 }
 
 fn mend_article(before: &mut String, next: &str) {

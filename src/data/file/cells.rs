@@ -5,13 +5,17 @@ use std::path::Path;
 
 use csv::ByteRecord;
 
-use super::table::Line;
 use super::text::NOT_UTF8;
 use super::{MAX_ROW_BYTES, Place, TOO_LARGE};
 use crate::Result;
 
 const STRAY_QUOTE: &str = "a cell opens with a quote (\") that does not close at its end; \
     put the whole cell in quotes and double the quotes inside it";
+
+pub(super) struct Line {
+    pub place: Place,
+    pub cells: Vec<String>,
+}
 
 pub(super) fn parser<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
     csv::ReaderBuilder::new()

@@ -2,9 +2,7 @@
 //! content.
 
 mod cells;
-mod gzip;
 mod json;
-mod nested;
 pub(crate) mod office;
 mod parquet;
 mod raw;

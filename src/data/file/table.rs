@@ -7,19 +7,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::cells::{Rows, parser};
-use super::{Place, RawRecord, Visit};
+use super::cells::{Line, Rows, parser};
+use super::{RawRecord, Visit};
 use crate::Result;
 use crate::data::field::field_key;
 use crate::data::wording::excerpt;
 
 /// How far down the header may stand.
 const HEADER_ROWS: usize = 30;
-
-pub(super) struct Line {
-    pub place: Place,
-    pub cells: Vec<String>,
-}
 
 /// Where a table's header stands. A greater one is the likelier header.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

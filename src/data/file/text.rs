@@ -1,12 +1,13 @@
 //! Opens a file as text: unpacks gzip, follows a byte-order mark, and names files that hold none.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io;
+use std::io::{Cursor, Read, Take};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 
-use super::gzip::Unpacker;
 use super::office::is_office_file;
 use crate::data::field::with_plain_line_ends;
 use crate::{Error, Result};
@@ -60,4 +61,39 @@ pub(super) fn peek<R: Read>(
     let mut head = Vec::new();
     stream.by_ref().take(length).read_to_end(&mut head)?;
     Ok((head.clone(), Cursor::new(head).chain(stream)))
+}
+
+/// Text shrinks about tenfold. Only a file of repeats comes near gzip's most, which is 1,032.
+const MAX_RATIO: u64 = 200;
+/// This much is unpacked whatever the ratio.
+const FREE_BYTES: u64 = 32 << 20;
+
+/// Unpacks gzip, up to a limit on how far it may swell.
+struct Unpacker<R> {
+    /// `Take` counts the packed bytes.
+    decoder: MultiGzDecoder<Take<R>>,
+    unpacked: u64,
+}
+
+impl<R: Read> Unpacker<R> {
+    pub fn new(packed: R) -> Self {
+        Self { decoder: MultiGzDecoder::new(packed.take(u64::MAX)), unpacked: 0 }
+    }
+}
+
+impl<R: Read> Read for Unpacker<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.decoder.read(buffer).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("the gzip is damaged or cut short ({cause})"))
+        })?;
+        self.unpacked += length as u64;
+        let packed = u64::MAX - self.decoder.get_ref().limit();
+        if self.unpacked > FREE_BYTES.max(packed * MAX_RATIO) {
+            return Err(io::Error::other(format!(
+                "the gzip swells past the limit of {MAX_RATIO} times its size; \
+                 if you expect that, unpack it first"
+            )));
+        }
+        Ok(length)
+    }
 }

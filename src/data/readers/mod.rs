@@ -1,18 +1,9 @@
-//! One reader per schema. To add one, write its `read` and give it a line in [`READERS`].
+//! One reader per schema. To add one, write its function and give it a line in [`READERS`].
 
-mod authors;
 mod chat;
-mod confiqa;
-mod conflictqa;
-mod dynamicqa;
-mod faitheval;
-mod multihop;
+mod conflict_sets;
 mod own;
-mod paraconflict;
-mod ragas;
-mod rgb;
-mod squad;
-mod verl;
+mod qa_sets;
 
 use super::choice::Offer;
 use super::field::{Parsed, answers_in};
@@ -38,27 +29,31 @@ const fn reader(
 
 /// The first whose marks are all in a file's first record reads that file.
 const READERS: &[Reader] = &[
-    reader("ConFiQA", &["orig_answer", "cf_answer"], confiqa::read),
-    reader("ConFiQA", &["answer_original", "gold_answers"], confiqa::read_renamed),
-    reader("Knowledgeable-r1", &["mixcontext"], authors::read),
-    reader("ConflictQA", &["memory_answer", "counter_answer"], conflictqa::read),
-    reader("RGB", &["query", "positive", "negative"], rgb::read),
-    reader("DynamicQA", &["obj", "replace_name"], dynamicqa::read),
-    reader("2WikiMultiHopQA", &["supporting_facts", "evidences"], multihop::read_hotpot),
-    reader("HotpotQA", &["supporting_facts", "context"], multihop::read_hotpot),
-    reader("MuSiQue", &["paragraphs", "question_decomposition"], multihop::read_musique),
-    reader("verl", &["prompt", "reward_model"], verl::read),
+    reader("ConFiQA", &["orig_answer", "cf_answer"], conflict_sets::confiqa),
+    reader("ConFiQA", &["answer_original", "gold_answers"], conflict_sets::confiqa_renamed),
+    reader("Knowledgeable-r1", &["mixcontext"], conflict_sets::authors),
+    reader("ConflictQA", &["memory_answer", "counter_answer"], conflict_sets::conflictqa),
+    reader("RGB", &["query", "positive", "negative"], conflict_sets::rgb),
+    reader("DynamicQA", &["obj", "replace_name"], conflict_sets::dynamicqa),
+    reader("2WikiMultiHopQA", &["supporting_facts", "evidences"], qa_sets::hotpot),
+    reader("HotpotQA", &["supporting_facts", "context"], qa_sets::hotpot),
+    reader("MuSiQue", &["paragraphs", "question_decomposition"], qa_sets::musique),
+    reader("verl", &["prompt", "reward_model"], qa_sets::verl),
     reader("FlashRAG", &["golden_answers"], own::read),
-    reader("SQuAD", &["is_impossible", "context"], squad::read),
-    reader("FaithEval", &["answerkey", "justification", "answer", "context"], faitheval::read),
-    reader("ragas", &["contexts", "ground_truths"], ragas::read_old),
-    reader("ragas", &["contexts", "ground_truth", "answer"], ragas::read_old),
+    reader("SQuAD", &["is_impossible", "context"], qa_sets::squad),
+    reader(
+        "FaithEval",
+        &["answerkey", "justification", "answer", "context"],
+        conflict_sets::faitheval,
+    ),
+    reader("ragas", &["contexts", "ground_truths"], qa_sets::ragas_old),
+    reader("ragas", &["contexts", "ground_truth", "answer"], qa_sets::ragas_old),
 ];
 
 /// The same, for a record with no field that is a question by its name or by `--column`.
 const READERS_WITHOUT_QUESTION: &[Reader] = &[
-    reader("ragas", &["user_input"], ragas::read),
-    reader("ParaConflict", &["coherent_conflict", "distracted_token"], paraconflict::read),
+    reader("ragas", &["user_input"], qa_sets::ragas),
+    reader("ParaConflict", &["coherent_conflict", "distracted_token"], conflict_sets::paraconflict),
     reader("chat messages", &["messages"], chat::read),
     reader("chat messages", &["conversations"], chat::read),
 ];

@@ -1,11 +1,13 @@
 //! Our rows, and a user's own columns of questions, answers and passages.
 
+use std::collections::HashSet;
+
 use clap::ValueEnum;
 
 use super::usual_row;
 use crate::data::choice::Offer;
 use crate::data::field::{Field, Parsed, answers_in, field_key};
-use crate::data::mentions::Spellings;
+use crate::data::mentions::{Spellings, comparable};
 use crate::data::record::{ALIASES, Record};
 use crate::data::wording::excerpt;
 use crate::data::{Column, Context, Passage, Row};
@@ -34,13 +36,26 @@ pub(super) fn with_passages(record: &Record, mut row: Row) -> Parsed<Offer> {
     mark_trusted(record, &mut row)?;
     row.written_by = record.get("written_by").text().ok().flatten();
     row.wrong_answers = answers_in(&find(Column::WrongAnswers))?;
-    let stated = label_field(record, &passage_fields).map_or(Ok(None), |field| label(&field))?;
+    let mut stated =
+        label_field(record, &passage_fields).map_or(Ok(None), |field| label(&field))?;
+    let truths: HashSet<_> = row.answers.iter().map(|answer| comparable(answer)).collect();
+    let given = row.wrong_answers.len();
+    row.wrong_answers.retain(|answer| !truths.contains(&comparable(answer)));
+    let has_true_as_false = row.wrong_answers.len() < given;
+    if has_true_as_false
+        && row.wrong_answers.is_empty()
+        && matches!(stated, None | Some(Context::Wrong | Context::Mixed))
+        && Spellings::new(&row.answers).are_in_passages(&row.passages)
+    {
+        stated = Some(Context::Correct);
+    }
     row.context =
         stated.filter(|_| !row.passages.is_empty()).or_else(|| label_by_wrong_answers(&row));
     let is_bare_label =
         matches!(row.passages.as_slice(), [only] if parse_label(&only.text).is_some());
     Ok(Offer {
-        remark: is_bare_label.then_some("the passage is one word that looks like a label; `context` is a label only beside `passages`"),
+        remark: is_bare_label.then_some("the passage is one word that looks like a label; `context` is a label only beside `passages`")
+            .or(has_true_as_false.then_some("a false answer is a spelling of the true one, and does not count as false")),
         ..Offer::fixed(row)
     })
 }
