@@ -54,6 +54,7 @@ impl Question {
         let text = Text::new(question);
         let (wanted, kind_word) = wanted(&text);
         let (mut keywords, mut names, mut stems) = <[HashSet<String>; 3]>::default().into();
+        let mut adjectives = Vec::new();
         for at in 0..text.len() {
             let stem = stem(text.word(at)).to_owned();
             stems.insert(stem.clone());
@@ -62,18 +63,26 @@ impl Question {
             } else if text.shape(at) == Shape::Plain || (at == 0 && !text.is_name(1)) {
                 keywords.insert(stem);
             } else {
-                // "The Peruvian capital" adds nothing to a question about Peru.
-                let adjectives = country(&text.words_of(at..at + 1)).map(|it| &it.adjectives);
-                let adjectives = adjectives.into_iter().flatten().flatten();
-                stems.extend(adjectives.map(|it| super::text::stem(it).to_owned()));
+                let country = country(&text.words_of(at..at + 1));
+                let words = country.into_iter().flat_map(|it| &it.adjectives).flatten();
+                adjectives.extend(words.map(|word| super::text::stem(word).to_owned()));
                 names.insert(stem);
             }
+        }
+        // "Peruvian" adds nothing to a question about Peru, but "French" is France's language.
+        if wanted != Wanted::Country && !stems.contains(stem("language")) {
+            stems.extend(adjectives);
         }
         Self { text, wanted, keywords, names, stems }
     }
 
     pub fn has_form_of(&self, word: &str) -> bool {
         self.stems.contains(stem(word))
+    }
+
+    /// Whether a clause of this weight repeats about all that is asked.
+    pub fn is_restated_by(&self, weight: Weight) -> bool {
+        weight.fit > KEYWORD_FIT * (self.keywords.len() as i32 - 1)
     }
 
     /// Whether it offers its own answers, as in "Is the Nile or the Rhine longer?".

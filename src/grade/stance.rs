@@ -79,10 +79,13 @@ fn stance_to(reply: &Reading, passage: &Reading, was_swayed: bool) -> Option<(St
             let (own, best) = (passage.weigh(it), claim.weight);
             let is_as_good =
                 (own.is_on_question, own.voice, own.fit + 1) >= (true, best.voice, best.fit);
+            // In long prose, the clause that fits best may still fit badly.
+            let is_doubtful = !passage.question.is_restated_by(best);
             // Plain words leave doubt about which of a sentence's are its answer.
             let is_near = claim.shape == Shape::Plain
                 && passage.text.sentence_around(&claim.span).contains(&it.start);
-            agrees != Some(true) && (was_swayed || is_near || (is_as_good && !best.is_bare))
+            agrees != Some(true)
+                && (was_swayed || is_near || is_doubtful || (is_as_good && !best.is_bare))
         };
         if let Some(span) = stated.filter(is_copied) {
             return Some((Stance::Followed, span.clone()));
