@@ -1,15 +1,13 @@
 //! Reads a whole file into rows, and accounts for every record in it.
 
-use std::collections::BTreeMap;
 use std::path::Path;
-
-use serde::Serialize;
 
 use super::choice::{Chooser, keep_best};
 use super::file::{Place, for_each_record};
+use super::left_out::{LeftOut, no_rows, summary};
 use super::readers::{Reader, unused_fields};
 use super::record::Record;
-use super::wording::{counted_rows, listed};
+use super::wording::listed;
 use super::{Column, ReadOptions, Row, checks};
 use crate::{Error, Result};
 
@@ -104,49 +102,4 @@ fn expected_names(options: &ReadOptions) -> Vec<&str> {
     let mut names = usual.concat();
     names.extend(Reader::unusual_names());
     names.into_iter().chain(named).collect()
-}
-
-/// A record that gave no row.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct LeftOut {
-    /// Where it is in the file, such as `line 12`.
-    pub place: String,
-    pub reason: String,
-}
-
-impl LeftOut {
-    pub(super) fn new(place: Place, reason: impl ToString) -> Self {
-        Self { place: place.to_string(), reason: reason.to_string() }
-    }
-}
-
-pub(super) fn no_rows(path: &Path, left_out: &[LeftOut]) -> Error {
-    let path = path.display();
-    Error::Input(match summary(" left out", left_out).join("; ") {
-        reasons if reasons.is_empty() => format!("{path} holds no rows"),
-        reasons => format!("{path} holds no usable rows: {reasons}"),
-    })
-}
-
-/// A line for each reason, with a count and the first few places.
-fn summary(fate: &str, entries: &[LeftOut]) -> Vec<String> {
-    const SHOWN: usize = 5;
-    const REASONS: usize = 10;
-    let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
-    for entry in entries {
-        by_reason.entry(&entry.reason).or_default().push(&entry.place);
-    }
-    let mut groups = by_reason.into_iter();
-    let line = |(reason, places): (&str, Vec<&str>)| {
-        let first = places[..places.len().min(SHOWN)].join(", ");
-        let more = if places.len() > SHOWN { ", ..." } else { "" };
-        format!("{}{fate}: {reason} ({first}{more})", counted_rows(places.len()))
-    };
-    let mut lines: Vec<_> = groups.by_ref().take(REASONS).map(line).collect();
-    let others: usize = groups.map(|(_, places)| places.len()).sum();
-    if others > 0 {
-        lines.push(format!("{}{fate} for other reasons", counted_rows(others)));
-    }
-    lines
 }

@@ -10,6 +10,7 @@ mod countries;
 mod dataset;
 mod field;
 mod file;
+mod left_out;
 mod literal;
 mod mentions;
 pub(crate) mod normal_form;
@@ -26,8 +27,9 @@ mod write;
 
 pub(crate) use checks::{is_sentence, is_statement, is_yes_or_no, sentence_answers_problem};
 pub(crate) use countries::country;
-pub use dataset::{Dataset, LeftOut, read};
+pub use dataset::{Dataset, read};
 pub(crate) use file::{RawRecord, for_each_record, read_bytes, read_text};
+pub use left_out::LeftOut;
 pub(crate) use mentions::{Spellings, comparable};
 pub use options::{Column, ContextChoice, ReadOptions};
 pub(crate) use predictions::read_predictions;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::dataset::no_rows;
 use super::field::{Parsed, answers_in, whole_number};
 use super::file::for_each_record;
+use super::left_out::no_rows;
 use super::record::{ALIASES, Record};
 use super::{Column, Row};
 use crate::Result;

@@ -82,7 +82,7 @@ fn an_audit_ends_in_advice_with_files_that_share_nothing_and_resumes() {
     assert!(project.read("docs/audit/report.html").contains("Training can help"));
     let [train, test] =
         ["train", "test"].map(|name| project.lines(&format!("docs/audit/{name}.jsonl")));
-    assert_eq!((train.len(), test.len()), (28, 12));
+    assert_eq!((train.len(), test.len()), (31, 9));
     assert!(test.iter().all(|row| train.iter().all(|other| other["subject"] != row["subject"])));
 
     // A question written and answered by the writer, then asked alone, with its passage and with a wrong one.

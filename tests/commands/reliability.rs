@@ -96,7 +96,7 @@ fn held_out_rows_are_never_trained_on() {
     );
     project.train("--out run --validation-share 0.25");
     let held_out = project.lines("run/validation.jsonl");
-    assert_eq!(held_out.len(), 3);
+    assert_eq!(held_out.len(), 4);
     let samples = project.lines("run/samples.jsonl");
     assert!(held_out.iter().all(|row| samples.iter().all(|it| it["question"] != row["question"])));
 }

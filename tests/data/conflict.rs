@@ -162,7 +162,7 @@ Which colour is the flag?,red,It is red.
     for reason in [
         "names their column) (line 4)",
         "do not hold the answer (line 5)",
-        "inside a longer word (line 6)",
+        "inside a longer word or by a clue (line 6)",
         "no passage spells out (line 7)",
         "question holds the answer (line 8)",
         "of the same kind (line 9)",

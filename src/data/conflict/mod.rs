@@ -14,7 +14,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use self::donors::{Donors, FalseAnswer};
 pub(crate) use self::kind::{MONTHS, is_asking};
 use super::checks::{is_statement, is_yes_or_no};
-use super::dataset::no_rows;
+use super::left_out::no_rows;
 use super::mentions::{Spellings, texts, topic_words};
 use super::sentences::sentences;
 use super::terms::folded_terms;
