@@ -7,15 +7,16 @@ use serde::Serialize;
 
 use super::flags::{RetrievalArgs, retrieval_settings};
 use crate::config::Ranking;
-use crate::retrieve::{self, DEFAULT_ENCODER, Embedding, Hit, Recipe, Retriever};
+use crate::retrieve::{self, Corpus, DEFAULT_ENCODER, Embedding, Hit, Recipe, Retriever};
 use crate::util::console::{note, print};
 use crate::{Error, Result};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Index {
-    /// A folder of documents (text, Markdown, reStructuredText, HTML, PDF, Word), one such file,
-    /// or a table of passages or of questions and answers
-    corpus: PathBuf,
+    /// Folders of documents (text, Markdown, reStructuredText, HTML, PDF, Word, sheets), such
+    /// files, or tables of passages or of questions and answers
+    #[arg(required = true)]
+    corpus: Vec<PathBuf>,
     /// The index's folder. An index that is already there is replaced
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -23,13 +24,16 @@ pub(super) struct Index {
     /// remembers. May be repeated
     #[arg(long, value_name = "GLOB")]
     trusted: Vec<String>,
+    /// Believe the records of these files or folders that say "trusted": true. May be repeated
+    #[arg(long, value_name = "GLOB")]
+    trust_records: Vec<String>,
     /// What searches use unless they choose. dense and hybrid embed every passage, which is slow
     #[arg(long, default_value = "bm25")]
     retriever: Ranking,
-    /// A mean-pooled BERT model: a Hugging Face name or a folder [default: intfloat/e5-small-v2]
+    /// A mean-pooled BERT model with a model.safetensors: a Hugging Face name or a folder [default: intfloat/e5-small-v2]
     #[arg(long, value_name = "MODEL", help_heading = "Embedding")]
     encoder: Option<String>,
-    /// What the encoder expects before a query
+    /// What the encoder expects before a query ("" for MiniLM)
     #[arg(long, value_name = "TEXT", default_value = "query: ", help_heading = "Embedding")]
     query_prefix: String,
     /// What the encoder expects before a passage
@@ -46,6 +50,7 @@ impl Index {
             corpus,
             out,
             trusted,
+            trust_records,
             retriever,
             encoder,
             query_prefix,
@@ -61,8 +66,8 @@ impl Index {
         unsafe { std::env::set_var("RAYON_NUM_THREADS", "1") };
         let model = encoder.unwrap_or_else(|| DEFAULT_ENCODER.to_owned());
         let embedding = Embedding { model, query_prefix, passage_prefix };
-        let count =
-            retrieve::build(&corpus, &out, &Recipe { retriever, embedding, threads, trusted })?;
+        let corpus = Corpus { paths: corpus, trusted, trust_records };
+        let count = retrieve::build(corpus, &out, &Recipe { retriever, embedding, threads })?;
         let (out, plural) = (out.display(), if count == 1 { "" } else { "s" });
         print(&format!(
             "Indexed {count} passage{plural} into {out}. To try it: kr1 search --index {out} QUERY"

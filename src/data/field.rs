@@ -270,7 +270,7 @@ fn tidy(text: &str) -> String {
 }
 
 /// The form in which field names are compared: ` Wrong Answers` is `wrong_answers`.
-pub(super) fn field_key(name: &str) -> String {
+pub(crate) fn field_key(name: &str) -> String {
     key_chars(name).collect()
 }
 

@@ -28,7 +28,11 @@ mod write;
 pub(crate) use checks::{is_sentence, is_statement, is_yes_or_no, sentence_answers_problem};
 pub(crate) use countries::country;
 pub use dataset::{Dataset, read};
-pub(crate) use file::{RawRecord, for_each_record, read_bytes, read_text};
+pub(crate) use field::field_key;
+pub(crate) use file::{
+    RawRecord, for_each_record, for_each_record_of_rows, for_each_table_row, office, read_bytes,
+    read_text,
+};
 pub use left_out::LeftOut;
 pub(crate) use mentions::{Spellings, comparable};
 pub use options::{Column, ContextChoice, ReadOptions};

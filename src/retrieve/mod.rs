@@ -20,7 +20,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-pub(crate) use self::corpus::is_table;
+pub(crate) use self::corpus::{Corpus, is_table};
 use self::index::Index;
 pub(crate) use self::index::{DEFAULT_ENCODER, Embedding, Recipe, build};
 use self::remote::Server;
@@ -36,7 +36,7 @@ const MAX_QUERY_BYTES: usize = 4096;
 pub(crate) fn for_each_passage(corpus: &Path, visit: corpus::Visit) -> Result<()> {
     match Index::open(corpus, Some(Ranking::Bm25)) {
         Ok(index) => index.passages().try_for_each(|passage| visit(passage?)),
-        Err(_) => corpus::for_each_passage(corpus, visit),
+        Err(_) => Corpus::from(corpus).for_each_passage(visit),
     }
 }
 

@@ -2,10 +2,14 @@
 
 mod corpora;
 mod dense;
+mod facts;
+mod faithful;
 mod folders;
 mod formats;
 mod rows;
 mod server;
+mod trust;
+mod writers;
 
 use std::fs;
 use std::path::Path;
@@ -32,6 +36,17 @@ fn with_corpus() -> Project {
     let records = PASSAGES.map(|(title, text)| json!({"id": title, "title": title, "text": text}));
     project.write("corpus.jsonl", &lines(records));
     project
+}
+
+/// The passages of `corpus`, and the notes on what was skipped.
+fn indexed(project: &Project, corpus: &str) -> (Vec<Value>, String) {
+    let _ = fs::remove_dir_all(project.path("index"));
+    let notes = project.ok(&format!("index {corpus} --out index")).notes;
+    (project.lines("index/build-1/passages.jsonl"), notes)
+}
+
+fn text(passage: &Value) -> &str {
+    passage["text"].as_str().unwrap()
 }
 
 fn retriever(index: impl AsRef<Path>) -> Retriever {

@@ -37,9 +37,7 @@ pub(crate) fn for_each_record(
     expected_names: &[&str],
     mut visit: impl FnMut(&RawRecord) -> Result<()>,
 ) -> Result<Vec<String>> {
-    let outermost = |name: &&str| field_key(name.split('.').next().unwrap_or(name));
-    let whole = expected_names.iter().map(|name| field_key(name));
-    let expected: Vec<_> = whole.chain(expected_names.iter().map(outermost)).collect();
+    let expected = expected_keys(expected_names);
     let opened = text::open(path).and_then(|text| text::peek(text, HEAD_BYTES));
     let (head, text) = opened.map_err(Error::reading(path))?;
     if head.starts_with(parquet::MAGIC) {
@@ -54,6 +52,48 @@ pub(crate) fn for_each_record(
     } else {
         table::read_text(path, &head, text, &expected, &mut visit)
     }
+}
+
+/// The same for rows that the caller has read from `path`.
+pub(crate) fn for_each_record_of_rows(
+    path: &Path,
+    rows: Vec<Vec<String>>,
+    expected_names: &[&str],
+    mut visit: impl FnMut(&RawRecord) -> Result<()>,
+) -> Result<Vec<String>> {
+    let expected = &expected_keys(expected_names);
+    let Some(header) = table::find_header(rows.iter().cloned(), expected) else {
+        return Ok(Vec::new());
+    };
+    let lines = rows
+        .into_iter()
+        .zip(1..)
+        .map(|(cells, row)| Ok(table::Line { place: Place::Row(row), cells }));
+    table::Table { path, expected, header, separator: ',' }.read(lines, &mut visit)
+}
+
+/// Gives `visit` the cells of each row, the header's too, for as long as it returns true. Returns
+/// whether the file is a table in text at all.
+pub(crate) fn for_each_table_row(
+    path: &Path,
+    expected_names: &[&str],
+    mut visit: impl FnMut(Vec<String>) -> bool,
+) -> Result<bool> {
+    let opened = text::open(path).and_then(|text| text::peek(text, HEAD_BYTES));
+    let (head, text) = opened.map_err(Error::reading(path))?;
+    if head.starts_with(parquet::MAGIC) || office::is_office_file(&head) || is_json(path, &head) {
+        return Ok(false);
+    }
+    if let Some((_, separator)) = table::find_separator(&head, &expected_keys(expected_names)) {
+        let mut rows = cells::Rows::new(path, text, separator);
+        while rows.next()?.is_some_and(|line| visit(line.cells)) {}
+    }
+    Ok(true)
+}
+
+fn expected_keys(names: &[&str]) -> Vec<String> {
+    let outermost = |name: &&str| field_key(name.split('.').next().unwrap_or(name));
+    names.iter().map(|name| field_key(name)).chain(names.iter().map(outermost)).collect()
 }
 
 fn is_json(path: &Path, head: &[u8]) -> bool {

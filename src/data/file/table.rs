@@ -42,13 +42,8 @@ pub(super) fn find_header(
     rows.take(HEADER_ROWS).enumerate().map(rank).max()
 }
 
-pub(super) fn read_text(
-    path: &Path,
-    head: &[u8],
-    text: impl Read,
-    expected: &[String],
-    visit: Visit,
-) -> Result<Vec<String>> {
+/// The separator that gives the likeliest header.
+pub(super) fn find_separator(head: &[u8], expected: &[String]) -> Option<(HeaderRank, u8)> {
     let header_with = |separator| {
         let records = parser(head, separator).into_byte_records().flatten();
         let cells = records.map(|record| {
@@ -57,10 +52,17 @@ pub(super) fn read_text(
         Some((find_header(cells, expected)?, separator))
     };
     // Of equals the last wins, so the usual separator stands last.
-    let candidates = b"|\t;,".iter().copied().filter_map(header_with);
-    let Some((header, separator)) = candidates.max_by_key(|&(header, _)| header) else {
-        return Ok(Vec::new());
-    };
+    b"|\t;,".iter().copied().filter_map(header_with).max_by_key(|&(header, _)| header)
+}
+
+pub(super) fn read_text(
+    path: &Path,
+    head: &[u8],
+    text: impl Read,
+    expected: &[String],
+    visit: Visit,
+) -> Result<Vec<String>> {
+    let Some((header, separator)) = find_separator(head, expected) else { return Ok(Vec::new()) };
     let mut rows = Rows::new(path, text, separator);
     let table = Table { path, expected, header, separator: separator.into() };
     table.read(std::iter::from_fn(|| rows.next().transpose()), visit)

@@ -5,14 +5,12 @@ use std::fs;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use super::encoder::{Embedding, Encoder};
+use super::dense::{Embedding, Encoder, write_vectors};
 use super::keywords::KeywordWriter;
-use super::manifest::{BUILD_PREFIX, FORMAT, MANIFEST_FILE, Manifest, build_folder};
 use super::store::{Store, StoreWriter};
-use super::trust::TrustedSources;
-use super::{analyzer, vectors};
+use super::{BUILD_PREFIX, FORMAT, MANIFEST_FILE, Manifest, analyzer, build_folder};
 use crate::config::Ranking;
-use crate::retrieve::corpus;
+use crate::retrieve::corpus::Corpus;
 use crate::util::console::note;
 use crate::util::{files, parallel};
 use crate::{Error, Result};
@@ -25,8 +23,6 @@ pub(crate) struct Recipe {
     /// Unused by BM25.
     pub embedding: Embedding,
     pub threads: Option<NonZeroUsize>,
-    /// Globs of the documents and folders that the owner vouches for.
-    pub trusted: Vec<String>,
 }
 
 impl Recipe {
@@ -37,13 +33,16 @@ impl Recipe {
             query_prefix: String::new(),
             passage_prefix: String::new(),
         };
-        Self { retriever: Ranking::Bm25, embedding, threads: None, trusted: Vec::new() }
+        Self { retriever: Ranking::Bm25, embedding, threads: None }
     }
 }
 
-/// Indexes a file or a folder of documents into `folder`, and returns the number of passages.
-pub(crate) fn build(corpus: &Path, folder: &Path, recipe: &Recipe) -> Result<usize> {
-    fs::metadata(corpus).map_err(Error::reading(corpus))?;
+/// Indexes a corpus into `folder`, and returns the number of passages.
+pub(crate) fn build(corpus: impl Into<Corpus>, folder: &Path, recipe: &Recipe) -> Result<usize> {
+    let corpus = &corpus.into();
+    for path in &corpus.paths {
+        fs::metadata(path).map_err(Error::reading(path))?;
+    }
     current_build(folder)?;
     let embeds = recipe.retriever != Ranking::Bm25;
     let encoder = if embeds { Some(Encoder::load(&recipe.embedding)?) } else { None };
@@ -69,7 +68,7 @@ pub(crate) fn build(corpus: &Path, folder: &Path, recipe: &Recipe) -> Result<usi
 }
 
 fn write_files(
-    corpus: &Path,
+    corpus: &Corpus,
     folder: &Path,
     build: u32,
     encoder: Option<&Encoder>,
@@ -79,10 +78,8 @@ fn write_files(
     fs::create_dir(&files).map_err(Error::writing(&files))?;
     let mut store = StoreWriter::create(&files)?;
     let mut keywords = KeywordWriter::create(&files)?;
-    let mut trusted = TrustedSources::new(corpus, &recipe.trusted)?;
     let (mut count, mut trusted_count) = (0, 0);
-    corpus::for_each_passage(corpus, &mut |mut passage| {
-        trusted.mark(&mut passage);
+    corpus.for_each_passage(&mut |passage| {
         trusted_count += usize::from(passage.trusted);
         keywords.add(count, &passage)?;
         store.add(&passage)?;
@@ -93,9 +90,8 @@ fn write_files(
         Ok(())
     })?;
     if count == 0 {
-        return Err(Error::Input(format!("{} holds no text to index", corpus.display())));
+        return Err(Error::Input(format!("{} holds no text to index", corpus.name())));
     }
-    trusted.check_all_matched()?;
     if trusted_count > 0 {
         note(&format!("{trusted_count} of {count} passages are trusted."));
     }
@@ -104,7 +100,7 @@ fn write_files(
     // A pass of its own, so that a fault in the corpus shows before the slow part begins.
     if let Some(encoder) = encoder {
         let threads = recipe.threads.map_or_else(parallel::cores, NonZeroUsize::get);
-        vectors::write(&files, &Store::open(&files, count)?, encoder, threads)?;
+        write_vectors(&files, &Store::open(&files, count)?, encoder, threads)?;
     }
     Ok(count)
 }

@@ -2,28 +2,26 @@
 
 mod analyzer;
 mod build;
-mod encoder;
+mod dense;
 mod keywords;
-mod manifest;
-mod read_only;
 mod store;
-mod trust;
-mod vectors;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::analyzer::Analyzer;
 pub(crate) use self::build::{Recipe, build};
-use self::encoder::Encoder;
-pub(crate) use self::encoder::{DEFAULT_ENCODER, Embedding};
+pub(crate) use self::dense::{DEFAULT_ENCODER, Embedding};
+use self::dense::{Encoder, Origin, Vectors};
 use self::keywords::Keywords;
-use self::manifest::Manifest;
 use self::store::Store;
-use self::vectors::Vectors;
 use super::Hit;
 use crate::config::Ranking;
 use crate::data::Passage;
-use crate::util::parallel;
+use crate::util::{files, parallel};
 use crate::{Error, Result};
 
 /// Reciprocal rank fusion's usual constant, which keeps one first place from deciding alone.
@@ -46,7 +44,8 @@ impl Index {
         let ranking = ranking.unwrap_or(manifest.retriever);
         let files = manifest.files(folder);
         let store = Store::open(&files, manifest.passages)?;
-        let keywords = if ranking == Ranking::Dense { None } else { Some(Keywords::open(&files)?) };
+        let analyzer = Analyzer::named(&manifest.analyzer).filter(|_| ranking != Ranking::Dense);
+        let keywords = analyzer.map(|analyzer| Keywords::open(&files, analyzer)).transpose()?;
         let dense = match (ranking, &manifest.vectors) {
             (Ranking::Bm25, _) => None,
             (_, Some(origin)) => {
@@ -90,6 +89,54 @@ impl Index {
         };
         rankings.into_iter().map(hits).collect()
     }
+}
+
+/// The version of index folders that this release writes.
+const FORMAT: u64 = 1;
+const MANIFEST_FILE: &str = "index.json";
+const BUILD_PREFIX: &str = "build-";
+
+/// `index.json`, which makes a folder an index and names the subfolder with its files.
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format: u64,
+    /// Counts the times that this folder was built.
+    build: u32,
+    passages: usize,
+    analyzer: String,
+    /// What searches use unless they choose.
+    retriever: Ranking,
+    vectors: Option<Origin>,
+}
+
+impl Manifest {
+    fn read(folder: &Path) -> Result<Self> {
+        let (path, name) = (folder.join(MANIFEST_FILE), folder.display());
+        if !path.is_file() {
+            return Err(Error::Input(format!(
+                "{name} is not an index; make one with `kr1 index CORPUS --out DIR`, \
+                 or give a retrieval server as http://HOST:PORT"
+            )));
+        }
+        let too_new = |part: String| Error::Input(format!("{name}: its {part}, needs a newer kr1"));
+        let fields: Value = files::read_json(&path)?;
+        if let Some(format) = fields["format"].as_u64().filter(|&format| format > FORMAT) {
+            return Err(too_new(format!("format, {format}")));
+        }
+        let manifest = Self::deserialize(fields).map_err(damaged(&path))?;
+        if Analyzer::named(&manifest.analyzer).is_none() {
+            return Err(too_new(format!("analyzer, {:?}", manifest.analyzer)));
+        }
+        Ok(manifest)
+    }
+
+    fn files(&self, folder: &Path) -> PathBuf {
+        build_folder(folder, self.build)
+    }
+}
+
+fn build_folder(folder: &Path, build: u32) -> PathBuf {
+    folder.join(format!("{BUILD_PREFIX}{build}"))
 }
 
 /// Sorts by score, and equal scores in the corpus's order.

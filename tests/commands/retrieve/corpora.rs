@@ -121,7 +121,7 @@ fn what_is_skipped_is_counted_and_named() {
         ["2 skipped: not a kind of document that kr1 reads (a.zip, b.png)", "empty (blank.md)"];
     assert!(skipped.iter().all(|it| notes.contains(it)), "{notes}");
     assert!(notes.contains("UTF-8 (latin.txt)") && notes.contains("hidden (.git)"), "{notes}");
-    let links = ["above it (loop)", "another path (twin.txt)", "(gone.md)"];
+    let links = ["another path (loop, twin.txt)", "(gone.md)"];
     assert!(!cfg!(unix) || links.iter().all(|it| notes.contains(it)), "{notes}");
     let hits = project.json("search --index docs/index honey");
     assert_eq!(each(&hits, "title"), ["notes"]);

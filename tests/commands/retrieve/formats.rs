@@ -1,19 +1,7 @@
 //! Documents as people have them.
 
-use serde_json::Value;
-
-use crate::support::Project;
-
-/// The passages of `corpus`, and the notes on what was skipped.
-fn indexed(project: &Project, corpus: &str) -> (Vec<Value>, String) {
-    let _ = std::fs::remove_dir_all(project.path("index"));
-    let notes = project.ok(&format!("index {corpus} --out index")).notes;
-    (project.lines("index/build-1/passages.jsonl"), notes)
-}
-
-fn text(passage: &Value) -> &str {
-    passage["text"].as_str().unwrap()
-}
+use super::writers::{pdf, pdf_text};
+use super::*;
 
 fn with_documents() -> Project {
     let project = Project::new();
@@ -41,24 +29,10 @@ fn every_format_gives_the_authors_words_under_their_headings() {
 }
 
 /// One page, whose 30 lines all say `line`.
-fn pdf_saying(line: &str) -> String {
-    let lines: String = (0..30).map(|n| format!("({line} {n}.) Tj 0 -14 Td\n")).collect();
-    let stream = format!("BT /F 10 Tf 50 700 Td\n{lines}ET");
-    let objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
-        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
-        "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents 4 0 R \
-         /Resources << /Font << /F 5 0 R >> >> >>",
-        &format!("<< /Length {} >>\nstream\n{stream}\nendstream", stream.len()),
-        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
-    ];
-    let mut pdf = "%PDF-1.4\n".to_owned();
-    let mut table = "xref\n0 6\n0000000000 65535 f \n".to_owned();
-    for (object, number) in objects.iter().zip(1..) {
-        table += &format!("{:010} 00000 n \n", pdf.len());
-        pdf += &format!("{number} 0 obj\n{object}\nendobj\n");
-    }
-    format!("{pdf}{table}trailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n{}\n%%EOF\n", pdf.len())
+fn pdf_saying(line: &str) -> Vec<u8> {
+    pdf(&[&(0..30)
+        .map(|n| pdf_text(50, 700 - 14 * n, &format!("{line} {n}.")))
+        .collect::<String>()])
 }
 
 #[test]
@@ -91,7 +65,7 @@ fn an_faq_is_rows_and_passages_alike_in_every_kind_of_table() {
     assert!(rows.contains("at the Café Zoë.") && rows.contains("\"19.5\""), "{rows}");
     for format in ["csv", "xlsx", "ods"] {
         assert_eq!(project.ok(&format!("data convert docs/faq.{format}")).out, rows);
-        let (passages, _) = indexed(&project, &format!("docs/faq.{format}"));
+        let (passages, _) = indexed(&project, &format!("docs/faq.{format} --trust-records faq.*"));
         assert_eq!(passages[0]["title"], "How long do refunds take?");
         assert_eq!(passages.iter().map(text).collect::<Vec<_>>()[1], "19.5");
         assert!(passages[0]["trusted"] == true && passages[1]["trusted"].is_null());
