@@ -5,7 +5,7 @@ use kr1_engine::Ranks;
 use super::flags::{TaskArgs, TrainingArgs, flag};
 use super::reliability::{ReliabilityArgs, validation_rows};
 use super::reward::RewardArgs;
-use super::rows::read_rows;
+use super::rows::read_training_rows;
 use crate::run::Run;
 use crate::train::trainer::Trainer;
 use crate::util::console::print;
@@ -58,7 +58,8 @@ impl Train {
                 "no training file was named; give --data".to_owned()
             })
         };
-        let rows = read_rows(settings.train_file.as_ref().ok_or_else(missing)?, None, &settings)?;
+        let rows =
+            read_training_rows(settings.train_file.as_ref().ok_or_else(missing)?, &settings)?;
         let validation = validation_rows(&settings)?;
         Trainer::new(settings)
             .resume(self.resume)

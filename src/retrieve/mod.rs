@@ -24,10 +24,10 @@ pub(crate) use self::corpus::{Corpus, is_table};
 use self::index::Index;
 pub(crate) use self::index::{DEFAULT_ENCODER, Embedding, Recipe, build};
 use self::remote::Server;
-pub(crate) use self::rows::{conflict_rows, fill_passages};
+pub(crate) use self::rows::{conflict_rows, fill_passages, fill_unlabelled};
 use crate::Result;
 use crate::config::{MAX_TOP, Ranking, RetrievalSettings, is_url};
-use crate::data::{Passage, Spellings};
+use crate::data::Passage;
 
 /// The rest of a query is ignored, which bounds the work that one can cause.
 const MAX_QUERY_BYTES: usize = 4096;

@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::Spellings;
-use crate::data::{Passage, Row};
+use crate::data::{Passage, Row, Spellings};
+use crate::grade::first_mention;
 
 /// What ends a sentence or a line.
 const STOPS: [&str; 8] = [". ", "! ", "? ", "\n", "。", "！", "？", "।"];
@@ -26,8 +26,18 @@ pub(super) fn wrong_context(row: &Row, found: Vec<Passage>, top: usize) -> Optio
     let mut leading = found.iter().take(top).take_while(|passage| !shows_truth(passage));
     let answer =
         leading.find_map(|old| known_answer(row, old).or_else(|| former_answer(row, old)))?;
+    if is_the_same(&answer, &row.answers) {
+        return None;
+    }
     let passages = found.into_iter().filter(|passage| !shows_truth(passage)).take(top).collect();
     Some(WrongContext { passages, answer })
+}
+
+/// "five days" is no other answer than "5 days", nor "J. Smith" than "John Smith".
+fn is_the_same(former: &String, answers: &[String]) -> bool {
+    let holds_former =
+        |answer: &String| first_mention(answer, std::slice::from_ref(former)).is_some();
+    first_mention(former, answers).is_some() || answers.iter().any(holds_former)
 }
 
 fn known_answer(row: &Row, old: &Passage) -> Option<String> {

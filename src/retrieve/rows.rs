@@ -5,11 +5,13 @@ use std::path::Path;
 
 use rand::seq::SliceRandom;
 
+use super::Retriever;
+use super::index::terms;
 use super::outdated::{WrongContext, wrong_context};
-use super::{Retriever, Spellings};
 use crate::config::RetrievalSettings;
 use crate::data::conflict::{self, Shares};
-use crate::data::{Context, Dataset, LeftOut, Passage, Row, counted_rows, excerpt};
+use crate::data::sentences::sentences;
+use crate::data::{Context, Dataset, LeftOut, Passage, Row, Spellings, counted_rows, excerpt};
 use crate::util::console::Progress;
 use crate::util::random::keyed;
 use crate::{Error, Result};
@@ -19,36 +21,18 @@ const QUESTIONS_PER_BATCH: usize = 256;
 /// How the reader's notes on passages go on, after "3 rows with". Retrieval outdates them.
 const NOTES_ON_PASSAGES: [&str; 3] =
     [" with no passages", " with passages not known", " with a wrong context"];
+/// They say nothing of what a question is about.
+const ASKING_WORDS: &str =
+    "how many much long what which when where who do does did has have were can I we you";
+const BY_CHANCE: &str = "its answer stands in the passages that were found only by chance";
 const NOT_OUTDATED: &str = "the outdated documents give no other answer to it";
 
 /// Replaces every row's passages, if `settings` names an index. A label, and the wrong answers
 /// that came with it, described the old passages and go with them.
 pub(crate) fn fill_passages(data: &mut Dataset, settings: &RetrievalSettings) -> Result<()> {
-    let Some(retriever) = Retriever::open(settings)? else { return Ok(()) };
-    let found = search(&retriever, &data.rows, settings.top)?;
     let labelled = data.rows.iter().filter(|row| row.context.is_some()).count();
-    for (row, passages) in data.rows.iter_mut().zip(found) {
-        if row.context.is_some() {
-            row.wrong_answers.clear();
-        }
-        row.passages = passages;
-        let holds = |answers| Spellings::new(answers).are_in_passages(&row.passages);
-        let context = if holds(&row.answers) { Context::Mixed } else { Context::Wrong };
-        row.context = holds(&row.wrong_answers).then_some(context);
-    }
-    let count = |test: fn(&&Row) -> bool| data.rows.iter().filter(test).count();
-    let answered = count(|row| Spellings::new(&row.answers).are_in_passages(&row.passages));
-    let empty = count(|row| row.passages.is_empty());
-    data.notes.retain(|note| !NOTES_ON_PASSAGES.iter().any(|words| note.contains(words)));
-    data.notes.push(format!(
-        "the top {} passages hold the answer for {answered} of {}",
-        settings.top,
-        counted_rows(data.rows.len())
-    ));
-    if empty > 0 {
-        data.notes.push(format!("no passage was found for {}", counted_rows(empty)));
-    }
-    if labelled > 0 {
+    fill(data, settings, |_| true)?;
+    if labelled > 0 && settings.index.is_some() {
         data.notes.push(format!(
             "retrieval replaced the labelled passages of {}; leave --index out to keep them",
             counted_rows(labelled)
@@ -57,7 +41,82 @@ pub(crate) fn fill_passages(data: &mut Dataset, settings: &RetrievalSettings) ->
     Ok(())
 }
 
-fn search(retriever: &Retriever, rows: &[Row], top: usize) -> Result<Vec<Vec<Passage>>> {
+/// For rows that a verdict will rest on: only those without a label get new passages.
+pub(crate) fn fill_unlabelled(data: &mut Dataset, settings: &RetrievalSettings) -> Result<()> {
+    let labelled = data.rows.iter().filter(|row| row.context.is_some()).count();
+    fill(data, settings, |row| row.context.is_none())?;
+    if labelled > 0 && settings.index.is_some() {
+        data.notes.push(format!(
+            "the labelled passages of {} are kept; `kr1 data convert --index` replaces them",
+            counted_rows(labelled)
+        ));
+    }
+    Ok(())
+}
+
+fn fill(
+    data: &mut Dataset,
+    settings: &RetrievalSettings,
+    is_filled: fn(&Row) -> bool,
+) -> Result<()> {
+    let Some(retriever) = Retriever::open(settings)? else { return Ok(()) };
+    let mut rows: Vec<_> = data.rows.iter_mut().filter(|row| is_filled(row)).collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let found = search(&retriever, rows.iter().map(|row| &**row), settings.top)?;
+    let (mut answered, mut empty) = (0, 0);
+    for (row, passages) in rows.iter_mut().zip(found) {
+        if row.context.is_some() {
+            row.wrong_answers.clear();
+        }
+        row.passages = passages;
+        let is_answered = passages_give(row, &row.answers);
+        let context = if is_answered { Context::Mixed } else { Context::Wrong };
+        row.context = passages_give(row, &row.wrong_answers).then_some(context);
+        answered += usize::from(is_answered);
+        empty += usize::from(row.passages.is_empty());
+    }
+    let (top, count) = (settings.top, counted_rows(rows.len()));
+    data.notes.retain(|note| !NOTES_ON_PASSAGES.iter().any(|words| note.contains(words)));
+    data.notes.push(format!("the top {top} passages hold the answer for {answered} of {count}"));
+    if empty > 0 {
+        data.notes.push(format!("no passage was found for {}", counted_rows(empty)));
+    }
+    Ok(())
+}
+
+/// Whether a row's passages hold one of these answers. A bare one, such as 5, stands in many
+/// passages by chance. It counts only in a passage with half of the question's words, and with one
+/// of them in its own sentence or in the title.
+fn passages_give(row: &Row, answers: &[String]) -> bool {
+    let is_bare =
+        |answer: &String| answer.is_ascii() && answer.matches(char::is_alphabetic).count() < 2;
+    let (bare, worded): (Vec<_>, Vec<_>) = answers.iter().cloned().partition(is_bare);
+    if Spellings::new(&worded).are_in_passages(&row.passages) {
+        return true;
+    }
+    let (bare, asking) = (Spellings::new(&bare), terms(ASKING_WORDS));
+    let topic: HashSet<_> =
+        terms(&row.question).into_iter().filter(|term| !asking.contains(term)).collect();
+    row.passages.iter().any(|passage| {
+        let title = passage.title.as_deref().unwrap_or_default();
+        let shared = |text: &str| {
+            topic.intersection(&terms(&format!("{title}\n{text}")).into_iter().collect()).count()
+        };
+        let answers =
+            |sentence: &str| bare.are_in(sentence) && shared(sentence) >= topic.len().min(1);
+        (sentences(&passage.text).into_iter().any(answers) || answers(title))
+            && 2 * shared(&passage.text) >= topic.len()
+    })
+}
+
+fn search<'a>(
+    retriever: &Retriever,
+    rows: impl Iterator<Item = &'a Row>,
+    top: usize,
+) -> Result<Vec<Vec<Passage>>> {
+    let rows: Vec<_> = rows.collect();
     let mut progress = Progress::new("Retrieving", rows.len());
     let mut found = Vec::with_capacity(rows.len());
     for batch in rows.chunks(QUESTIONS_PER_BATCH) {
@@ -79,13 +138,27 @@ pub(crate) fn conflict_rows(
     shares: Shares,
     seed: u64,
 ) -> Result<Dataset> {
-    let Some(wrong_index) = &settings.wrong_index else {
+    let is_unanswered = |row: &&Row| settings.index.is_some() && !passages_give(row, &row.answers);
+    let unanswered: HashSet<_> =
+        data.rows.iter().filter(is_unanswered).map(|row| &row.question).collect();
+    let make = |shares| -> Result<Dataset> {
         let mut made = conflict::make(path, data, shares, seed)?;
+        leave_out(&mut made, BY_CHANCE, |row| unanswered.contains(&row.question));
+        if made.rows.is_empty() {
+            return Err(Error::Input(format!(
+                "no question of {} can be used: {BY_CHANCE}",
+                path.display()
+            )));
+        }
+        Ok(made)
+    };
+    let Some(wrong_index) = &settings.wrong_index else {
+        let mut made = make(shares)?;
         mark_altered(&mut made.rows, &data.rows);
         return Ok(made);
     };
     // Twice as many, to make up for those that show the truth.
-    let found = search(&Retriever::at(wrong_index, settings)?, &data.rows, 2 * settings.top)?;
+    let found = search(&Retriever::at(wrong_index, settings)?, data.rows.iter(), 2 * settings.top)?;
     let key = |row: &Row| (row.question.clone(), row.answers.clone());
     let mut contexts = HashMap::new();
     for (row, found) in data.rows.iter().zip(found) {
@@ -94,10 +167,8 @@ pub(crate) fn conflict_rows(
         context.iter_mut().flat_map(|it| &mut it.passages).for_each(|it| mark(it, "outdated"));
         contexts.extend(context.map(|context| (key(row), context)));
     }
-    let mut made = conflict::make(path, data, Shares { wrong: 0.0, mixed: 0.0, ..shares }, seed)?;
-    let (rows, unchanged) = made.rows.drain(..).partition(|row| contexts.contains_key(&key(row)));
-    made.rows = rows;
-    leave_out(&mut made, unchanged);
+    let mut made = make(Shares { wrong: 0.0, mixed: 0.0, ..shares })?;
+    leave_out(&mut made, NOT_OUTDATED, |row| !contexts.contains_key(&key(row)));
     if made.rows.is_empty() {
         return Err(Error::Input(format!(
             "{wrong_index} gives no other answer to any question of {}. It must have the answer's \
@@ -129,13 +200,14 @@ pub(crate) fn conflict_rows(
     Ok(made)
 }
 
-fn leave_out(made: &mut Dataset, rows: Vec<Row>) {
+fn leave_out(made: &mut Dataset, reason: &str, is_left_out: impl Fn(&Row) -> bool) {
+    let rows: Vec<_> = made.rows.extract_if(.., |row| is_left_out(row)).collect();
     let place = |row: &Row| format!("\"{}\"", excerpt(&row.question));
     if let Some(first) = rows.first() {
         let count = counted_rows(rows.len());
-        made.notes.push(format!("{count} left out: {NOT_OUTDATED} (such as {})", place(first)));
+        made.notes.push(format!("{count} left out: {reason} (such as {})", place(first)));
     }
-    let left_out = |row| LeftOut { place: place(row), reason: NOT_OUTDATED.to_owned() };
+    let left_out = |row| LeftOut { place: place(row), reason: reason.to_owned() };
     made.left_out.extend(rows.iter().map(left_out));
 }
 

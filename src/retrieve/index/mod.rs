@@ -139,6 +139,11 @@ fn build_folder(folder: &Path, build: u32) -> PathBuf {
     folder.join(format!("{BUILD_PREFIX}{build}"))
 }
 
+/// The stems of a text's words, without its stop words.
+pub(super) fn terms(text: &str) -> Vec<String> {
+    Analyzer::CURRENT.terms(text)
+}
+
 /// Sorts by score, and equal scores in the corpus's order.
 fn keep_best(ranked: &mut Ranked, count: usize) {
     ranked.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));

@@ -69,8 +69,12 @@ fn retrieved_passages_lose_the_label_unless_they_give_a_known_wrong_answer() {
 
     rows(&project, "data conflict questions.csv --index index --top 1");
     let outcome = project.ok("eval --config tiny.toml --data made.jsonl --index index --json");
-    assert!(outcome.notes.contains("8 rows (8 unlabelled)"), "{}", outcome.notes);
-    assert!(outcome.notes.contains("leave --index out"), "{}", outcome.notes);
+    assert!(outcome.notes.contains("8 rows (4 correct, 4 wrong)"), "{}", outcome.notes);
+    assert_eq!(outcome.out, project.ok("eval --config tiny.toml --data made.jsonl --json").out);
+    let (replaced, notes) = rows(&project, "data convert made.jsonl --index index");
+    assert!(
+        replaced.iter().all(|row| row["context"].is_null()) && notes.contains("leave --index out")
+    );
 
     project.write("moved.csv", "question,answer,wrong_answer\nCapital of Egypt?,Wedian,Cairo\n");
     let (moved, _) = rows(&project, "data convert moved.csv --index index");
@@ -108,6 +112,17 @@ fn outdated_documents_supply_the_wrong_contexts_of_the_facts_that_changed() {
 
     let eval = "eval --config tiny.toml --data questions.csv --index index --wrong-index wrong";
     assert!(project.ok(eval).notes.contains("2 rows (1 correct, 1 wrong)"));
+}
+
+#[test]
+fn a_number_that_stands_in_a_passage_by_chance_answers_nothing() {
+    let project = Project::new();
+    project.save("docs/Parking.md", "Parking costs 5 euros. The garage has 9 floors.");
+    project.write("questions.csv", "question,answer\nHow many floors does the garage have?,5\nWhat does parking cost?,5\nWhat does a stamp cost in Peru?,5\n");
+    project.ok("index docs --out index");
+    let (made, notes) = rows(&project, "data conflict questions.csv --index index --wrong 0");
+    assert_eq!(each(&json!(made), "question"), ["What does parking cost?"]);
+    assert!(notes.contains("for 1 of 3 rows") && notes.contains("only by chance"), "{notes}");
 }
 
 #[test]
