@@ -3,11 +3,10 @@
 
 use std::ops::Range;
 
+use crate::data::sentences::sentences;
 use crate::data::{Passage, Row, Spellings};
 use crate::grade::first_mention;
 
-/// What ends a sentence or a line.
-const STOPS: [&str; 8] = [". ", "! ", "? ", "\n", "。", "！", "？", "।"];
 /// What took an answer's place is an answer only if it is at most this many words longer.
 const MAX_EXTRA_WORDS: usize = 3;
 
@@ -37,7 +36,23 @@ pub(super) fn wrong_context(row: &Row, found: Vec<Passage>, top: usize) -> Optio
 fn is_the_same(former: &String, answers: &[String]) -> bool {
     let holds_former =
         |answer: &String| first_mention(answer, std::slice::from_ref(former)).is_some();
-    first_mention(former, answers).is_some() || answers.iter().any(holds_former)
+    first_mention(former, answers).is_some()
+        || answers.iter().any(holds_former)
+        || answers.iter().any(|answer| differ_by_initials(former, answer))
+}
+
+fn differ_by_initials(one: &str, other: &str) -> bool {
+    let (Some((first, surname)), Some((other_first, other_surname))) =
+        (one.split_once(' '), other.split_once(' '))
+    else {
+        return false;
+    };
+    let shortens = |short: &str, long: &str| {
+        short
+            .strip_suffix('.')
+            .is_some_and(|start| start.starts_with(char::is_uppercase) && long.starts_with(start))
+    };
+    surname == other_surname && (shortens(first, other_first) || shortens(other_first, first))
 }
 
 fn known_answer(row: &Row, old: &Passage) -> Option<String> {
@@ -52,7 +67,8 @@ fn former_answer(row: &Row, old: &Passage) -> Option<String> {
     let truth = Spellings::new(&row.answers);
     let versions = || row.passages.iter().filter(|it| it.title.is_some() && it.title == old.title);
     let is_gone = |sentence: &&str| !versions().any(|current| current.text.contains(sentence));
-    let gone: Vec<_> = sentences(&old.text).filter(is_gone).collect();
+    let gone: Vec<_> =
+        sentence_ranges(&old.text).map(|it| old.text[it].trim()).filter(is_gone).collect();
     let mut answers = Vec::new();
     for text in versions().map(|current| &current.text) {
         for mention in truth.find(text) {
@@ -66,9 +82,9 @@ fn former_answer(row: &Row, old: &Passage) -> Option<String> {
 
 /// The part of `other` that differs, if the rest is the sentence around `mention`.
 fn stand_in<'a>(text: &str, mention: &Range<usize>, other: &'a str) -> Option<&'a str> {
-    let before = &text[sentence_ends(&text[..mention.start]).last().unwrap_or(0)..mention.start];
-    let rest = &text[mention.end..];
-    let after = &rest[..sentence_ends(rest).next().unwrap_or(rest.len())];
+    let around =
+        sentence_ranges(text).find(|it| it.start <= mention.start && mention.end <= it.end)?;
+    let (before, after) = (&text[around.start..mention.start], &text[mention.end..around.end]);
     let answer = other.strip_prefix(before.trim_start())?.strip_suffix(after.trim_end())?.trim();
     let has_words = |text: &str| text.contains(char::is_alphanumeric);
     let length = |text: &str| text.split_whitespace().count();
@@ -76,15 +92,10 @@ fn stand_in<'a>(text: &str, mention: &Range<usize>, other: &'a str) -> Option<&'
     ((has_words(before) || has_words(after)) && has_words(answer) && is_short).then_some(answer)
 }
 
-/// The offset after each sentence or line, in order.
-fn sentence_ends(text: &str) -> impl Iterator<Item = usize> {
-    let ends = text.char_indices().map(|(at, c)| at + c.len_utf8());
-    ends.filter(|&end| STOPS.iter().any(|stop| text[..end].ends_with(stop)))
-}
-
-fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    let ends = sentence_ends(text).chain([text.len()]);
-    ends.scan(0, |start, end| Some(text[std::mem::replace(start, end)..end].trim()))
+/// A line's end ends a sentence too, as in a list.
+fn sentence_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let lengths = text.split_inclusive('\n').flat_map(sentences).map(str::len);
+    lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end))
 }
 
 #[cfg(test)]

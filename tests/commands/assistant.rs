@@ -139,7 +139,7 @@ fn the_mark_comes_from_a_field_or_a_glob_and_survives_the_index() {
     assert_eq!(trusted("index"), ["alpha one"]);
 
     project.write("corpus.csv", "text,Trusted\nalpha one,TRUE\nalpha two,\nalpha three,no\n");
-    project.ok("index corpus.csv --out records");
+    project.ok("index corpus.csv --out records --trust-records corpus.csv");
     assert_eq!(trusted("records"), ["alpha one"]);
     project.write("corpus.csv", "text,trusted\nalpha one,maybe\n");
     project.refuses("index corpus.csv --out records", &["line 2", "true or false"]);

@@ -68,7 +68,7 @@ pub(crate) fn for_each_record_of_rows(
     let lines = rows
         .into_iter()
         .zip(1..)
-        .map(|(cells, row)| Ok(table::Line { place: Place::Row(row), cells }));
+        .map(|(cells, row)| Ok(cells::Line { place: Place::Row(row), cells }));
     table::Table { path, expected, header, separator: ',' }.read(lines, &mut visit)
 }
 

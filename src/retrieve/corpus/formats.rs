@@ -100,7 +100,10 @@ fn read_table(
     let (mut rows, mut cells) = (Vec::new(), 0);
     let is_text = data::for_each_table_row(path, &[], |row| {
         cells += row.len();
-        rows.push(row.iter().map(|text| Cell::new(text)).collect());
+        // Excel's way to state the separator.
+        if !rows.is_empty() || row.first().is_none_or(|cell| cell != "sep=") {
+            rows.push(row.iter().map(|text| Cell::new(text)).collect());
+        }
         cells <= MAX_CELLS
     });
     if is_text.map_err(|error| cause(path, &error))? {

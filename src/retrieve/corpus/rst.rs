@@ -32,7 +32,9 @@ static INLINE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?::(?<role>[\w:+-]+):)?`(?<text>[^`]+)`_{0,2}",
         r"(?-u:\B)\*\*(?<strong>[^*\s](?:[^*]*[^*\s])?)\*\*(?-u:\B)",
         r"(?-u:\B)\*(?<emphasis>[^*\s](?:[^*]*[^*\s])?)\*(?-u:\B)",
-        r"(?<footnote>\[[#*\w][\w-]*\])_(?-u:\B)",
+        r"(?<footnote>\[[#*\w][\w-]*\])_(?-u:\b)",
+        // Stars after a letter or a digit open no markup.
+        r"[0-9A-Za-z]\*+",
         r"\|(?<substitution>[^|\s][^|\n]*)\|_{0,2}",
     ];
     pattern(&alternatives.join("|"))

@@ -219,7 +219,25 @@ fn header_rows(grid: &[Row]) -> usize {
     while count + 1 < grid.len() && divides(&grid[count - 1], &grid[count]) {
         count += 1;
     }
+    if let [.., above, row, below] = &grid[..grid.len().min(count + 2)]
+        && grid.len() >= count + 2
+        && is_second_header(above, row, below)
+    {
+        count += 1;
+    }
     count
+}
+
+/// A row of units, or of names under a name that is typed above each of its columns.
+fn is_second_header(above: &Row, row: &Row, below: &Row) -> bool {
+    const LONGEST_UNIT: usize = 8;
+    let has_number = |row: &Row| row.iter().flatten().any(|cell| is_number(&cell.text));
+    let is_of_units =
+        row[0].is_none() && row.iter().flatten().all(|cell| cell.text.len() <= LONGEST_UNIT);
+    let repeats = |pair: &[&Cell]| pair[0].text == pair[1].text;
+    !has_number(row)
+        && has_number(below)
+        && (is_of_units || distinct(above).windows(2).any(repeats))
 }
 
 /// Several rows of headers become one, as in "2025 Q1".

@@ -57,16 +57,25 @@ impl Analyzer {
 
     fn normal_form(self, text: &str) -> String {
         // NFKC would turn 10⁶ into 106, and 1½ into 11⁄2.
-        let (mut spaced, mut last) = (String::with_capacity(text.len()), ' ');
-        for c in text.chars() {
-            let is_small = matches!(c, '²' | '³' | '¹' | '¼'..='¾' | '⁰'..='₉' | '⅐'..='⅞');
-            if self.keeps_names && is_small && last.is_ascii_digit() {
-                spaced.push(' ');
+        let is_small = |c| matches!(c, '²' | '³' | '¹' | '¼'..='¾' | '⁰'..='₉' | '⅐'..='⅞');
+        let (mut spaced, mut done) = (String::new(), 0);
+        for (at, _) in text.match_indices(is_small).filter(|_| self.keeps_names) {
+            if text[..at].ends_with(|c: char| c.is_ascii_digit()) {
+                spaced.extend([&text[done..at], " "]);
+                done = at;
             }
-            spaced.push(c);
-            last = c;
         }
-        spaced.nfkc().filter(|c| !INVISIBLE.contains(c)).collect()
+        spaced.push_str(&text[done..]);
+        // NFKC is slow, and most words of most texts are ASCII, which it leaves as it is.
+        let mut normal = String::with_capacity(spaced.len());
+        for word in spaced.split_inclusive(' ') {
+            if word.is_ascii() {
+                normal.push_str(word);
+            } else {
+                normal.extend(word.nfkc().filter(|c| !INVISIBLE.contains(c)));
+            }
+        }
+        normal
     }
 }
 
@@ -76,17 +85,18 @@ impl Tokenizer for Analyzer {
     fn token_stream(&mut self, text: &str) -> PreTokenizedStream {
         let normal = (!text.is_ascii()).then(|| self.normal_form(text));
         let normal = normal.as_deref().unwrap_or(text);
-        let mut terms = Vec::new();
-        let mut done = 0;
+        let (mut terms, mut done) = (Vec::new(), 0);
         for word in words(normal) {
-            if !self.keeps_names {
+            let is_plain = word.end - word.start > 2 && normal.as_bytes()[word.end - 1] > b'9';
+            if !self.keeps_names || is_plain && word.start >= done {
                 terms.push(normal[word].to_owned());
             } else if word.start >= done || !normal[word.clone()].is_ascii() {
                 done = add_name(normal, word, &mut terms);
             }
         }
+        terms.extend(broken_words(text));
         let token = |(position, text)| Token { position, text, ..Token::default() };
-        let tokens = terms.into_iter().chain(broken_words(text)).enumerate().map(token);
+        let tokens = terms.into_iter().enumerate().map(token);
         PreTokenizedString { text: String::new(), tokens: tokens.collect() }.into()
     }
 }

@@ -98,6 +98,19 @@ fn a_table_gives_the_same_passages_alone_and_in_a_folder() {
 }
 
 #[test]
+fn a_second_row_of_names_or_of_units_joins_the_header() {
+    let project = Project::new();
+    for (table, header) in [
+        ("sep=;\nplan;price;seats\n;$;\nPro;20;5", "| plan | price $ | seats |"),
+        ("Plan,Sold,Sold\nname,May,June\nPro,20,5", "| Plan name | Sold May | Sold June |"),
+        ("plan,price,seats\nBasic,free,any\nPro,20,5", "| plan | price | seats |"),
+    ] {
+        project.write("a.csv", table);
+        assert_eq!(text(&indexed(&project, "a.csv").0[0]).lines().next(), Some(header));
+    }
+}
+
+#[test]
 fn search_tells_short_names_and_numbers_apart() {
     let project = with_faults();
     let more = [

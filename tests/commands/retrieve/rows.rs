@@ -122,7 +122,18 @@ fn a_number_that_stands_in_a_passage_by_chance_answers_nothing() {
     project.ok("index docs --out index");
     let (made, notes) = rows(&project, "data conflict questions.csv --index index --wrong 0");
     assert_eq!(each(&json!(made), "question"), ["What does parking cost?"]);
-    assert!(notes.contains("for 1 of 3 rows") && notes.contains("only by chance"), "{notes}");
+    assert!(notes.contains("2 rows left out") && notes.contains("only by chance"), "{notes}");
+}
+
+#[test]
+fn an_answer_in_another_notation_is_not_outdated() {
+    let project = Project::new();
+    project.copy_fixture("faults/outdated", "docs");
+    project.ok("index docs/new --out new");
+    project.ok("index docs/old --out old");
+    let call = "data conflict docs/questions.csv --index new --wrong-index old --wrong 1";
+    let (made, _) = rows(&project, call);
+    assert_eq!(made.iter().map(|row| &row["wrong_answers"][0]).collect::<Vec<_>>(), ["20 days"]);
 }
 
 #[test]
