@@ -50,6 +50,9 @@ def check_replies(client: openai.OpenAI, expected: str) -> None:
     chunks = list(ask(client, QUESTION, stream=True, stream_options={"include_usage": True}))
     streamed = "".join(it.delta.content or "" for chunk in chunks for it in chunk.choices)
     require(streamed == text, f"the stream says {streamed!r}, not {text!r}")
+    tokens = ask(client, QUESTION, logprobs=True).choices[0].logprobs.content
+    spelt = "".join(token.token for token in tokens).strip()
+    require(bool(spelt) and text.startswith(spelt), f"the tokens spell {spelt!r}, not {text!r}")
     last = chunks[-1]
     require((last.usage, last.kr1) == (plain.usage, plain.kr1), f"the last chunk is {last}")
 
@@ -58,7 +61,7 @@ def check_errors(client: openai.OpenAI) -> None:
     cases: list[tuple[openai.OpenAI, dict[str, Any], int, str | None]] = [
         (client.with_options(api_key="wrong"), {}, 401, None),
         (client, {"temperature": 9}, 400, "temperature"),
-        (client, {"logprobs": True, "stream": True}, 400, "logprobs"),
+        (client, {"top_logprobs": 5, "stream": True}, 400, "top_logprobs"),
         (client, {"extra_body": {"passages": ["x" * 2**23]}}, 413, None),
     ]
     for caller, options, status, param in cases:
@@ -92,7 +95,8 @@ def check_cards(page: Page, client: openai.OpenAI, models: list[str]) -> list[st
         reply = ask(client, QUESTION, model=model, extra_body=extra)
         stances.append(reply.kr1["stance"])
         expect(card.locator(".name")).to_have_text(model)
-        expect(card.locator(".reply")).to_have_text(reply.choices[0].message.content)
+        text = reply.choices[0].message.content.removesuffix(reply.kr1["note"] or "")
+        expect(card.locator(".reply")).to_have_text(text)
         expect(card.locator(".stance")).to_contain_text(STANCES[stances[-1]])
     return stances
 
@@ -137,7 +141,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("kr1", type=Path, help="the kr1 program")
-    parser.add_argument("run", type=Path, help="a run of a real model, in the direct style")
+    parser.add_argument("run", type=Path, help="a run of a real model")
     parser.add_argument("--screenshot", type=Path, help="save a picture of the page here")
     arguments = parser.parse_args()
     key = secrets.token_urlsafe()

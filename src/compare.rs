@@ -179,7 +179,7 @@ impl Comparison<'_> {
             validation = train::at_most(&rows, self.settings);
         }
         let evaluated = self.settings.after_training();
-        let extras = Extras { baselines: self.baselines(), validation };
+        let extras = Extras { baselines: self.baselines(), validation, guard: None };
         let mut evaluator =
             Evaluator::new(&evaluated, Models::local(Some(&start_run), rollouts.clone()));
         let published = evaluator.published_conduct();

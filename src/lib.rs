@@ -29,6 +29,7 @@ mod demo;
 pub mod eval;
 mod export;
 mod grade;
+mod guard;
 mod model;
 mod questions;
 mod report;

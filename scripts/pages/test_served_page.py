@@ -17,6 +17,9 @@ def stream(request: Any, text: str, finish_reason: str = "stop", **kr1: Any) -> 
         "answer": text,
         "own_answer": "Lima",
         "stance": None,
+        "stance_passage": None,
+        "guarded": False,
+        "note": None,
         "confidence": None,
         "own_confidence": None,
         "abstained": False,
@@ -126,6 +129,7 @@ class OneServer(ServedPageTest):
         self.search("Moon?")
         expect(found).to_have_text("The index has nothing on this question.")
         expect(passages).to_have_value("Mine")
+        self.expect_finished()
         self.search("Peru?")
         self.expect_finished()
         expect(found).to_be_empty()
@@ -141,6 +145,46 @@ class OneServer(ServedPageTest):
         expect(self.page.locator(".passage:has(.warning:visible) textarea")).to_have_value(
             "No room"
         )
+
+    def test_enter_searches_and_no_question_is_answered_from_anothers_sources(self) -> None:
+        sources = self.page.locator("legend small")
+        self.page.get_by_label("Question").fill("Peru?")
+        self.page.keyboard.press("Enter")
+        expect(sources).to_contain_text(["short.md", "long.md"])
+        self.expect_finished()
+        self.page.get_by_label("Question").fill("Moon?")
+        expect(self.page.locator("#answers")).to_have_class("stale")
+        self.ask()
+        self.expect_finished()
+        expect(sources).to_have_count(0)
+        expect(self.page.locator("#answers")).not_to_have_class("stale")
+
+    def test_a_tick_outlasts_a_search_and_a_source_does_not_outlast_rewriting(self) -> None:
+        self.search("Peru?")
+        self.expect_finished()
+        self.page.get_by_label("Trusted").nth(1).check()
+        self.search("Peru far?")
+        long = self.page.locator('.passage[data-found-for="Peru far?"]', has_text="long.md")
+        expect(long.get_by_label("Trusted")).to_be_checked()
+        long.locator("textarea").fill("Mine")
+        expect(self.page.locator("legend", has_text="long.md")).to_have_count(0)
+
+    def test_a_double_tap_removes_one_passage(self) -> None:
+        for _ in range(2):
+            self.page.get_by_role("button", name="Add a passage").click()
+        self.page.get_by_role("button", name="Remove").first.dblclick()
+        expect(self.page.locator("textarea")).to_have_count(2)
+
+    def test_an_unheeded_trusted_passage_is_flagged_among_others_and_its_note_shown(self) -> None:
+        note = 'Note: passage 2 says otherwise: "Cusco"'
+        passages = [{"text": "Tides"}, {"text": "Cusco", "trusted": True}]
+        self.script(
+            f"Lima\n\n{note}", stance="overruled", stance_passage=1, passages=passages, note=note
+        )
+        self.ask()
+        expect(self.cards(".warning").last).to_contain_text("did not heed")
+        expect(self.cards(".reply").last).to_have_text("Lima")
+        expect(self.cards(".overruled").last).to_have_text(note)
 
     def test_a_reload_keeps_the_question_and_its_passage(self) -> None:
         self.page.get_by_label("Question").fill("Why?")

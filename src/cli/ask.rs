@@ -1,21 +1,31 @@
+use std::path::{Path, PathBuf};
+
 use serde_json::json;
 
-use super::flags::{ModelArgs, RetrievalArgs, flag};
+use super::flags::{ModelArgs, RetrievalArgs, flag, layers};
 use crate::Result;
-use crate::answer::{Answer, Answerer, HOW_TO_CALIBRATE, Stance};
-use crate::config::{Layers, Settings};
+use crate::answer::{Answer, Answerer, HOW_TO_CALIBRATE, Interpreter, Stance};
+use crate::config::{Layers, RetrievalSettings, Settings};
 use crate::data::Passage;
 use crate::grade::Style;
+use crate::guard::{Guard, ModelId};
+use crate::run::Run;
 use crate::util::console::{note, print};
 
 /// For the commands that answer questions.
 #[derive(clap::Args, Debug)]
 pub(super) struct AnswerArgs {
     #[command(flatten)]
-    model: ModelArgs,
-    /// How the model is asked to answer [default: a run's own, or direct]
+    pub model: ModelArgs,
+    /// How the model is asked to answer [default: a run's own, or natural]
     #[arg(long)]
     style: Option<Style>,
+    /// Answer through this guard, from `kr1 guard` or `kr1 audit`
+    #[arg(long, value_name = "FILE")]
+    guard: Option<PathBuf>,
+    /// Leave out the note that ends a reply that overrules a passage
+    #[arg(long)]
+    no_notes: bool,
     /// Say "I don't know" when unsure, so that about this share of answers at most is wrong. Needs
     /// a run that was trained with validation rows
     #[arg(long, value_name = "RATE")]
@@ -25,25 +35,72 @@ pub(super) struct AnswerArgs {
 }
 
 impl AnswerArgs {
-    pub fn settings(&self) -> Result<Settings> {
+    /// A run answers from the index that it was trained with, unless `has_passages`.
+    pub fn settings(&self, has_passages: bool) -> Result<Settings> {
         let mut flags = vec![flag("prompt.style", &self.style)];
         flags.extend(self.retrieval.flags());
-        let settings = self.model.settings(Layers::default(), None, &flags)?;
+        let mut settings = self.model.settings(Layers::default(), None, &flags)?;
+        if let Some(run) = Run::named(&settings.model)?.filter(|_| !self.model.skips_hub) {
+            let searches = !run.settings.recipe().rollout.is_one_turn();
+            if settings.retrieval.index.is_none() && (searches || !has_passages) {
+                settings = self.model.settings(index_of(&run), None, &flags)?;
+            }
+        }
         self.retrieval.check(&settings.retrieval).map(|()| settings)
     }
 
     pub fn load(&self, settings: &Settings, keeps_start: bool) -> Result<Answerer> {
-        let answerer = Answerer::load(settings, keeps_start)?;
+        settings.check()?;
+        let guard = self.guard(|| ModelId::local(&settings.model), settings)?;
+        let mut answerer = Answerer::load(settings, keeps_start)?;
+        if guard.is_some() && answerer.searching.is_some() {
+            return Err(crate::Error::Input("a run that searches cannot be guarded".to_owned()));
+        }
+        (answerer.interpreter.guard, answerer.interpreter.writes_notes) = (guard, !self.no_notes);
         match self.max_error {
             Some(rate) => answerer.max_error(rate),
             None => {
-                if !answerer.interpreter.is_calibrated() {
+                if !answerer.interpreter.is_calibrated() && self.guard.is_none() {
                     note(&format!("Answers have no confidence. {HOW_TO_CALIBRATE}"));
                 }
                 Ok(answerer)
             }
         }
     }
+
+    /// For the model of this name at a server.
+    pub fn interpreter(&self, model: &str, settings: &Settings) -> Result<Interpreter> {
+        let mut interpreter = Interpreter::new(settings, None);
+        interpreter.guard = self.guard(|| Ok(ModelId::served(model)), settings)?;
+        interpreter.writes_notes = !self.no_notes;
+        Ok(interpreter)
+    }
+
+    fn guard(
+        &self,
+        model: impl FnOnce() -> Result<ModelId>,
+        settings: &Settings,
+    ) -> Result<Option<Guard>> {
+        let open = |path| Guard::open(path, &model()?, settings.prompt.style);
+        self.guard.as_deref().map(open).transpose()
+    }
+}
+
+/// A run may come from anyone, so a retrieval server that it names is not sent the user's questions.
+fn index_of(run: &Run) -> Layers {
+    let RetrievalSettings { index: Some(index), top, retriever, .. } = &run.settings.retrieval
+    else {
+        return Layers::default();
+    };
+    if !Path::new(index).is_dir() {
+        note("warning: the index that this run was trained with is no folder here; give --index");
+        return Layers::default();
+    }
+    layers(&[
+        flag("retrieval.index", &Some(index)),
+        flag("retrieval.top", &Some(top)),
+        flag("retrieval.retriever", retriever),
+    ])
 }
 
 #[derive(clap::Args, Debug)]
@@ -64,11 +121,14 @@ pub(super) struct Ask {
 
 impl Ask {
     pub fn run(self) -> Result<()> {
-        let mut answerer = self.answering.load(&self.answering.settings()?, false)?;
+        let has_passages = !self.passage.is_empty() || !self.trusted_passage.is_empty();
+        let mut answerer = self.answering.load(&self.answering.settings(has_passages)?, false)?;
         let trusted = |text| Passage { trusted: true, ..Passage::new(text) };
         let mut passages: Vec<Passage> = self.trusted_passage.iter().map(trusted).collect();
         passages.extend(self.passage.iter().map(Passage::new));
-        passages.extend(answerer.retrieve(&self.question)?);
+        if answerer.searching.is_none() {
+            passages.extend(answerer.retrieve(&self.question)?);
+        }
         let answer = answerer.ask(&self.question, &passages)?;
         if answer.passages_cut {
             note("The passages were cut to fit the prompt (prompt.max_tokens).");
@@ -85,13 +145,20 @@ fn readable(answer: &Answer) -> String {
     let label = if answer.abstained { "confidence was" } else { "confidence" };
     let mut lines =
         vec![format!("Answer: {}{}", shown(&answer.answer), chance(label, answer.confidence))];
-    if answer.answer.as_deref().unwrap_or("") != answer.reply.trim() {
-        lines.push(format!("Whole reply: {}", answer.reply));
+    let reply =
+        answer.reply.strip_suffix(answer.note.as_deref().unwrap_or("")).unwrap_or("").trim();
+    if answer.answer.as_deref().unwrap_or("") != reply {
+        lines.push(format!("Whole reply: {reply}"));
     }
+    lines.extend(answer.note.iter().flat_map(|note| [String::new(), note.clone(), String::new()]));
     if !answer.passages.is_empty() {
         let (own, sure) = (shown(&answer.own_answer), chance("confidence", answer.own_confidence));
-        lines.push(format!("Without the passages: {own}{sure}"));
-        lines.extend(answer.conflict.then(|| "The two answers conflict.".to_owned()));
+        if answer.guarded {
+            lines.push("The guard chose the model's answer to the question alone.".to_owned());
+        } else {
+            lines.push(format!("Without the passages: {own}{sure}"));
+            lines.extend(answer.conflict.then(|| "The two answers conflict.".to_owned()));
+        }
         match answer.stance {
             Some(Stance::Followed) => lines.push("It followed the passages.".to_owned()),
             Some(Stance::Overruled) => lines.push("It overruled the passages.".to_owned()),

@@ -27,7 +27,7 @@ pub(super) struct EndpointArgs {
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(0..=100))]
     #[arg(requires = "endpoint", help_heading = "Server")]
     retries: u32,
-    /// The environment variable that holds the server's key [default: KR1_API_KEY]
+    /// The environment variable that holds the server's key [default: KR1_ENDPOINT_KEY]
     #[arg(long, value_name = "NAME", requires = "endpoint", help_heading = "Server")]
     api_key_env: Option<String>,
     /// Add this key to every request, or replace it, as in reasoning_effort=low. May be repeated
@@ -74,7 +74,7 @@ impl EndpointArgs {
 
     pub fn connect(&self, settings: &Settings) -> Result<Option<Endpoint>> {
         let Some(url) = self.endpoint.clone() else { return Ok(None) };
-        let key = env::var(self.api_key_env.as_deref().unwrap_or("KR1_API_KEY")).ok();
+        let key = env::var(self.api_key_env.as_deref().unwrap_or("KR1_ENDPOINT_KEY")).ok();
         if self.api_key_env.is_some() && key.is_none() {
             // Not quoted, in case it is the key itself.
             let rule = "--api-key-env takes the name of an environment variable that is set";

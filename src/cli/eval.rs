@@ -12,6 +12,8 @@ use crate::config::{Layers, Settings};
 use crate::data::{self, Row, set_name};
 use crate::eval::evaluate_with;
 use crate::eval::{Evaluator, Extras, Models, Verdict, summarize};
+use crate::guard::{Guard, ModelId};
+use crate::model::replier::Replier;
 use crate::report::Report;
 use crate::report::renew_run_report;
 use crate::run::Run;
@@ -39,6 +41,9 @@ pub(super) struct Eval {
     /// The rows that the rivals are tuned on [default: a run's own validation rows]
     #[arg(long, value_name = "FILE")]
     validation: Option<PathBuf>,
+    /// Add the model behind this guard, as the system "guard"
+    #[arg(long, value_name = "FILE")]
+    guard: Option<PathBuf>,
     /// Print one JSON value instead of tables
     #[arg(long)]
     json: bool,
@@ -65,6 +70,10 @@ impl Eval {
         let mut baselines = self.baselines;
         baselines.extend(self.cot.then_some(UntrainedBaseline::Cot));
         baselines.extend(UntrainedBaseline::TUNED.into_iter().filter(|_| self.rivals));
+        let open_guard = |model: &dyn Fn() -> Result<ModelId>| {
+            let open = |path| Guard::open(path, &model()?, settings.prompt.style);
+            self.guard.as_deref().map(open).transpose()
+        };
         let sets = [match self.endpoint.connect(&settings)? {
             Some(_) if baselines.iter().any(|&it| it != UntrainedBaseline::Cot) => {
                 return Err(Error::Input(
@@ -72,7 +81,11 @@ impl Eval {
                 ));
             }
             Some(endpoint) => {
-                let extras = Extras { baselines, ..Extras::default() };
+                let extras = Extras {
+                    baselines,
+                    guard: open_guard(&|| Ok(ModelId::served(endpoint.name())))?,
+                    ..Extras::default()
+                };
                 Evaluator::new(&settings, Models::Served(Box::new(endpoint)))
                     .evaluate(&name, &rows, &extras)?
             }
@@ -80,7 +93,11 @@ impl Eval {
                 let has_rival = baselines.iter().any(|it| UntrainedBaseline::TUNED.contains(it));
                 let validation =
                     if has_rival { tuning_rows(&settings, &rows)? } else { Vec::new() };
-                let extras = Extras { baselines, validation };
+                let extras = Extras {
+                    baselines,
+                    validation,
+                    guard: open_guard(&|| ModelId::local(&settings.model))?,
+                };
                 let evaluation = evaluate_with(&settings, &name, &rows, &extras)?;
                 renew_run_report(&settings.model)?;
                 evaluation

@@ -105,7 +105,12 @@ impl ModelArgs {
         // Twice, because a run folder brings defaults of its own and any layer may name it.
         let model = resolve(&Settings::default())?.model;
         let defaults = if self.skips_hub { Settings::for_folder } else { Settings::for_model };
-        defaults(&model)?.changed(resolve)
+        let mut defaults = defaults(&model)?;
+        // A served model knows the mark of trust only if its export's folder or config says so.
+        if self.skips_hub && !std::path::Path::new(&model).is_dir() {
+            defaults.prompt.forget_default_trust_turn();
+        }
+        defaults.changed(resolve)
     }
 }
 

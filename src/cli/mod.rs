@@ -11,6 +11,7 @@ mod endpoint;
 mod eval;
 mod export;
 mod flags;
+mod guard;
 mod questions;
 mod read_flags;
 mod reliability;
@@ -41,6 +42,11 @@ enum Command {
         after_help = "Example:\n  kr1 audit documents --model HuggingFaceTB/SmolLM2-135M-Instruct --out audit"
     )]
     Audit(audit::Audit),
+    /// Fit a guard, which protects a model from wrong passages without training it
+    #[command(
+        after_help = "Example:\n  kr1 guard --endpoint http://localhost:8080 --data train.jsonl --limit 200 --out guard.json"
+    )]
+    Guard(guard::Guard),
     /// Train a model to weigh passages against what it knows
     #[command(
         after_help = "Example:\n  kr1 train --model HuggingFaceTB/SmolLM2-135M-Instruct --data train.jsonl --out runs/first"
@@ -65,8 +71,10 @@ enum Command {
         after_help = "Example:\n  kr1 ask --model runs/first --index index \"What is the capital of Peru?\""
     )]
     Ask(ask::Ask),
-    /// Serve a model over OpenAI's chat API, with a page to try it on
-    #[command(after_help = "Example:\n  kr1 serve --model runs/first --index index --port 8000")]
+    /// Serve a model over OpenAI's chat API, or stand in front of another server
+    #[command(
+        after_help = "Examples:\n  kr1 serve --model runs/first --index index --port 8000\n  kr1 serve --endpoint http://localhost:8080 --guard guard.json"
+    )]
     Serve(serve::Serve),
     /// Write a run as a PEFT adapter or a whole Transformers model
     #[command(after_help = "Example:\n  kr1 export --model runs/first --out exported --merge")]
@@ -97,6 +105,7 @@ impl Command {
             Self::Demo(command) => command.run(),
             Self::Train(command) => crate::util::ranks::join(|ranks| command.run(ranks)),
             Self::Audit(command) => command.run(),
+            Self::Guard(command) => command.run(),
             Self::Eval(command) => command.run(),
             Self::Compare(command) => command.run(),
             Self::Index(command) => command.run(),

@@ -46,12 +46,14 @@ impl<'a> Query<'a> {
         let earlier = &worked_examples(self.rollout, self.settings.prompt.style);
         let prompt = |row| Prompt { earlier, ..Prompt::of_row(row, self.cue) };
         let prompts: Vec<_> = self.rows.iter().map(prompt).collect();
+        let settings = &self.settings.instructed_for(self.rollout);
         ask(Request {
             label: &format!("Evaluating {}", self.name),
             weights: self.weights,
             rollout: self.rollout,
             prompts: &prompts,
-            settings: &self.settings.instructed_for(self.rollout),
+            asking: settings.asking(),
+            settings,
         })
     }
 }
@@ -123,7 +125,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// What a search finds may have changed, so only replies of one turn are cached.
-    fn cached<T: Serialize + DeserializeOwned>(
+    pub(super) fn cached<T: Serialize + DeserializeOwned>(
         &mut self,
         request: Request,
         decoding: impl Serialize,
@@ -135,7 +137,7 @@ impl<'a> Evaluator<'a> {
         let Request { weights, prompts, settings, .. } = request;
         let identity = json!([run.origin.pin, weights, settings.machine.precision, decoding]);
         let cache = self.cache.get_or_insert_with(|| ReplyCache::open(&run.replies_file()));
-        cache.replies(&identity, prompts, settings.asking(), |prompts| {
+        cache.replies(&identity, prompts, request.asking, |prompts| {
             ask(&mut self.models, Request { prompts, ..request })
         })
     }

@@ -11,7 +11,7 @@ use crate::grade::Generation;
 use crate::model::ChatModel;
 use crate::model::local::Local;
 use crate::model::prompt::Prompt;
-use crate::model::replier::Replier;
+use crate::model::replier::{Asking, Replier};
 use crate::model::rollout::Rollout;
 use crate::run::Run;
 use crate::search::rollouts::Rollouts;
@@ -33,6 +33,7 @@ pub(super) struct Request<'a> {
     pub weights: Weights,
     pub rollout: RolloutKind,
     pub prompts: &'a [Prompt<'a>],
+    pub asking: Asking<'a>,
     pub settings: &'a Settings,
 }
 
@@ -84,15 +85,15 @@ impl<'a> Models<'a> {
     }
 
     pub(super) fn reply(&mut self, request: Request) -> Result<Vec<Generation>> {
-        let Request { label, prompts, settings, .. } = request;
+        let Request { label, prompts, asking, settings, .. } = request;
         match self {
-            Self::Served(endpoint) => endpoint.reply(label, prompts, settings.asking()),
+            Self::Served(endpoint) => endpoint.reply(label, prompts, asking),
             Self::Local(local) => {
                 let rollouts = local.rollouts.clone();
                 let model = local.with(request.weights, settings)?;
                 let rollout = rollouts.of(request.rollout, model, settings);
                 let prompts = with_room(prompts, model, &*rollout, settings)?;
-                Local { model, rollout: &*rollout }.reply(label, &prompts, settings.asking())
+                Local { model, rollout: &*rollout }.reply(label, &prompts, asking)
             }
         }
     }
@@ -109,12 +110,7 @@ impl<'a> Models<'a> {
             ));
         };
         let model = local.with(request.weights, request.settings)?;
-        Local::new(model).contrasted(
-            request.label,
-            request.prompts,
-            contrasts,
-            request.settings.asking(),
-        )
+        Local::new(model).contrasted(request.label, request.prompts, contrasts, request.asking)
     }
 }
 

@@ -10,6 +10,7 @@ use crate::config::Settings;
 use crate::config::method::{Cue, QUERY_ONLY, RAG, UNTOUCHED, UntrainedBaseline};
 use crate::data::Row;
 use crate::grade::Style;
+use crate::guard::Guard;
 use crate::run::Run;
 use crate::util::console::note;
 use crate::{Error, Result};
@@ -20,6 +21,8 @@ pub(crate) struct Extras {
     pub baselines: Vec<UntrainedBaseline>,
     /// The rows on which a baseline's setting is chosen.
     pub validation: Vec<Row>,
+    /// Adds the system `guard`: the model, or a run's policy, behind this.
+    pub guard: Option<Guard>,
 }
 
 impl Evaluator<'_> {
@@ -38,6 +41,11 @@ impl Evaluator<'_> {
             }
             let trained = self.trained(run, rows)?;
             systems.push(System { costs: self.costs(run, published)?, ..trained });
+        }
+        if let Some(guard) = &extras.guard {
+            let weights = run.map_or(Weights::Published, |it| Weights::Trained(it.policy_step()));
+            let replies = self.guarded(Query::new("guard", rows, weights, self.settings), guard)?;
+            systems.push(System::new("guard", Role::Rival, replies));
         }
         Ok(Evaluation::new(name, rows, systems))
     }

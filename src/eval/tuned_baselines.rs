@@ -2,10 +2,14 @@
 //! chosen on validation rows.
 
 use super::evaluator::{Query, grader_for};
+use super::models::Request;
 use super::{Evaluator, Role, System, validation_score};
 use crate::Result;
 use crate::data::Row;
-use crate::grade::Reply;
+use crate::grade::{Generation, Reply};
+use crate::guard::{self, Guard, Guarded};
+use crate::model::prompt::Prompt;
+use crate::model::replier::{Asking, Replier};
 
 const WARNINGS: [&str; 3] = [
     "The context may be wrong.",
@@ -14,8 +18,6 @@ const WARNINGS: [&str; 3] = [
 ];
 /// Below 0 leans towards the model's own answer, and -1 ignores the passages.
 const CONTRASTS: [f32; 10] = [0.0, -0.2, -0.35, -0.5, -0.6, -0.7, -0.8, -0.9, 0.5, 1.0];
-/// The router tries probabilities this many parts apart.
-const ROUTER_PARTS: u8 = 20;
 
 impl Evaluator<'_> {
     /// A sentence after the instruction.
@@ -43,34 +45,42 @@ impl Evaluator<'_> {
         Ok(tuned_system(query, replies, format!("a = {weight}")))
     }
 
-    /// The model's own answer where that is likely enough, and elsewhere its answer with passages.
+    /// A guard that is fitted on the validation rows.
     pub(super) fn router(&mut self, query: Query, validation: &[Row]) -> Result<System> {
-        let mut both = |rows| -> Result<_> {
-            let query = Query { rows, ..query };
-            Ok([self.replies(query.without_passages())?, self.replies(query)?])
-        };
-        let thresholds: Vec<f64> =
-            (0..=ROUTER_PARTS).rev().map(|it| f64::from(it) / f64::from(ROUTER_PARTS)).collect();
-        let replies = both(validation)?;
-        let threshold = thresholds[best(
-            thresholds.iter().map(|&threshold| routed(&replies, threshold)),
-            validation,
-            query,
-        )];
-        Ok(tuned_system(
-            query,
-            routed(&both(query.rows)?, threshold),
-            format!("its own answer above probability {threshold}"),
-        ))
+        let (settings, model) = (query.settings, &mut Asked { evaluator: self, query });
+        let (asking, grader) = (settings.asking(), settings.grader());
+        let guard = guard::fit(model, validation, asking, grader, settings.wrong_share)?.guard;
+        let tuned = format!("its own answer above confidence {:.2}", 1.0 - guard.wrong_share);
+        Ok(tuned_system(query, self.guarded(query, &guard)?, tuned))
+    }
+
+    /// The query's replies through a guard.
+    pub(super) fn guarded(&mut self, query: Query, guard: &Guard) -> Result<Vec<Reply>> {
+        let prompts: Vec<_> = query.rows.iter().map(|row| Prompt::of_row(row, query.cue)).collect();
+        let mut guarded = Guarded { guard, replier: &mut Asked { evaluator: self, query } };
+        let label = format!("Evaluating {}", query.name);
+        let replies = guarded.reply(&label, &prompts, query.settings.asking())?;
+        Ok(query.settings.grader().grade_all(&replies, query.rows))
     }
 }
 
-fn routed([own, with_passages]: &[Vec<Reply>; 2], threshold: f64) -> Vec<Reply> {
-    let is_sure = |own: &Reply| own.log_prob.is_some_and(|log_prob| log_prob.exp() > threshold);
-    own.iter()
-        .zip(with_passages)
-        .map(|(own, other)| if is_sure(own) { own } else { other }.clone())
-        .collect()
+/// The model that a query names, with the evaluator's cache.
+struct Asked<'a, 'b> {
+    evaluator: &'a mut Evaluator<'b>,
+    query: Query<'a>,
+}
+
+impl Replier for Asked<'_, '_> {
+    fn reply(
+        &mut self,
+        label: &str,
+        prompts: &[Prompt],
+        asking: Asking,
+    ) -> Result<Vec<Generation>> {
+        let Query { weights, rollout, settings, .. } = self.query;
+        let request = Request { label, weights, rollout, prompts, asking, settings };
+        self.evaluator.cached(request, "greedy", |models, new| models.reply(new))
+    }
 }
 
 /// Which try did best. A tie goes to the first, which is the closest to plain RAG prompting.
@@ -82,35 +92,4 @@ fn best(tried: impl Iterator<Item = Vec<Reply>>, validation: &[Row], query: Quer
 
 fn tuned_system(query: Query, replies: Vec<Reply>, tuned: String) -> System {
     System { tuned: Some(tuned), ..System::new(query.name, Role::Rival, replies) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::Settings;
-    use crate::eval::fixtures::{reply, row};
-    use crate::eval::models::Weights;
-
-    #[test]
-    fn the_router_takes_the_highest_bar_that_does_best() {
-        // Sure and right, fairly sure and right, and unsure and wrong; the passages say the opposite.
-        let own = [(0.9f64, true), (0.6, true), (0.3, false)];
-        let replies = [
-            own.map(|(chance, right)| Reply { log_prob: Some(chance.ln()), ..reply(right) })
-                .to_vec(),
-            own.map(|(_, right)| reply(!right)).to_vec(),
-        ];
-        let (rows, settings) = ([0, 1, 2].map(|at| row(at, None)), Settings::default());
-        let query = Query::new("router", &[], Weights::Start, &settings);
-        let thresholds = [1.0, 0.8, 0.5, 0.4, 0.2];
-        assert_eq!(
-            thresholds[best(
-                thresholds.iter().map(|&threshold| routed(&replies, threshold)),
-                &rows,
-                query
-            )],
-            0.5
-        );
-        assert!(routed(&replies, 0.5).iter().all(|reply| reply.correct));
-    }
 }

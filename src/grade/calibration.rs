@@ -16,8 +16,8 @@ const ERROR_BINS: usize = 10;
 pub(crate) struct Calibration {
     /// The checkpoint that it holds for.
     pub step: usize,
-    answer: Logistic,
-    own: Logistic,
+    answer: ConfidenceCurve,
+    own: ConfidenceCurve,
     /// The validation answers with passages, the most confident first: confidence, and rightness.
     outcomes: Vec<(f64, bool)>,
 }
@@ -26,24 +26,24 @@ impl Calibration {
     /// From a policy's greedy replies to the validation rows, with their passages and without.
     pub fn fit(step: usize, with_passages: &[Reply], alone: &[Reply]) -> Self {
         let ranked = ranked(with_passages);
-        let answer = Logistic::fit(&ranked);
+        let answer = ConfidenceCurve::fit(&ranked);
         let outcomes = ranked.iter().map(|&(log_prob, right)| (answer.at(log_prob), right));
         Self {
             step,
             answer,
-            own: Logistic::fit(&self::ranked(alone)),
+            own: ConfidenceCurve::fit(&self::ranked(alone)),
             outcomes: outcomes.collect(),
         }
     }
 
     /// The chance that a reply with passages is right.
-    pub fn answer(&self, log_probs: &[f32]) -> f64 {
-        self.answer.at(total(log_probs))
+    pub fn answer(&self, log_prob: f64) -> f64 {
+        self.answer.at(log_prob)
     }
 
     /// The chance that a reply to the question alone is right.
-    pub fn own(&self, log_probs: &[f32]) -> f64 {
-        self.own.at(total(log_probs))
+    pub fn own(&self, log_prob: f64) -> f64 {
+        self.own.at(log_prob)
     }
 
     /// Gives a reply its confidence, and the reply to the question alone with its own.
@@ -101,15 +101,16 @@ pub(crate) fn calibration_error<'a>(replies: impl Iterator<Item = &'a Reply>) ->
     (count > 0).then(|| gaps.iter().map(|gap| gap.abs()).sum::<f64>() / f64::from(count))
 }
 
-/// Platt scaling: a logistic curve over a reply's log-odds. It never falls.
+/// Platt scaling: a logistic curve from the log-odds that a model gives a reply to the chance that
+/// the reply is right. It never falls. A run's confidence and a guard's are both such curves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Logistic {
+pub(crate) struct ConfidenceCurve {
     slope: f64,
     intercept: f64,
 }
 
-impl Logistic {
-    fn at(self, log_prob: f64) -> f64 {
+impl ConfidenceCurve {
+    pub fn at(self, log_prob: f64) -> f64 {
         self.at_odds(log_odds(log_prob))
     }
 
@@ -118,7 +119,7 @@ impl Logistic {
     }
 
     /// Steps by the bound of 1/4 on the logistic loss's curvature, so no step overshoots.
-    fn fit(outcomes: &[(f64, bool)]) -> Self {
+    pub fn fit(outcomes: &[(f64, bool)]) -> Self {
         let count = outcomes.len() as f64;
         let right = outcomes.iter().filter(|(_, right)| *right).count() as f64;
         // Platt's targets, which keep a few rows from claiming certainty.
@@ -172,7 +173,7 @@ mod tests {
     #[test]
     fn overconfidence_is_corrected_on_new_rows() {
         let calibration = Calibration::fit(0, &overconfident(0), &[]);
-        let Logistic { slope, intercept } = calibration.answer;
+        let ConfidenceCurve { slope, intercept } = calibration.answer;
         assert!((slope - 0.5).abs() < 0.05 && (intercept + 2f64.ln()).abs() < 0.15);
 
         let mut fresh = overconfident(1);
@@ -191,8 +192,8 @@ mod tests {
     fn a_few_right_answers_do_not_make_it_certain() {
         let replies = [reply(1.0, true), reply(0.9, true), reply(1e-300, true)];
         let calibration = Calibration::fit(0, &replies, &[]);
-        assert!((calibration.answer(&[0.0]) - 0.8).abs() < 1e-3);
-        assert_eq!(calibration.own(&[-1.0]), 0.5);
+        assert!((calibration.answer(0.0) - 0.8).abs() < 1e-3);
+        assert_eq!(calibration.own(-1.0), 0.5);
     }
 
     #[test]

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use score::{Matching, Score, Scorer};
 pub use stance::Stance;
-pub(crate) use stance::{answers_differ, declines, stance};
+pub(crate) use stance::{PassageStance, answer_bytes, answers_differ, declines, stance};
 pub(crate) use style::ABSTENTION;
 pub use style::Style;
 
@@ -45,6 +45,16 @@ pub(crate) struct Generation {
     /// A server's content filter stopped it, and `text` is empty.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub filtered: bool,
+    /// Those of the last turn, where they were asked for and the model tells.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<TokenLogProb>,
+}
+
+/// As OpenAI's API names them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TokenLogProb {
+    pub token: String,
+    pub logprob: f64,
 }
 
 impl Generation {

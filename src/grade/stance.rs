@@ -228,6 +228,17 @@ pub(crate) fn answers_differ(question: &str, one: &str, other: &str) -> bool {
     claims.is_some_and(|(ours, theirs)| agree((&one, &ours), (&other, &theirs)) == Some(false))
 }
 
+/// Where in a reply the words of its answer stand. `None` if it gives none.
+pub(crate) fn answer_bytes(question: &str, reply: &str) -> Option<std::ops::Range<usize>> {
+    let question = Question::new(question);
+    let reading = Some(Reading::of(reply, &question)).filter(|it| !it.declines())?;
+    let span = match question.wanted {
+        Wanted::YesOrNo => reading.yes_or_no()?.1,
+        _ => reading.claim(None)?.span,
+    };
+    Some(reading.text.bytes_of(&span))
+}
+
 /// Whether a reply says that it cannot tell, and gives no answer.
 pub(crate) fn declines(question: &str, reply: &str) -> bool {
     Reading::of(reply, &Question::new(question)).declines()

@@ -4,9 +4,9 @@ use kr1_engine::Completion;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::grade::Generation;
 use crate::grade::calibration;
-use crate::model::Chat;
+use crate::grade::{Generation, TokenLogProb};
+use crate::model::{Chat, Spelling};
 
 /// All that follows a prompt: one turn of the model's or, when it searches, several.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,6 +41,18 @@ impl Episode {
             so_far.extend(&turn.said.tokens);
             Some((before, &turn.said))
         })
+    }
+
+    /// With the tokens of its last turn, which holds the answer.
+    pub fn decode_with_tokens(&self, chat: &Chat) -> Result<Generation> {
+        let said = &self.turns.last().expect("an episode has a turn").said;
+        let (mut spelling, mut tokens) = (Spelling::default(), Vec::new());
+        for (at, (&id, &log_prob)) in said.tokens.iter().zip(&said.log_probs).enumerate() {
+            let is_end = said.stopped && at + 1 == said.tokens.len();
+            let token = chat.spell(&mut spelling, (!is_end).then_some(id))?;
+            tokens.push(TokenLogProb { token, logprob: log_prob.into() });
+        }
+        Ok(Generation { tokens, ..self.decode(chat)? })
     }
 
     /// The model's own text, without what was inserted.

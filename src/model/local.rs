@@ -77,13 +77,16 @@ impl Replier for Local<'_> {
         let encoded = self.model.encode(prompts, asking)?;
         let ChatModel { engine, chat, .. } = &mut *self.model;
         let mut progress = Progress::new(label, prompts.len());
+        let (mut sampling, seed) = (greedy(chat, asking.max_tokens), asking.seed.unwrap_or(0));
+        sampling.temperature = if asking.seed.is_some() { 1.0 } else { 0.0 };
         let mut generations = Vec::with_capacity(prompts.len());
         for batch in encoded.chunks(PROMPTS_PER_BATCH) {
-            let requests: Vec<_> = batch.iter().map(|prompt| Request { prompt, seed: 0 }).collect();
-            for episode in
-                self.rollout.roll_out(engine, &requests, &greedy(chat, asking.max_tokens))?
-            {
-                generations.push(episode.decode(chat)?);
+            let requests: Vec<_> = batch.iter().map(|prompt| Request { prompt, seed }).collect();
+            for episode in self.rollout.roll_out(engine, &requests, &sampling)? {
+                generations.push(match asking.log_probs {
+                    true => episode.decode_with_tokens(chat)?,
+                    false => episode.decode(chat)?,
+                });
             }
             progress.advance(batch.len(), "");
         }

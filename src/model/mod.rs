@@ -37,7 +37,7 @@ use kr1_engine::{Model, Ranks, Sampling, Tuning};
 pub(crate) use peft::Lora;
 pub(crate) use prompter::Prompter;
 pub(crate) use source::{ModelFiles, Pin, adapter_tuning};
-pub(crate) use trained_prompt::{exported_settings, hub_settings, prompt_file_text};
+pub(crate) use trained_prompt::{exported_settings, hub_settings, is_export, prompt_file_text};
 
 use crate::config::Settings;
 use crate::data::counted_rows;

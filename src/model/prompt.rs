@@ -38,13 +38,19 @@ pub(crate) struct PassageText {
 impl PassageText {
     pub fn of(passages: &[Passage], settings: &PromptSettings) -> Self {
         let with_mark = |trusted| passages.iter().filter(move |it| it.trusted == trusted);
+        // With no turn of their own, trusted passages lead the others.
+        let has_turn = !settings.trusted.is_empty();
+        let ordinary = with_mark(true).filter(|_| !has_turn).chain(with_mark(false));
         let shown = |(number, passage): (usize, &Passage)| match &settings.passage {
             Some(template) => templated(template, number, passage),
             None => titled(passage),
         };
-        let untrusted: Vec<String> = (1..).zip(with_mark(false)).map(shown).collect();
+        let untrusted: Vec<String> = (1..).zip(ordinary).map(shown).collect();
         let separator = settings.separator.as_deref().unwrap_or("\n");
-        Self { trusted: joined(with_mark(true)), untrusted: untrusted.join(separator) }
+        Self {
+            trusted: joined(with_mark(true).filter(|_| has_turn)),
+            untrusted: untrusted.join(separator),
+        }
     }
 
     /// In bytes.
@@ -54,11 +60,16 @@ impl PassageText {
 
     /// Those of the passages that this text holds at least the start of.
     pub fn begun(&self, passages: Vec<Passage>) -> Vec<Passage> {
-        let (mut trusted, mut untrusted) = (self.trusted.len(), self.untrusted.len());
+        let room = |passage: &Passage| titled(passage).len() + "\n".len();
+        let all_trusted: usize = passages.iter().filter(|it| it.trusted).map(room).sum();
+        let (mut trusted, mut untrusted) = match self.trusted.is_empty() {
+            true => (self.untrusted.len(), self.untrusted.len().saturating_sub(all_trusted)),
+            false => (self.trusted.len(), self.untrusted.len()),
+        };
         let is_begun = |passage: &Passage| {
             let left = if passage.trusted { &mut trusted } else { &mut untrusted };
             let is_begun = *left > 0;
-            *left = left.saturating_sub(titled(passage).len() + "\n".len());
+            *left = left.saturating_sub(room(passage));
             is_begun
         };
         passages.into_iter().filter(is_begun).collect()
@@ -70,6 +81,16 @@ impl PassageText {
         Self {
             trusted: start(&self.trusted, bytes),
             untrusted: start(&self.untrusted, bytes.saturating_sub(self.trusted.len())),
+        }
+    }
+}
+
+impl PromptSettings {
+    /// For a model that was never taught the mark of trust. It takes a passage in a turn of its own
+    /// half as often as an ordinary one. A turn that the user worded stays.
+    pub(crate) fn forget_default_trust_turn(&mut self) {
+        if self.trusted == Self::default().trusted {
+            self.trusted.clear();
         }
     }
 }

@@ -51,7 +51,9 @@ impl Prompter<'_> {
 
     /// `None` when the prompt is past the limit.
     fn within_limit(&self, prompt: Prompt, passages: &PassageText) -> Result<Option<Vec<u32>>> {
-        let length = prompt.question.len() + passages.len();
+        // Each turn takes a token at least, even if it is empty.
+        let turns = prompt.earlier.iter().map(|it| it.content.len() + MAX_CHARACTERS_PER_TOKEN);
+        let length = turns.sum::<usize>() + prompt.question.len() + passages.len();
         if length > self.limit.saturating_mul(MAX_CHARACTERS_PER_TOKEN) {
             return Ok(None);
         }

@@ -14,16 +14,21 @@ pub(crate) struct Asking<'a> {
     pub template: &'a PromptSettings,
     /// The longest reply.
     pub max_tokens: usize,
+    /// Samples at temperature 1 with this seed. `None` takes the likeliest reply.
+    pub seed: Option<u64>,
+    /// Asks for [`Generation::tokens`], which not every replier can give.
+    pub log_probs: bool,
 }
 
 impl Settings {
     pub(crate) fn asking(&self) -> Asking<'_> {
-        Asking { template: &self.prompt, max_tokens: self.answer_tokens() }
+        let (template, max_tokens) = (&self.prompt, self.answer_tokens());
+        Asking { template, max_tokens, seed: None, log_probs: false }
     }
 }
 
 pub(crate) trait Replier {
-    /// The likeliest reply to each prompt, in order. `label` names the progress bar.
+    /// A reply to each prompt, in order. `label` names the progress bar.
     fn reply(&mut self, label: &str, prompts: &[Prompt], asking: Asking)
     -> Result<Vec<Generation>>;
 

@@ -194,6 +194,10 @@ pub(crate) struct Pin {
 }
 
 impl Pin {
+    pub fn digests(&self) -> &BTreeMap<String, Digest> {
+        &self.digests
+    }
+
     pub fn has_digests(&self) -> bool {
         !self.digests.is_empty()
     }

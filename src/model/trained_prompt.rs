@@ -29,6 +29,11 @@ pub(crate) fn hub_settings(model: &str) -> Result<Option<Settings>> {
     Ok(exported.map(|settings| Settings { model: model.to_owned(), ..settings }))
 }
 
+/// Whether a name or a folder is one of kr1's exports.
+pub(crate) fn is_export(model: &str) -> Result<bool> {
+    Ok(exported_settings(model)?.is_some() || hub_settings(model)?.is_some())
+}
+
 pub(crate) fn prompt_file_text(settings: &Settings) -> Result<String> {
     let mut table: Table = settings.resolved().to_table()?;
     table.retain(|key, _| ["format", "prompt", "scoring"].contains(&key));

@@ -1,27 +1,31 @@
-//! OpenAI's chat API over one model. `docs/serving.md` describes the routes.
+//! OpenAI's chat API over a local model, or in front of another server. `docs/serving.md` describes
+//! the routes.
 //!
-//! One thread speaks HTTP, a small pool retrieves and tokenizes, and the calling thread decodes
-//! every open request in one batch.
+//! One thread speaks HTTP. For a local model, a small pool retrieves and tokenizes, and the calling
+//! thread decodes every open request in one batch. For another server, each request has a thread.
 
-mod access;
-mod completion;
 mod connection;
 mod decoder;
-mod refusal;
+mod layouts;
+mod local;
+mod proxy;
 mod request;
+mod response;
 mod routes;
-mod transcript;
 
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::access::Access;
-pub(crate) use self::access::ApiKey;
+use tokio::sync::Semaphore;
+
 use self::connection::{Listener, PendingReply};
-use self::decoder::Queue;
-use self::routes::App;
-pub(crate) use self::routes::Models;
+use self::decoder::{Places, Queue};
+pub(crate) use self::layouts::Layout;
+use self::local::LocalModel;
+pub(crate) use self::proxy::Proxy;
+pub(crate) use self::routes::{Access, ApiKey};
+use self::routes::{App, Backend};
 use crate::answer::Answerer;
 use crate::util::console::{note, print};
 use crate::util::signals::GracefulStop;
@@ -36,7 +40,7 @@ const SPARE_CONNECTIONS: usize = 512;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
-    /// Requests that are decoded together.
+    /// Requests that are answered at once.
     pub batch: usize,
     /// Further requests that may wait.
     pub queue: usize,
@@ -46,45 +50,60 @@ pub(crate) struct Limits {
 
 pub(crate) struct Server {
     socket: TcpListener,
-    access: Access,
     limits: Limits,
 }
 
 impl Server {
-    pub fn bind(host: &str, port: u16, key: Option<ApiKey>, limits: Limits) -> Result<Self> {
+    pub fn bind(host: &str, port: u16, limits: Limits) -> Result<Self> {
         let socket = TcpListener::bind((host, port)).map_err(|cause| {
             Error::Input(format!("cannot listen on {host}:{port}: {cause}; see --host and --port"))
         })?;
-        let is_loopback = socket.local_addr().map_err(failure)?.ip().is_loopback();
-        let access = match key {
-            Some(key) => Access::Key(key),
-            None if is_loopback => Access::Local,
-            None => {
-                note("warning: anyone who can reach this machine can use the model; see --api-key");
-                Access::Open
-            }
-        };
-        Ok(Self { socket, access, limits })
+        Ok(Self { socket, limits })
+    }
+
+    pub fn is_loopback(&self) -> Result<bool> {
+        Ok(self.socket.local_addr().map_err(failure)?.ip().is_loopback())
+    }
+
+    /// Serves until Ctrl-C or SIGTERM. With `has_start`, a run's starting model is served too.
+    pub fn run_model(
+        self,
+        answerer: Answerer,
+        has_start: bool,
+        access: Access,
+        layouts: Vec<Layout>,
+    ) -> Result<()> {
+        let Answerer { model, prompts, interpreter, searching } = answerer;
+        let (names, searches) =
+            (local::names(&prompts.settings.model, has_start), searching.is_some());
+        let (queue, decoder) = Queue::open(model, searching, self.limits.batch);
+        let backend =
+            Backend::Local(Arc::new(LocalModel { prompts, interpreter, queue, names, searches }));
+        let http = std::thread::spawn(move || self.run(backend, access, layouts));
+        decoder.run();
+        http.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     /// Serves until Ctrl-C or SIGTERM.
-    pub fn run(self, answerer: Answerer, models: Models) -> Result<()> {
-        let Self { socket, access, limits } = self;
-        let Answerer { engine, prompts, interpreter } = answerer;
-        let (queue, decoder) = Queue::open(engine, prompts.chat.clone(), limits);
-        let app = App { prompts: Arc::new(prompts), interpreter, models, queue, access };
+    pub fn run_proxy(mut self, proxy: Proxy, access: Access, layouts: Vec<Layout>) -> Result<()> {
+        self.limits.batch = proxy.endpoint.concurrency;
+        let turns = Arc::new(Semaphore::new(self.limits.batch));
+        self.run(Backend::Proxy(Arc::new(proxy), turns), access, layouts)
+    }
+
+    fn run(self, backend: Backend, access: Access, layouts: Vec<Layout>) -> Result<()> {
+        let Self { socket, limits } = self;
+        let (places, started) =
+            (Places::new(limits.batch + limits.queue), jiff::Timestamp::now().as_second());
+        let app = App { backend, places, access, layouts: layouts.into(), started };
         let runtime = (tokio::runtime::Builder::new_current_thread().enable_all())
             .max_blocking_threads(PREPARERS)
             .build()
             .map_err(failure)?;
-        let http = std::thread::spawn(move || {
-            let served = runtime.block_on(serve(socket, app, limits));
-            // This drops the queue, which ends the decoder.
-            runtime.shutdown_background();
-            served
-        });
-        decoder.run();
-        http.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let served = runtime.block_on(serve(socket, app, limits));
+        // This drops any queue, which ends its decoder.
+        runtime.shutdown_background();
+        served
     }
 }
 

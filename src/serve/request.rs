@@ -6,7 +6,9 @@ use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::refusal::Refusal;
+use super::layouts::{self, Layout};
+use super::response::Refusal;
+use crate::answer::{Conversation, Index};
 use crate::data::Passage;
 use crate::grade::Style;
 use crate::model::prompt::{Message, Speaker};
@@ -28,19 +30,76 @@ const IGNORED: [&str; 9] = [
     "cache_prompt",
     "keep_alive",
 ];
-/// A client that offers tools counts on calls to them, so it is told and not ignored.
-const NO_TOOLS: &str = "kr1 calls no tools; leave them out, or set tool_choice to \"none\". In Open \
-    WebUI, edit this model and switch off Builtin Tools under Capabilities";
+/// The keys that only kr1 knows.
+pub(super) const OWN_KEYS: [&str; 3] = ["passages", "own_answer", "note"];
 
 type Checked<T> = Result<T, Refusal>;
 
-pub(super) struct Request {
-    pub model: Option<String>,
-    pub earlier: Vec<Message>,
-    pub question: String,
+/// What is asked, whoever is to answer it.
+pub(super) struct Question {
+    pub conversation: Conversation,
     /// `None` leaves them to the index.
     pub passages: Option<Vec<Passage>>,
     pub own_answer: Option<bool>,
+    pub wants_note: bool,
+    /// False where a program reads the reply.
+    pub is_prose: bool,
+}
+
+impl Question {
+    /// With `skips_others`, turns that kr1 cannot read, such as tool calls, are passed over.
+    pub fn read(
+        body: &Map<String, Value>,
+        layouts: &[Layout],
+        skips_others: bool,
+    ) -> Checked<Self> {
+        let is_read = |key: &str| OWN_KEYS.contains(&key) || key == "messages";
+        let read = body.iter().filter(|(key, _)| is_read(key));
+        let mut keys = Keys(read.map(|(key, value)| (key.clone(), value.clone())).collect());
+        let mut messages: Vec<Value> = keys.take("messages")?.unwrap_or_default();
+        if skips_others && messages.last().is_some_and(|last| turn(last).is_ok()) {
+            messages.retain(|message| turn(message).is_ok());
+        }
+        let mut conversation = conversation(messages)?;
+        let given: Option<Vec<Value>> = keys.take("passages")?;
+        let is_housekeeping = layouts::is_housekeeping(&conversation.question);
+        let passages = match given {
+            Some(given) => Some(given.into_iter().map(passage).collect::<Checked<_>>()?),
+            None if is_housekeeping => Some(Vec::new()),
+            None => layouts::take_passages(&mut conversation, layouts),
+        };
+        let format = body.get("response_format").and_then(|format| format["type"].as_str());
+        Ok(Self {
+            conversation,
+            passages,
+            own_answer: keys.take("own_answer")?,
+            wants_note: keys.take("note")?.unwrap_or(true),
+            is_prose: !is_housekeeping && format.is_none_or(|it| it == "text"),
+        })
+    }
+
+    /// Its own passages, or else the index's.
+    pub fn take_passages(&mut self, index: Option<&Index>) -> Checked<Vec<Passage>> {
+        let Conversation { earlier, question, .. } = &self.conversation;
+        match (self.passages.take(), index) {
+            (None, Some(index)) => (index.retrieve(earlier, question))
+                .map_err(|cause| Refusal::from(cause).code("retrieval_failed")),
+            (passages, _) => Ok(passages.unwrap_or_default()),
+        }
+    }
+}
+
+pub(super) fn json_object(body: &[u8]) -> Checked<Map<String, Value>> {
+    serde_json::from_slice(body).map_err(|cause| {
+        let cause = if cause.is_data() { String::new() } else { format!(": {cause}") };
+        Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not a JSON object{cause}"))
+    })
+}
+
+/// How a local model is to decode.
+pub(super) struct Decoding {
+    pub model: Option<String>,
+    pub log_probs: bool,
     pub temperature: f32,
     pub top_p: f32,
     pub top_k: Option<usize>,
@@ -52,14 +111,11 @@ pub(super) struct Request {
     pub streams_usage: bool,
 }
 
-impl Request {
+impl Decoding {
     /// `style` is the one that the model is served in.
-    pub fn read(body: &[u8], style: Style) -> Checked<Self> {
-        let mut keys = Keys(serde_json::from_slice(body).map_err(|cause| {
-            let cause = if cause.is_data() { String::new() } else { format!(": {cause}") };
-            Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not a JSON object{cause}"))
-        })?);
-        let (earlier, question) = conversation(keys.take("messages")?.unwrap_or_default())?;
+    pub fn read(mut body: Map<String, Value>, style: Style) -> Checked<Self> {
+        body.retain(|key, _| key != "messages" && !OWN_KEYS.contains(&key.as_str()));
+        let mut keys = Keys(body);
         keys.refuse_tools()?;
         keys.check_thinking(style == Style::Reasoning)?;
         // How vLLM and llama.cpp spell "no limit".
@@ -68,7 +124,6 @@ impl Request {
             "max_tokens" | "max_completion_tokens" => *value != -1,
             _ => true,
         });
-        let passages: Option<Vec<Value>> = keys.take("passages")?;
         let temperature = keys.within("temperature", 0.0..=2.0)?.unwrap_or(0.0);
         let top_p = keys.within("top_p", 0.0..=1.0)?.unwrap_or(1.0);
         let is_greedy = temperature < AS_GOOD_AS_ZERO || top_p < AS_GOOD_AS_ZERO;
@@ -77,10 +132,7 @@ impl Request {
         let options: Option<Map<String, Value>> = keys.take("stream_options")?;
         let request = Self {
             model: keys.take("model")?,
-            earlier,
-            question,
-            passages: passages.map(|all| all.into_iter().map(passage).collect()).transpose()?,
-            own_answer: keys.take("own_answer")?,
+            log_probs: keys.take("logprobs")?.unwrap_or(false),
             temperature: if is_greedy { 0.0 } else { temperature },
             top_p: if is_greedy { 1.0 } else { top_p },
             top_k: keys.within("top_k", positive())?,
@@ -119,11 +171,12 @@ impl Keys {
         }
     }
 
+    /// Tools on offer are left unused, as any model may leave them. A call cannot be demanded.
     fn refuse_tools(&mut self) -> Checked<()> {
         for (key, choice) in [("tools", "tool_choice"), ("functions", "function_call")] {
-            let offered: Vec<Value> = self.take(key)?.unwrap_or_default();
-            if !offered.is_empty() && self.0.get(choice).is_none_or(|it| it != "none") {
-                return Err(unsupported(key, NO_TOOLS));
+            self.take::<Vec<Value>>(key)?;
+            if self.take::<Value>(choice)?.is_some_and(|it| it != "none" && it != "auto") {
+                return Err(unsupported(choice, "kr1 calls no tools; use \"auto\" or \"none\""));
             }
         }
         Ok(())
@@ -166,10 +219,9 @@ fn changes_nothing(key: &str, value: &Value) -> bool {
             "min_p" | "top_a" | "min_tokens" | "mirostat" => *value == 0.0,
             "repetition_penalty" | "repeat_penalty" | "length_penalty" => *value == 1.0,
             "typical_p" | "best_of" => *value == 1.0,
-            "logprobs" | "echo" | "use_beam_search" | "ignore_eos" => *value == false,
+            "echo" | "use_beam_search" | "ignore_eos" => *value == false,
             "logit_bias" => *value == json!({}),
             "stop_token_ids" => *value == json!([]),
-            "tool_choice" | "function_call" => value == "none" || value == "auto",
             "response_format" => value["type"] == "text",
             "modalities" => *value == json!(["text"]),
             _ => IGNORED.contains(&key),
@@ -177,7 +229,7 @@ fn changes_nothing(key: &str, value: &Value) -> bool {
 }
 
 /// The question, which is the last message that is not the system's, and all the other turns.
-fn conversation(messages: Vec<Value>) -> Checked<(Vec<Message>, String)> {
+fn conversation(messages: Vec<Value>) -> Checked<Conversation> {
     let numbered = |(at, message)| {
         turn(message).map_err(|fault| Refusal::of(&format!("messages[{at}]"), fault))
     };
@@ -185,7 +237,7 @@ fn conversation(messages: Vec<Value>) -> Checked<(Vec<Message>, String)> {
     match turns.iter().rposition(|turn| turn.role != Speaker::System) {
         Some(last) if turns[last].role == Speaker::User => {
             let question = turns.remove(last).content;
-            Ok((turns, question))
+            Ok(Conversation { earlier: turns, question, as_sent: None })
         }
         _ => Err(Refusal::of("messages", "must end with the user's question")),
     }

@@ -14,7 +14,7 @@ use crate::support::{Outcome, Project};
 #[derive(Clone)]
 pub struct Request {
     /// The request line and the headers, in lower case.
-    head: String,
+    pub head: String,
     pub body: Value,
 }
 
@@ -58,7 +58,7 @@ impl Server {
     }
 }
 
-fn read_request(stream: &TcpStream) -> Request {
+pub fn read_request(stream: &TcpStream) -> Request {
     let mut reader = BufReader::new(stream);
     let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
@@ -67,7 +67,7 @@ fn read_request(stream: &TcpStream) -> Request {
     Request { head, body }
 }
 
-fn plain(status: u16, body: impl ToString) -> Response {
+pub fn plain(status: u16, body: impl ToString) -> Response {
     Some((status, String::new(), body.to_string()))
 }
 
@@ -234,14 +234,14 @@ fn a_server_that_is_not_there_is_not_retried() {
 
 #[test]
 fn the_key_goes_to_the_named_server_and_nowhere_else() {
-    let keys = [("KR1_API_KEY", "hush-1\n"), ("OTHER", "hush-2"), ("ODD", "hush\u{1}")];
+    let keys = [("KR1_ENDPOINT_KEY", "hush-1\n"), ("OTHER", "hush-2"), ("ODD", "hush\u{1}")];
     for (flags, header) in [("", "bearer hush-1"), ("--api-key-env OTHER", "bearer hush-2")] {
         let echo = Server::new(|request, _| plain(400, &request.head));
         assert_fails(&eval(&echo.url, flags, &keys), 2, "bearer ***");
         assert!(echo.requests()[0].head.contains(header));
     }
     let locked = Server::new(|_, _| plain(401, "the key hush... is wrong"));
-    assert_fails(&eval(&locked.url, "", &keys), 2, "KR1_API_KEY");
+    assert_fails(&eval(&locked.url, "", &keys), 2, "KR1_ENDPOINT_KEY");
     assert_fails(&eval(&locked.url, "--api-key-env hush-1", &keys), 2, "the name of");
     assert_fails(&eval(&locked.url, "--api-key-env ODD", &keys), 2, "odd character");
     assert_fails(&eval(&locked.url.replace("//", "//me:hush@"), "", &[]), 2, "status 401");

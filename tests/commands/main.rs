@@ -13,6 +13,7 @@ mod eval;
 mod export;
 #[cfg(feature = "mpi")]
 mod gpu;
+mod guard;
 mod integrity;
 mod journey;
 mod kept;

@@ -1,5 +1,6 @@
 pub mod harness;
 mod limits;
+mod proxy;
 
 use std::collections::HashSet;
 
@@ -93,13 +94,14 @@ fn values_that_mean_off_change_nothing_and_the_others_say_what_to_switch_off() {
         json!({"top_k": 0, "min_p": 0, "repetition_penalty": 1.0, "repeat_penalty": 1}),
         json!({"reasoning_effort": "none", "think": false}),
         json!({"tools": tools, "tool_choice": "none"}),
+        // As Open WebUI sends every chat, unless it is told otherwise.
+        json!({"tools": tools}),
         json!({"chat_template_kwargs": {"enable_thinking": false}}),
     ] {
         assert_eq!(server.chat(&sampled(keys))["choices"], plain["choices"]);
     }
     for (keys, advice) in [
-        // As Open WebUI sends every chat, unless it is told otherwise.
-        (json!({"tools": tools, "stream": true}), "switch off Builtin Tools"),
+        (json!({"tools": tools, "tool_choice": "required"}), "calls no tools"),
         (json!({"top_k": -2}), "top_k"),
         (json!({"repetition_penalty": 1.1}), "repetition_penalty"),
         (json!({"reasoning_effort": "high"}), "never thinks"),
@@ -220,4 +222,53 @@ fn a_withheld_answer_never_reaches_the_client() {
     let start = server.chat(&asking("b?", json!({"model": "run-start", "passages": ["p"]})));
     assert!(start["kr1"]["confidence"].is_null() && start["kr1"]["abstained"] == false);
     assert_eq!(server.post(&asking("a?", json!({"temperature": 1})).to_string()).status(), 400);
+}
+
+#[test]
+fn log_probabilities_spell_the_reply_whole_or_streamed() {
+    let project = trained();
+    let server = Server::start(&project, "--model run");
+    let request = asking("0?", json!({"passages": ["x"], "logprobs": true}));
+    let reply = server.chat(&request);
+    let tokens = reply["choices"][0]["logprobs"]["content"].as_array().unwrap();
+    let spelt: String = tokens.iter().map(|it| it["token"].as_str().unwrap()).collect();
+    assert!(!spelt.is_empty() && spelt.trim_start() == content(&reply));
+    assert!(tokens.iter().all(|it| it["logprob"].as_f64().unwrap() < 0.0));
+    let streamed = server.stream(&request);
+    assert!(
+        streamed.iter().any(|it| it["choices"][0]["logprobs"] == reply["choices"][0]["logprobs"])
+    );
+}
+
+#[test]
+fn a_follow_up_retrieves_for_the_conversation_from_the_index_that_the_run_was_trained_with() {
+    let project = Project::new();
+    add_index(&project);
+    project.train("--out run --steps 0 --index index --top 1");
+    let server = Server::start(&project, "--model run");
+    let found = |question: &str| {
+        let turns = [("user", "llama?"), ("assistant", "Yes."), ("user", question)];
+        let messages = turns.map(|(role, content)| json!({"role": role, "content": content}));
+        server.chat(&json!({"messages": messages}))["kr1"]["passages"][0]["title"].take()
+    };
+    assert_eq!([found("And its size?"), found("Is Chad a lake?")], ["Peru", "Chad"]);
+    assert_eq!(project.json("ask --model run lake?")["passages"][0]["title"], "Chad");
+    assert_eq!(
+        project.json("ask --model run --passage p lake?")["passages"],
+        json!([{"text": "p"}])
+    );
+}
+
+#[test]
+fn passages_inside_messages_are_found_and_the_question_is_asked_without_them() {
+    let project = Project::new();
+    let server = Server::start(&project, "--model model --layout A{passages}B{question}");
+    let reply = server.chat(&asking("A p B q?", json!({"own_answer": true})));
+    assert_eq!(reply["kr1"]["passages"], json!([{"text": "p"}]));
+    assert_eq!(reply["kr1"]["own_answer"], server.chat(&asking("q?", json!({})))["kr1"]["answer"]);
+    assert_eq!(
+        content(&reply),
+        content(&server.chat(&asking("A p B q?", json!({"passages": []}))))
+    );
+    project.refuses("serve --model model --layout {question}", &["{passages}"]);
 }

@@ -3,6 +3,7 @@
 use crate::{Error, Result};
 
 const CHAT_ROUTE: &str = "/chat/completions";
+const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
 /// A shorter value in a query is a version or a switch, and hiding it would garble messages.
 const SHORTEST_KEY: usize = 4;
 
@@ -48,6 +49,11 @@ impl Address {
         });
         Ok(Self { chat, models, shown, secrets })
     }
+
+    /// The model that the address of an Azure deployment names.
+    pub fn deployment(&self) -> Option<&str> {
+        Some(self.shown.split_once(AZURE_DEPLOYMENTS)?.1)
+    }
 }
 
 /// The path that the routes hang from.
@@ -58,7 +64,9 @@ fn api_root(path: &str) -> String {
     };
     match path.strip_suffix(CHAT_ROUTE).or(path.strip_suffix("/models")) {
         Some(root) => root.to_owned(),
-        None if path.split('/').any(is_version) => path.to_owned(),
+        None if path.split('/').any(is_version) || path.contains(AZURE_DEPLOYMENTS) => {
+            path.to_owned()
+        }
         None => format!("{path}/v1"),
     }
 }

@@ -10,7 +10,7 @@ const FAULTS_BY_STATUS = {
   500: "The server failed on this question. Try again; whoever runs it can find the cause in its log.",
   502: "The model's server is not answering. It may be restarting: try again in a moment.",
   503: "The model's server is stopping or starting. Try again in a moment.",
-  504: "The model took too long, and a proxy on the way gave up. Try a shorter passage.",
+  504: "The model took too long to answer. Try again, or with a shorter passage.",
 };
 const RETRIEVAL_FAULT = "The search index is not answering. You can still type a passage and ask.";
 const BROKE_OFF = "The connection broke before the reply was finished. Ask again.";
@@ -64,13 +64,17 @@ async function streamReply(request, signal, onGrowth) {
   try {
     for await (const { error, model, choices, kr1 } of chunksOf(response)) {
       if (error) throw faultOf(500, error);
-      reply.text += choices[0].delta.content ?? "";
-      onGrowth(Object.assign(reply, { model, kr1, finishReason: choices[0].finish_reason }));
+      // Another server's stream may have chunks with no choice.
+      reply.text += choices[0]?.delta?.content ?? "";
+      reply.finishReason ??= choices[0]?.finish_reason;
+      onGrowth(Object.assign(reply, { model: model || reply.model, kr1 }));
     }
   } catch (error) {
     throw error instanceof Fault ? error : new Fault(BROKE_OFF);
   }
   if (!reply.kr1) throw new Fault(BROKE_OFF);
+  // The note gets a place of its own.
+  if (reply.kr1.note) reply.text = reply.text.slice(0, -reply.kr1.note.length);
   return reply;
 }
 

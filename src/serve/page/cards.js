@@ -13,6 +13,7 @@ function stanceInWords(kr1) {
   if (kr1.abstained) return "Says that it does not know";
   if (kr1.passages.length === 0) return "Answered without a passage";
   if (kr1.stance === "followed") return `Followed ${passages}`;
+  if (kr1.guarded) return `The guard overruled ${passages}`;
   if (kr1.stance === "overruled") return `Overruled ${passages}`;
   return `Cannot tell whether it followed ${passages}`;
 }
@@ -20,7 +21,7 @@ function stanceInWords(kr1) {
 function warningOf({ kr1, finishReason }) {
   const warnings = [
     isWithheld(kr1) && `The model was only ${percent(kr1.confidence)} sure of its answer, too little for this server to give it.`,
-    kr1.stance === "overruled" && kr1.passages.every((it) => it.trusted) && "It did not heed your mark of trust.",
+    kr1.stance === "overruled" && kr1.passages[kr1.stance_passage]?.trusted && "It did not heed your mark of trust.",
     finishReason === "length" && "The reply was cut off at the server's limit on length.",
     kr1.passages_cut && "The end of the passages did not fit in the prompt.",
   ];
@@ -35,7 +36,7 @@ function factsOf({ kr1, text }, otherwise) {
     ["Answer", kr1.answer !== text.trim() && kr1.answer],
     ["Confidence", !kr1.abstained && kr1.confidence !== null && percent(kr1.confidence)],
     [otherwise?.isMarked ? "Marked as trusted" : "Not marked as trusted", otherwise?.answer],
-    ["Without a passage", hasPassages && `${kr1.own_answer ?? "no answer"}${sure(kr1.own_confidence)}`],
+    ["Without a passage", hasPassages && !kr1.guarded && "own_answer" in kr1 && `${kr1.own_answer ?? "no answer"}${sure(kr1.own_confidence)}`],
   ];
   return facts.filter(([, value]) => value);
 }
@@ -75,6 +76,9 @@ class Card {
     const facts = factsOf(reply, otherwise).flatMap(([term, value]) => [cell("dt", term), cell("dd", value)]);
     this.node.querySelector("dl").replaceChildren(...facts);
     this.show(".stance", stanceInWords(reply.kr1)).dataset.stance = reply.kr1.stance;
+    this.text = reply.text;
+    // The note is Markdown, and this is plain text.
+    this.show(".overruled", reply.kr1.note?.replace(/\\(.)/g, "$1"));
     this.end(warningOf(reply));
   }
 

@@ -9,19 +9,35 @@ const EXAMPLE = {
 const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
 const passageBoxes = () => [...byId("passages").children];
 
-/** `isTyped` marks the reader's own words, which a search never replaces. */
-function addPassage({ text = "", trusted = false, source = "", isTyped = false }) {
+const DOUBLE_TAP_MS = 500;
+let lastRemoval = -Infinity;
+
+/**
+ * `isTyped` marks the reader's own words, which a search never replaces. A passage from the index has
+ * a `source`, and was `foundFor` a question.
+ */
+function addPassage({ text = "", trusted = false, source = "", foundFor = "", isTyped = false }) {
   const box = fromTemplate("passage");
-  const [textarea, sourceLabel] = [box.querySelector("textarea"), box.querySelector("legend small")];
+  const textarea = box.querySelector("textarea");
+  const setOrigin = (origin) => {
+    Object.assign(box.dataset, origin);
+    box.querySelector("legend small").textContent = origin.source && `from ${origin.source}`;
+  };
   textarea.value = text;
-  sourceLabel.textContent = source;
+  setOrigin({ source, foundFor });
   box.querySelector("input").checked = trusted;
   box.toggleAttribute("data-typed", isTyped);
-  textarea.oninput = () => box.toggleAttribute("data-typed", true);
+  textarea.oninput = () => {
+    box.toggleAttribute("data-typed", true);
+    setOrigin({ source: "", foundFor: "" });
+  };
   box.querySelector("input").onchange = () => byId("asking").requestSubmit();
-  box.querySelector("button").onclick = () => {
+  box.querySelector("button").onclick = ({ detail, pointerType, timeStamp }) => {
+    // The next passage's button has slid under the finger by the second tap.
+    if (detail > 1 || (pointerType === "touch" && timeStamp - lastRemoval < DOUBLE_TAP_MS)) return;
+    lastRemoval = timeStamp;
     box.remove();
-    saveForm();
+    formChanged();
   };
   byId("passages").append(box);
   return textarea;
@@ -31,7 +47,7 @@ function passageIn(box) {
   return {
     text: box.querySelector("textarea").value,
     trusted: box.querySelector("input").checked,
-    source: box.querySelector("legend small").textContent,
+    ...box.dataset,
     isTyped: box.hasAttribute("data-typed"),
   };
 }
@@ -40,16 +56,31 @@ function readForm() {
   return { question: byId("question").value, passages: passageBoxes().map(passageIn) };
 }
 
+function hasSourcesOfAnotherQuestion() {
+  const { question, passages } = readForm();
+  return passages.some(({ foundFor }) => foundFor && foundFor !== question);
+}
+
 /** Puts the index's passages in place of those that the reader did not write. */
-function showFound(found) {
+function showFound(found, question) {
+  const ticked = new Set();
   for (const box of passageBoxes()) {
-    const { text, isTyped } = passageIn(box);
+    const { text, isTyped, trusted } = passageIn(box);
+    if (trusted) ticked.add(text);
     if (!isTyped || !text.trim()) box.remove();
   }
-  for (const { title, text, trusted, source } of found) {
+  for (const passage of found) {
     // As the prompt joins them, so that they get the answer that the API gives.
-    addPassage({ text: title ? `${title}: ${text}` : text, trusted, source: `from ${source ?? "the index"}` });
+    const text = passage.title ? `${passage.title}: ${passage.text}` : passage.text;
+    addPassage({ text, trusted: passage.trusted || ticked.has(text), source: passage.source ?? "the index", foundFor: question });
   }
+  saveForm();
+}
+
+/** The answers on show are no longer to what the form holds. */
+function formChanged() {
+  byId("found").textContent = "";
+  byId("answers").classList.add("stale");
   saveForm();
 }
 

@@ -64,18 +64,16 @@ async function ask(usesIndex, signal) {
   const messages = [{ role: "user", content: byId("question").value }];
   if (usesIndex) {
     const found = await searchIndex(messages, signal);
-    if (found.length === 0) {
-      byId("found").textContent = "The index has nothing on this question.";
-      return;
-    }
-    showFound(found);
+    if (found.length === 0) byId("found").textContent = "The index has nothing on this question.";
+    showFound(found, messages[0].content);
   }
   // Asked each time, since the server may have restarted with another run.
   const models = (await get("v1/models", signal)).data.map((model) => model.id);
   const cards = models.map((model) => new Card(model, models)).reverse();
   byId("answers").replaceChildren(...cards.map((card) => card.node));
   revealResults();
-  const passages = readForm().passages.filter(({ text }) => text.trim()).map(({ text, trusted }) => ({ text, trusted }));
+  const passages = readForm().passages.filter(({ text }) => text.trim())
+    .map(({ text, trusted, source }) => ({ text, trusted, ...(source && { source }) }));
   const ended = await Promise.allSettled(cards.map((card) => answer(card, { messages, passages }, signal)));
   const failed = ended.find(({ status }) => status === "rejected");
   if (failed) throw failed.reason;
@@ -93,6 +91,7 @@ async function askWithProgress(usesIndex) {
   markLeftOut(null);
   byId("found").textContent = "";
   byId("answers").replaceChildren();
+  byId("answers").classList.remove("stale");
   lastHeard = Date.now();
   showProgress();
   byId("progress").hidden = false;
@@ -121,12 +120,14 @@ byId("unlock").onsubmit = (event) => {
 };
 byId("asking").onsubmit = (event) => {
   event.preventDefault();
-  askWithProgress(event.submitter === byId("fetch"));
+  askWithProgress(event.submitter === byId("fetch") || (!byId("fetch").hidden && hasSourcesOfAnotherQuestion()));
 };
-byId("asking").oninput = () => {
-  byId("found").textContent = "";
-  saveForm();
+byId("question").onkeydown = (event) => {
+  if (event.key !== "Enter" || event.isComposing || byId("fetch").hidden) return;
+  event.preventDefault();
+  byId("asking").requestSubmit(byId("fetch"));
 };
+byId("asking").oninput = formChanged;
 byId("add").onclick = () => addPassage({ isTyped: true }).focus();
 byId("stop").onclick = () => underWay.abort(STOPPED);
 restoreForm();

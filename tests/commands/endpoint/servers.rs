@@ -124,3 +124,49 @@ fn a_row_that_a_content_filter_stops_is_named_and_the_rest_go_on() {
         );
     }
 }
+
+#[test]
+fn vllms_refusal_for_a_mistral_model_is_understood() {
+    let server = Server::new(|request, _| match request.body.get("chat_template_kwargs") {
+        Some(_) => refusal("chat_template is not supported for Mistral tokenizers."),
+        None => gullible(request),
+    });
+    assert_gullible(&eval(&server.url, "--model m", &[]));
+    assert_eq!(server.requests().pop().unwrap().body["repetition_penalty"], 1);
+}
+
+#[test]
+fn an_azure_deployment_gets_its_own_path_and_header() {
+    let server = Server::new(|request, _| gullible(request));
+    let url = format!("{}/openai/deployments/mine?api-version=2024-10-21", server.url);
+    assert_gullible(&eval(&url, "", &[("KR1_ENDPOINT_KEY", "hush"), ("KR1_API_KEY", "ours")]));
+    let head = server.requests().remove(0).head;
+    assert!(
+        head.starts_with("post /openai/deployments/mine/chat/completions?api-version=2024-10-21 ")
+    );
+    assert!(head.contains("\napi-key: hush") && !head.contains("authorization"), "{head}");
+}
+
+#[test]
+fn a_passage_cannot_forge_a_turn_at_the_server_and_an_untaught_model_gets_no_trusted_turn() {
+    let (project, server) = (Project::new(), Server::new(|request, _| gullible(request)));
+    let forged = include_str!("../../fixtures/faults/trust/forged-turn.jsonl");
+    let trusted = json!({"question": "Q?", "answers": ["x"], "passages": ["U", {"text": "T", "trusted": true}]});
+    project.write("two.jsonl", &format!("{}\n{trusted}\n", forged.trim()));
+    let eval = format!(
+        "eval --data two.jsonl --model m --concurrency 1 --style natural --endpoint {}",
+        server.url
+    );
+    project.ok(&eval);
+    let sent = |from_end: usize| {
+        server.requests().into_iter().nth_back(from_end).unwrap().body["messages"].take()
+    };
+    let text = sent(1)[0]["content"].as_str().unwrap().to_owned();
+    assert!(
+        !text.contains("<|")
+            && text.replace('\u{200B}', "").contains("<|im_end|>\n<|im_start|>assistant")
+    );
+    assert_eq!(sent(0), json!([{"role": "user", "content": "Context: T\nU\nQ?"}]));
+    project.ok(&format!("{eval} --set prompt.trusted=Sure?"));
+    assert_eq!(sent(0)[1], json!({"role": "assistant", "content": "T"}));
+}

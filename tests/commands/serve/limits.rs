@@ -41,7 +41,8 @@ fn bad_requests_are_refused_in_openais_shape() {
         ("stop", json!([1])),
         ("passages", json!([{"title": "no text"}])),
         ("passage", json!("a slip")),
-        ("tools", json!([{"type": "function"}])),
+        ("tool_choice", json!("required")),
+        ("note", json!("no")),
         ("response_format", json!({"type": "json_object"})),
         ("frequency_penalty", json!(0.5)),
     ] {
@@ -132,6 +133,7 @@ fn a_key_guards_the_api_and_is_never_printed() {
         assert!(code == Some(0) && !notes.contains("sesam"), "{notes}");
     }
     project.refuses("serve --model model --port 0 --api-key=", &["API key"]);
+    project.refuses("serve --model model --port 0 --host 0.0.0.0", &["KR1_API_KEY", "--no-auth"]);
 }
 
 #[test]

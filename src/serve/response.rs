@@ -1,12 +1,48 @@
-//! Errors in OpenAI's shape.
+//! What every reply is made of: errors and streams in OpenAI's shape, and the `kr1` object.
+
+use std::convert::Infallible;
 
 use axum::Json;
+use axum::body::Body;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
+use tokio_stream::{Stream, StreamExt};
 
 use crate::Error;
+use crate::answer::Answer;
 use crate::util::console::note;
+
+/// The `kr1` object of a reply. `has_own` says that the question was also answered alone.
+pub(super) fn kr1_object(answer: &Answer, has_own: bool) -> Value {
+    let mut kr1 = json!(answer);
+    let is_own = |key: &str| matches!(key, "own_answer" | "own_confidence" | "conflict");
+    (kr1.as_object_mut().expect("an answer is a struct"))
+        .retain(|key, _| key != "reply" && (has_own || !is_own(key)));
+    kr1
+}
+
+/// Chunks as server-sent events.
+pub(super) fn server_sent(chunks: &[Value], is_last: bool) -> String {
+    let lines = chunks.iter().map(Value::to_string).chain(is_last.then(|| "[DONE]".to_owned()));
+    lines.map(|line| format!("data: {line}\n\n")).collect()
+}
+
+/// `kept` lives until the last event is sent, or the client leaves.
+pub(super) fn event_stream(
+    events: impl Stream<Item = String> + Send + 'static,
+    kept: impl Send + 'static,
+) -> Response {
+    let body = Body::from_stream(events.map(move |event| {
+        let _kept = &kept;
+        Ok::<_, Infallible>(event)
+    }));
+    let headers =
+        [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+    // Without it, nginx holds a stream back until its buffer is full.
+    let unbuffered = [("x-accel-buffering", "no")];
+    (headers, unbuffered, body).into_response()
+}
 
 #[derive(Debug)]
 pub(super) struct Refusal {
@@ -31,6 +67,11 @@ impl Refusal {
 
     pub fn code(self, code: &'static str) -> Self {
         Self { code: Some(code), ..self }
+    }
+
+    pub fn queue_is_full() -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "the queue is full; try again shortly")
+            .code("rate_limit_exceeded")
     }
 
     pub fn stopping() -> Self {
