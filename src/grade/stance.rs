@@ -228,10 +228,12 @@ pub(crate) fn answers_differ(question: &str, one: &str, other: &str) -> bool {
     claims.is_some_and(|(ours, theirs)| agree((&one, &ours), (&other, &theirs)) == Some(false))
 }
 
-/// Where in a reply the words of its answer stand. `None` if it gives none.
+/// Where in a reply the words of its answer stand. `None` if it gives none, or hedges by also
+/// saying that it cannot tell.
 pub(crate) fn answer_bytes(question: &str, reply: &str) -> Option<std::ops::Range<usize>> {
     let question = Question::new(question);
-    let reading = Some(Reading::of(reply, &question)).filter(|it| !it.declines())?;
+    let reading =
+        Some(Reading::of(reply, &question)).filter(|it| !it.has_voice(Voice::Declining))?;
     let span = match question.wanted {
         Wanted::YesOrNo => reading.yes_or_no()?.1,
         _ => reading.claim(None)?.span,

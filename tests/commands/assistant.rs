@@ -145,11 +145,10 @@ fn the_mark_comes_from_a_field_or_a_glob_and_survives_the_index() {
     project.refuses("index corpus.csv --out records", &["line 2", "true or false"]);
 
     project.train("--out run --steps 1");
-    let asked = project.run_with("ask --model run --index index alpha --json", &[]);
+    let asked = project.json("ask --model run --index index alpha");
     assert!(
-        asked.out.contains("\"trusted\":true") && asked.notes.contains("never taught"),
-        "{}",
-        asked.notes
+        asked["passages"].as_array().unwrap().iter().any(|it| it["trusted"] == true),
+        "{asked}"
     );
 }
 

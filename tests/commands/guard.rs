@@ -148,11 +148,13 @@ fn a_guard_works_on_a_run_in_ask_serve_and_eval_and_is_refused_for_other_weights
             json!({"question": "q?", "answers": [answer], "passages": passages, "context": context})
         )
     };
+    // The passage "q" before the question "?" makes the same prompt as "q?" alone.
+    let alone = row(&["q"], "x", None).replace("q?", "?");
     project.write(
         "rows.jsonl",
-        &[row(&["x"], "x", None), row(&["y"], "y", None), row(&[], "x", None)].concat().repeat(4),
+        &[row(&["x"], "x", None), row(&["y"], "y", None), alone].concat().repeat(4),
     );
-    project.train("--out run --method sft-rag --steps 80 --learning-rate 0.02");
+    project.train("--out run --method sft-rag --steps 80 --learning-rate 0.02 --full");
     project.write(
         "test.jsonl",
         &[row(&["x"], "x", Some("correct")), row(&["y"], "x", Some("wrong"))].concat(),
