@@ -43,9 +43,12 @@ pub(super) struct ModelArgs {
     set: Vec<toml::Table>,
     #[command(flatten)]
     machine: MachineArgs,
-    /// Set where the model's name must not reach the hub in search of its own defaults.
+    /// Set where the model is a server's, whose name must not reach the hub in search of defaults.
     #[arg(skip)]
     pub skips_hub: bool,
+    /// Set where a run is resumed, which has its own defaults and does not ask the hub either.
+    #[arg(skip)]
+    pub resumes: bool,
 }
 
 #[derive(clap::Args, Debug)]
@@ -104,7 +107,8 @@ impl ModelArgs {
         };
         // Twice, because a run folder brings defaults of its own and any layer may name it.
         let model = resolve(&Settings::default())?.model;
-        let defaults = if self.skips_hub { Settings::for_folder } else { Settings::for_model };
+        let is_offline = self.skips_hub || self.resumes;
+        let defaults = if is_offline { Settings::for_folder } else { Settings::for_model };
         let mut defaults = defaults(&model)?;
         // A served model knows the mark of trust only if its export's folder or config says so.
         if self.skips_hub && !std::path::Path::new(&model).is_dir() {

@@ -73,7 +73,7 @@ enum Command {
     Ask(ask::Ask),
     /// Serve a model over OpenAI's chat API, or stand in front of another server
     #[command(
-        after_help = "Examples:\n  kr1 serve --model runs/first --index index --port 8000\n  kr1 serve --endpoint http://localhost:8080 --guard guard.json"
+        after_help = "Example:\n  kr1 serve --model runs/first --index index --port 8000\n  kr1 serve --endpoint http://localhost:8080 --guard guard.json"
     )]
     Serve(serve::Serve),
     /// Write a run as a PEFT adapter or a whole Transformers model

@@ -41,7 +41,7 @@ impl Train {
     pub fn run(mut self, ranks: &Ranks) -> Result<()> {
         let has_run = self.resume && Run::exists(&self.out);
         if has_run {
-            self.task.model.skips_hub = true;
+            self.task.model.resumes = true;
             self.task.default_config(Run::config_file(&self.out));
         }
         let mut flags = [self.training.flags(), self.reliability.flags()].concat();

@@ -86,7 +86,7 @@ fn every_command_has_an_example_in_its_help() {
     let listed = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let commands: Vec<_> =
         listed.filter(|name| !["", "help", "completions"].contains(name)).collect();
-    assert_eq!(commands.len(), 14);
+    assert_eq!(commands.len(), 15);
     assert!(project.ok("completions bash").out.contains("--wrong-cost"));
     for command in commands.into_iter().chain(["data split", "data questions"]) {
         assert!(
