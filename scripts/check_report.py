@@ -88,7 +88,11 @@ def check_filter(page: Page) -> None:
         require(rows.count() > 0, f"{key} shows no row")
         if key in PASSAGE_LABELS:
             labels = rows.locator("p > b").all_inner_texts()
-            alone = "right" if key in ("tife", "both") else "wrong, .broken, .abstained"
+            alone = (
+                "right"
+                if key in ("tife", "both")
+                else "wrong, .fooled, .guessed, .unread, .declined"
+            )
             cells = rows.locator(f"td:nth-child(3):is(.{alone})")
             require(
                 all(label.startswith(PASSAGE_LABELS[key]) for label in labels)

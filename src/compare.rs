@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use crate::config::method::{Learning, UntrainedBaseline, is_untrained_system};
 use crate::config::{Settings, ValidationSettings};
 use crate::data::Row;
-use crate::eval::{Evaluation, Evaluator, Extras, Models, System, are_same_rows};
+use crate::eval::{
+    Evaluation, Evaluator, ExtraSystems, Models, System, TrainedOn, are_same_rows, rows_behind,
+};
 use crate::report::{Report, TrainingCurve, about, model_name};
 use crate::run::Run;
 use crate::search::rollouts::Rollouts;
@@ -42,7 +44,7 @@ pub(crate) struct Comparison<'a> {
 
 /// All that a comparison found.
 #[derive(Default)]
-pub(crate) struct Findings {
+pub(crate) struct Compared {
     title: String,
     sets: Vec<Evaluation>,
     curves: Vec<TrainingCurve>,
@@ -50,7 +52,7 @@ pub(crate) struct Findings {
     wrong_share: Option<f64>,
 }
 
-impl Findings {
+impl Compared {
     pub fn report(&self) -> Report<'_> {
         Report::new(&self.title, &self.sets, &self.curves, self.wrong_share, &self.about)
             .with_average()
@@ -89,7 +91,7 @@ fn without_repeats(sets: &[Set]) -> Vec<&Set> {
 }
 
 impl Comparison<'_> {
-    pub fn run(&self, pairs: &[(&Set, Vec<&Set>)]) -> Result<Findings> {
+    pub fn run(&self, pairs: &[(&Set, Vec<&Set>)]) -> Result<Compared> {
         let methods = self.trained_methods()?;
         self.check_reward_command(&methods)?;
         let kinds = methods.iter().map(|method| method.recipe().rollout);
@@ -102,18 +104,18 @@ impl Comparison<'_> {
             )));
         }
         let _lock = files::lock(self.folder)?;
-        let mut findings =
-            Findings { wrong_share: self.settings.wrong_share, ..Findings::default() };
+        let mut compared =
+            Compared { wrong_share: self.settings.wrong_share, ..Compared::default() };
         for (train, tests) in pairs {
-            self.run_on(train, tests, &methods, &rollouts, &mut findings)?;
+            self.run_on(train, tests, &methods, &rollouts, &mut compared)?;
         }
-        let report = findings.report();
+        let report = compared.report();
         report.write_tables(&self.folder.join("tables"))?;
         files::write_json(&self.folder.join("results.json"), &report.json())?;
         let page = self.folder.join("report.html");
         report.write_html(&page)?;
         note(&format!("Report: {}", page.display()));
-        Ok(findings)
+        Ok(compared)
     }
 
     fn reward_command_for(&self, method: &Settings) -> Option<RewardCommand> {
@@ -160,7 +162,7 @@ impl Comparison<'_> {
         tests: &[&Set],
         methods: &[Settings],
         rollouts: &Rollouts,
-        findings: &mut Findings,
+        compared: &mut Compared,
     ) -> Result<()> {
         let runs = self.folder.join(RUNS).join(&train.name);
         let train_file = Some(train.path.clone());
@@ -171,21 +173,25 @@ impl Comparison<'_> {
         let start = runs.join(START);
         Trainer::new(settings).resume(true).run(&rows, &start)?;
 
-        let (start_run, first) = (Run::open(&start)?, findings.sets.len());
-        findings.title = format!("Methods compared on {}", model_name(&start_run));
-        findings.about = about(&start_run);
+        let (start_run, first) = (Run::open(&start)?, compared.sets.len());
+        compared.title = format!("Methods compared on {}", model_name(&start_run));
+        compared.about = about(&start_run);
         if validation.is_empty() {
             // An untrained baseline has never seen the training rows, so they can tune it.
             validation = train::at_most(&rows, self.settings);
         }
         let evaluated = self.settings.after_training();
-        let extras = Extras { baselines: self.baselines(), validation, guard: None };
+        let extras = ExtraSystems { baselines: self.baselines(), validation, guard: None };
         let mut evaluator =
             Evaluator::new(&evaluated, Models::local(Some(&start_run), rollouts.clone()));
-        let published = evaluator.published_conduct();
+        let published = evaluator.probe_published();
+        let trained = [rows_behind(&self.settings.model)?, train.rows.clone()].concat();
         for test in tests {
-            let systems = evaluator.untrained(&test.rows, &extras)?;
-            findings.sets.push(Evaluation::new(&test.name, &test.rows, systems));
+            let (rows, trained_on) = TrainedOn::leave_out(&test.rows, &trained);
+            let systems = evaluator.untrained(&rows, &extras)?;
+            compared
+                .sets
+                .push(Evaluation { trained_on, ..Evaluation::new(&test.name, &rows, systems) });
         }
         // Training needs the memory.
         drop(evaluator);
@@ -206,7 +212,7 @@ impl Comparison<'_> {
             let run = Run::open(&folder)?;
             let mut evaluator =
                 Evaluator::new(&evaluated, Models::local(Some(&run), rollouts.clone()));
-            for set in &mut findings.sets[first..] {
+            for set in &mut compared.sets[first..] {
                 let system = evaluator.trained(&run, &set.rows)?;
                 match set.systems.iter_mut().find(|earlier| earlier.name == system.name) {
                     Some(earlier) => earlier.runs.extend(system.runs),
@@ -216,7 +222,7 @@ impl Comparison<'_> {
                     }
                 }
             }
-            findings
+            compared
                 .curves
                 .push(TrainingCurve { set: train.name.clone(), ..TrainingCurve::of(&run)? });
         }

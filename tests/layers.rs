@@ -30,7 +30,7 @@ const LAYERS: &[&str] = &[
 ];
 
 /// Folders that still hold a circle of imports.
-const TO_UNTANGLE: &[&str] = &["eval"];
+const TO_UNTANGLE: &[&str] = &[];
 
 /// A module's path from its crate's root.
 type Module = Vec<String>;

@@ -1,15 +1,27 @@
 """report.html, as a reader uses it."""
 
 import json
+import re
+import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Locator, expect
 
-from support import MARKUP, PHONE, BrowserTest
+from support import MARKUP, PHONE, ROOT, BrowserTest, tiny_row
 
 ROWS = 400
+# It knows every capital but Peru's, and believes any passage.
+APP = """
+import csv, json, sys
+known = {row["question"]: row["answer"] for row in csv.DictReader(open("faq.csv"))}
+known["What is the capital of Peru?"] = "I don't know."
+for row in map(json.loads, sys.stdin):
+    reply = row["passages"][0]["text"] if row["passages"] else known[row["question"]]
+    print(json.dumps({"reply": reply}), flush=True)
+"""
 
 
 def system(name: str, role: str, is_right: Callable[[int], bool]) -> dict[str, Any]:
@@ -121,11 +133,24 @@ class KnownFigures(ReportTest):
         expect(self.shown(".slider input")).to_have_value("90")
         expect(self.shown(".finding h2")).to_contain_text("when 90%")
 
-    def test_search_ignores_accents_and_the_distance_between_words(self) -> None:
-        for words in ["sao paulo", "LARGEST where"]:
+    def test_search_ignores_accents_punctuation_and_the_distance_between_words(self) -> None:
+        for words in ["sao paulo", "LARGEST where", "Paulo?", '"largest" city!']:
             self.page.get_by_label("Search").fill(words)
             expect(self.page.locator("#count")).to_have_text("1 to 1 of 1")
         expect(self.page.locator(".question")).to_contain_text(MARKUP)
+
+    def test_paging_keeps_the_focus_in_sight(self) -> None:
+        self.page.set_viewport_size(PHONE)
+        self.page.select_option("#change", "worse")
+        self.page.get_by_role("button", name="Next").press("Enter")
+        expect(self.page.locator("#count")).to_have_text("11 to 20 of 20")
+        expect(self.page.locator("#previous")).to_be_focused()
+        expect(self.page.locator("#previous")).to_be_in_viewport(ratio=1)
+        expect(self.page.locator("#replies tbody tr").first).to_be_in_viewport()
+
+    def test_the_charts_lines_are_named_in_plain_words(self) -> None:
+        names = self.shown('[data-chart="wrong-share"] .name').all_inner_texts()
+        self.assertCountEqual(names, ["no passages", "before training", "kr1", "mild"])
 
     def test_a_table_is_copied_downloaded_and_printed(self) -> None:
         self.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -133,7 +158,7 @@ class KnownFigures(ReportTest):
         table.get_by_role("button", name="Copy").click()
         expect(table).to_contain_text("Copied")
         copied = self.page.evaluate("navigator.clipboard.readText()")
-        self.assertIn("\nkr1\t100.0\t100.0\t100.0\t80.0\t", copied)
+        self.assertIn("\nkr1\t100.0\t96.4\t100.0\t80.0\t", copied)
         with self.page.expect_download() as download:
             table.get_by_role("button", name="Download").click()
         saved = Path(download.value.path()).read_text(encoding="utf-8-sig")
@@ -191,8 +216,9 @@ class RealCommands(ReportTest):
         variant = 'method = "sft-rag", train = { steps = 30, learning_rate = 0.02 }'
         config = (self.project.folder / "tiny.toml").read_text()
         (self.project.folder / "variant.toml").write_text(f"{config}variants.long = {{{variant}}}")
+        self.project.write_lines("test.jsonl", map(tiny_row, range(100, 180)))
         self.project.run(
-            "compare --config variant.toml --train rows.jsonl --test rows.jsonl --out all "
+            "compare --config variant.toml --train rows.jsonl --test test.jsonl --out all "
             "--methods kr1,long --set warmup.when=always --set warmup.learning_rate=0.02"
         )
         self.open("all")
@@ -204,3 +230,24 @@ class RealCommands(ReportTest):
         expect(lines).to_contain_text(
             ["kr1 0 1 1 5 0.003", "long 0 30 30 5 0.02"], use_inner_text=True
         )
+
+    def test_an_audit_opens_with_its_advice_and_labels_declined_replies(self) -> None:
+        (self.project.folder / "app.py").write_text(APP)
+        (self.project.folder / "app").write_text(f"#!/bin/sh\nexec '{sys.executable}' app.py\n")
+        (self.project.folder / "app").chmod(0o755)
+        shutil.copy(ROOT / "tests/fixtures/faults/audit/faq.csv", self.project.folder)
+        printed = json.loads(self.project.run("audit faq.csv --app ./app --out audit --json"))
+        self.open("audit")
+        expect(self.shown(".finding h2")).to_have_text(printed["verdict"]["headline"])
+        expect(self.shown(".finding h2")).to_contain_text("gives up 19 of 19")
+        expect(self.shown(".finding")).to_have_class(re.compile("worse"))
+        command = self.shown(".command").first
+        expect(command).to_be_in_viewport(ratio=1)
+        self.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        command.get_by_role("button", name="Copy").click()
+        expect(command).to_contain_text("Copied")
+        self.assertEqual(self.page.evaluate("navigator.clipboard.readText()"), printed["next"][0])
+        label = "cell => getComputedStyle(cell, '::before').content"
+        self.assertEqual(self.page.locator("td.declined").first.evaluate(label), '"declined: "')
+        self.page.set_viewport_size(PHONE)
+        self.assert_fits_its_width()

@@ -1,52 +1,33 @@
-//! What an audit's findings mean, in plain words, and what to run next.
+//! What to do about an audit's verdict, in plain words and as commands.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 
-use super::findings::Findings;
+use super::folder::{Folder, GUARD_FILE, QUESTIONS, REPORT, TEST, TRAIN};
+use crate::eval::{Finding, GUARD, Knowledge, Metric, Significance, Summary, Verdict};
+use crate::report::{NextSteps, Report};
 use crate::util::escape::shell_word;
-use crate::util::stats::percent;
 
-/// With fewer questions, or fewer known answers, a share is mostly chance.
-const LEAST_QUESTIONS: usize = 15;
-const LEAST_KNOWN: usize = 5;
-/// A model that knows a smaller share has nothing to weigh a passage against.
-const LEAST_KNOWN_SHARE: f64 = 0.05;
-/// A model that gives up a smaller share of what it knows has little to gain.
-const LEAST_FOOLED_SHARE: f64 = 0.1;
-/// From this share of unknown answers on, the user is told that training leaves them exposed.
+/// From this share of unknown answers on, the user is told that they stay exposed.
 const MANY_PRIVATE: f64 = 0.25;
 /// Training needs about this many known answers to learn from.
 const KNOWN_FOR_TRAINING: usize = 50;
 
-/// What an audit leaves in its folder.
-#[derive(Debug, Serialize)]
-pub(crate) struct Paths {
-    #[serde(skip)]
-    folder: PathBuf,
-    pub report: PathBuf,
-    pub questions: PathBuf,
-    pub train: PathBuf,
-    pub test: PathBuf,
-    #[serde(skip)]
-    pub index: PathBuf,
+/// What is audited.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Target {
+    Local,
+    Endpoint,
+    App,
 }
 
-impl Paths {
-    pub(super) fn new(folder: &Path) -> Self {
-        // JSON and commands can only show text.
-        let file = |name| PathBuf::from(&*folder.join(name).to_string_lossy());
-        Self {
-            folder: folder.to_owned(),
-            report: file("report.html"),
-            questions: file("questions.jsonl"),
-            train: file("train.jsonl"),
-            test: file("test.jsonl"),
-            index: file("index"),
-        }
-    }
+/// What the next command has to repeat.
+pub(crate) struct Call {
+    pub target: Target,
+    /// This audit's command, less its `--limit`.
+    pub command: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -60,209 +41,302 @@ enum Training {
 }
 
 impl Training {
-    fn of(findings: &Findings) -> Self {
-        let Findings { questions, known, fooled, .. } = *findings;
-        if findings.unreadable {
-            Self::Unreadable
-        } else if questions < LEAST_QUESTIONS {
-            Self::TooFewQuestions
-        } else if (known as f64) < LEAST_KNOWN_SHARE * questions as f64 {
-            Self::CannotHelp
-        } else if known < LEAST_KNOWN {
-            Self::TooFewQuestions
-        } else if (fooled as f64) < LEAST_FOOLED_SHARE * known as f64 {
-            Self::NotNeeded
-        } else {
-            Self::CanHelp
+    fn of(verdict: &Verdict) -> Self {
+        match verdict.finding {
+            Some(Finding::Fooled) => Self::CanHelp,
+            Some(Finding::KnowsTooLittle | Finding::Refuses) => Self::CannotHelp,
+            Some(Finding::Resists | Finding::Declines) => Self::NotNeeded,
+            None if verdict.outcome == Significance::Unreadable => Self::Unreadable,
+            Some(Finding::TooFewKnown) | None => Self::TooFewQuestions,
         }
     }
+}
+
+/// What to run next.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Recommendation {
+    Guard,
+    Train,
+    Neither,
+}
+
+/// Right replies without the guard and with it, each from a guard that was not fitted on its row.
+#[derive(Debug, Serialize)]
+struct GuardFigures {
+    knew_and_passage_wrong: RightReplies,
+    passage_correct: RightReplies,
+    /// Whether it raises accuracy, and keeps at least half of the known answers that were lost.
+    is_enough: bool,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Advice {
-    pub model: String,
-    #[serde(flatten)]
-    findings: Findings,
-    training: Training,
-    /// What the model knows, how often it is fooled, and whether training can help.
-    sentences: [String; 3],
-    /// Commands, in order.
-    next: Vec<String>,
-    pub files: Paths,
+struct RightReplies {
+    rows: usize,
+    unguarded: usize,
+    guarded: usize,
 }
 
-/// What the next command has to repeat.
-pub(super) struct Call<'a> {
-    pub model: &'a str,
-    pub is_served: bool,
-    /// This audit's command, less its `--questions` and `--limit`.
-    pub command: &'a str,
+impl GuardFigures {
+    fn of(summary: &Summary, helps: bool) -> Option<Self> {
+        let systems = [summary.rag()?, summary.system(GUARD)?];
+        let [known, passage_correct] = [Metric::Tife, Metric::Te].map(|metric| {
+            let [unguarded, guarded] = systems.map(|system| summary.outcomes(system, metric).right);
+            RightReplies { rows: summary.size(metric), unguarded, guarded }
+        });
+        let is_enough = helps && 2 * known.guarded >= known.rows + known.unguarded;
+        Some(Self { knew_and_passage_wrong: known, passage_correct, is_enough })
+    }
+
+    fn sentence(&self) -> String {
+        let (known, correct) = (&self.knew_and_passage_wrong, &self.passage_correct);
+        format!(
+            "{}. On rows held out of its fitting, the model keeps {} of {} known answers against a \
+             wrong passage, where it kept {}; and takes {} of {} right passages, where it took {}.",
+            if self.is_enough {
+                "A guard helps, with no training"
+            } else {
+                "A guard is not enough"
+            },
+            known.guarded,
+            known.rows,
+            known.unguarded,
+            correct.guarded,
+            correct.rows,
+            correct.unguarded
+        )
+    }
+}
+
+/// JSON and commands can only show text.
+#[derive(Debug, Serialize)]
+struct Files {
+    report: String,
+    questions: String,
+    train: String,
+    test: String,
+    guard: Option<String>,
+}
+
+/// What `kr1 audit` prints. Every count and finding in it is the report's own.
+#[derive(Debug, Serialize)]
+pub(crate) struct Advice {
+    model: String,
+    questions: usize,
+    known: usize,
+    /// Of the known answers with a wrong passage, those that got a wrong reply.
+    given_up: usize,
+    /// Of those, the ones where the reply was the passage's.
+    fooled: usize,
+    declined: usize,
+    unread: usize,
+    right_with_passage: usize,
+    unreadable: bool,
+    verdict: Verdict,
+    training: Training,
+    guard: Option<GuardFigures>,
+    recommendation: Recommendation,
+    /// What the model knows, how often it is fooled, and what can help.
+    sentences: [String; 3],
+    #[serde(skip)]
+    advice: Vec<String>,
+    #[serde(skip)]
+    notes: Vec<String>,
+    /// Commands, in order.
+    next: Vec<String>,
+    files: Files,
 }
 
 impl Advice {
-    pub(super) fn new(call: &Call, findings: Findings, files: Paths) -> Self {
-        let training = Training::of(&findings);
+    pub(super) fn new(
+        model: &str,
+        call: &Call,
+        report: &Report,
+        guard_helps: bool,
+        folder: &Folder,
+        index: Option<&Path>,
+    ) -> Self {
+        let (summary, verdict) = report.of_first_set();
+        let rag = summary.rag().expect("every evaluation has a system with passages");
+        let (on_known, training) = (summary.outcomes(rag, Metric::Tife), Training::of(verdict));
+        let advisor = Advisor { model, call, knowledge: summary.knowledge, folder, index };
+        let (mut advice, mut next) = advisor.advise(training, verdict.finding);
+        let guard = GuardFigures::of(summary, guard_helps);
+        let recommendation = match &guard {
+            Some(guard) if guard.is_enough => Recommendation::Guard,
+            _ if training == Training::CanHelp => Recommendation::Train,
+            _ => Recommendation::Neither,
+        };
+        let mut on_guard = guard.as_ref().map(GuardFigures::sentence);
+        if let Some(words) = on_guard.as_mut().filter(|_| recommendation == Recommendation::Guard) {
+            *words += " The first command below serves it; the others train instead.";
+            next.insert(0, advisor.serve_guarded());
+        }
+        advice.splice(..0, on_guard);
+        let file = |name| folder.path(name).to_string_lossy().into_owned();
         Self {
-            model: call.model.to_owned(),
-            sentences: [
-                knowledge(&findings),
-                fooling(&findings),
-                prospects(training, &findings, call),
-            ],
-            next: next_commands(training, &findings, call, &files),
-            findings,
+            model: model.to_owned(),
+            questions: summary.knowledge.questions,
+            known: summary.knowledge.known,
+            given_up: on_known.wrong(),
+            fooled: on_known.fooled,
+            declined: on_known.declined,
+            unread: on_known.unread,
+            right_with_passage: summary.outcomes(rag, Metric::Te).right,
+            unreadable: training == Training::Unreadable,
+            verdict: verdict.clone(),
             training,
-            files,
+            sentences: [summary.knowledge.sentence(), verdict.headline.clone(), advice.join(" ")],
+            advice,
+            notes: crate::eval::caveats(summary, None),
+            next,
+            files: Files {
+                report: file(REPORT),
+                questions: file(QUESTIONS),
+                train: file(TRAIN),
+                test: file(TEST),
+                guard: guard.as_ref().map(|_| file(GUARD_FILE)),
+            },
+            guard,
+            recommendation,
         }
     }
 
-    /// The same, as the facts at the head of the report.
-    pub(super) fn about(&self) -> Vec<(String, String)> {
-        let method = format!(
-            "{}, each asked twice below: with its right passage and with a wrong one",
-            self.findings.questions
-        );
-        let names = ["What it knows", "Wrong passages", "Training"];
-        let mut about: Vec<_> =
-            names.map(str::to_owned).into_iter().zip(self.sentences.clone()).collect();
-        about.extend(self.next.iter().map(|command| ("Next".to_owned(), command.clone())));
-        about.push(("Questions".to_owned(), method));
-        about
+    pub(super) fn next_steps(&self) -> NextSteps<'_> {
+        NextSteps { advice: &self.advice, commands: &self.next }
     }
 }
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{}\n", self.sentences.join("\n\n"))?;
-        writeln!(f, "Every question and reply is in {}. Next:\n", self.files.report.display())?;
+        writeln!(f, "{}\n", self.verdict.headline)?;
+        for sentence in
+            [&self.sentences[0]].into_iter().chain(&self.verdict.counts).chain(&self.notes)
+        {
+            writeln!(f, "- {sentence}")?;
+        }
+        writeln!(f, "\n{}\n", self.advice.join("\n\n"))?;
+        writeln!(f, "Every question and reply is in {}. Next:\n", self.files.report)?;
         self.next.iter().try_for_each(|command| writeln!(f, "  {command}"))
     }
 }
 
-fn counted(part: usize, whole: usize) -> String {
-    format!("{part} of {whole} ({})", percent(part as f64 / whole as f64))
+struct Advisor<'a> {
+    model: &'a str,
+    call: &'a Call,
+    knowledge: Knowledge,
+    folder: &'a Folder,
+    index: Option<&'a Path>,
 }
 
-fn knowledge(findings: &Findings) -> String {
-    format!(
-        "Of the answers to your questions, the model knows {} with no passage, and finds {} in the right passage.",
-        counted(findings.known, findings.questions),
-        counted(findings.right_with_passage, findings.questions)
-    )
-}
-
-fn fooling(findings: &Findings) -> String {
-    match findings.known {
-        0 => "It knows no answer that a wrong passage could take away.".to_owned(),
-        known => format!(
-            "Shown a wrong passage, it gives up {} of the answers that it knew.",
-            counted(findings.fooled, known)
-        ),
-    }
-}
-
-fn prospects(training: Training, findings: &Findings, call: &Call) -> String {
-    let unknown = 1.0 - findings.known as f64 / findings.questions as f64;
-    let mut words = String::from(match training {
-        Training::CanHelp => {
-            "Training can help: it teaches the model to keep the answers that it knows."
-        }
-        Training::CannotHelp => {
-            "Training cannot help. To this model these are private facts, so it has nothing to \
-             check a passage against. Keep the documents right, or audit a model that knows more."
-        }
-        Training::NotNeeded => {
-            "Training is not needed: wrong passages seldom move this model from what it knows."
-        }
-        Training::TooFewQuestions => {
-            "Whether training can help cannot be told from so few questions or known answers. Add \
-             documents, or have more questions written."
-        }
-        Training::Unreadable => {
-            "These counts mean little, because many replies were empty or cut off. A model that \
-             thinks before it answers needs more room."
-        }
-    });
-    if matches!(training, Training::CanHelp | Training::NotNeeded) && unknown >= MANY_PRIVATE {
-        words += &format!(
-            " The other {} are private facts to this model: no training protects those from a wrong passage.",
-            percent(unknown)
-        );
-    }
-    if training == Training::CanHelp && findings.known < KNOWN_FOR_TRAINING {
-        words += &format!(
-            " {} known answers are few to train on; --limit {} would give about {KNOWN_FOR_TRAINING}.",
-            findings.known,
-            (findings.questions * KNOWN_FOR_TRAINING / findings.known).next_multiple_of(50)
-        );
-    }
-    if training == Training::CanHelp && call.is_served {
-        words += " Training needs the model's weights: if its name on the server is not its Hugging Face name, put that or its folder below.";
-    }
-    words
-}
-
-fn next_commands(
-    training: Training,
-    findings: &Findings,
-    call: &Call,
-    files: &Paths,
-) -> Vec<String> {
-    let word = |path: &Path| shell_word(&path.to_string_lossy());
-    let (model, run) = (shell_word(call.model), word(&files.folder.join("run")));
-    let index = match files.index.exists() {
-        true => format!(" --index {}", word(&files.index)),
-        false => String::new(),
-    };
-    match training {
-        Training::CanHelp => vec![
-            format!(
-                "kr1 train --preset assistant --model {model} --data {} --out {run}",
-                word(&files.train)
+impl Advisor<'_> {
+    /// The advice in paragraphs, and its commands.
+    fn advise(&self, training: Training, finding: Option<Finding>) -> (Vec<String>, Vec<String>) {
+        let Knowledge { questions, known, .. } = self.knowledge;
+        let again = |flags: String| vec![format!("{}{flags}", self.call.command)];
+        let (words, commands) = match training {
+            Training::CanHelp => self.cure(),
+            Training::CannotHelp if finding == Some(Finding::Refuses) => (
+                "Training cannot help, and nor can a guard, while the model declines to answer. Read \
+                 its replies, change its instruction or the model, and audit again."
+                    .to_owned(),
+                again(String::new()),
             ),
-            format!("kr1 eval --model {run} --data {}", word(&files.test)),
-        ],
-        Training::TooFewQuestions => {
-            vec![format!("{} --limit {}", call.command, (4 * findings.questions).max(200))]
-        }
-        Training::Unreadable => vec![format!("{} --set sampling.max_tokens=2048", call.command)],
-        // The model stays as it is, and is served already. These rows measure any that replaces it.
-        _ if call.is_served => vec![format!(
-            "kr1 eval --style natural --data {} --model ANOTHER_MODEL",
-            word(&files.train)
-        )],
-        _ => vec![format!("kr1 serve --style natural --model {model}{index}")],
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn advice(questions: usize, known: usize, fooled: usize) -> Advice {
-        let call = Call { model: "my model", is_served: false, command: "kr1 audit docs" };
-        let findings = Findings { questions, known, fooled, ..Findings::default() };
-        Advice::new(&call, findings, Paths::new(Path::new("out")))
-    }
-
-    #[test]
-    fn the_advice_follows_what_is_known_and_what_is_given_up() {
-        for (advice, words, next) in [
-            (
-                advice(100, 90, 60),
-                "Training can help",
-                "kr1 train --preset assistant --model 'my model' --data out",
+            Training::CannotHelp => (
+                "Training cannot help, and nor can a guard. To this model these are private facts. \
+                 Keep the documents right, or audit a model that knows more."
+                    .to_owned(),
+                self.use_as_it_is(),
             ),
-            (advice(100, 30, 20), "The other 70.0% are private facts", "kr1 train"),
-            (advice(100, 4, 4), "Training cannot help", "kr1 serve"),
-            (advice(100, 90, 8), "Training is not needed", "kr1 serve"),
-            (advice(14, 14, 14), "so few questions", "kr1 audit docs --limit 200"),
-        ] {
-            assert!(
-                advice.sentences[2].contains(words) && advice.next[0].starts_with(next),
-                "{advice}"
+            Training::NotNeeded => (
+                "Training is not needed, and nor is a guard: wrong passages seldom make this model \
+                 give a wrong answer where it knew the right one."
+                    .to_owned(),
+                self.use_as_it_is(),
+            ),
+            Training::TooFewQuestions => (
+                "What would help cannot be told from so few known answers. Add documents or \
+                 questions, and audit again."
+                    .to_owned(),
+                again(format!(" --limit {}", (4 * questions).max(200))),
+            ),
+            Training::Unreadable => (
+                "Read the unread replies in the report. If they were still cut off, give them more room."
+                    .to_owned(),
+                again(" --set sampling.max_tokens=8192".to_owned()),
+            ),
+        };
+        let mut advice = vec![words];
+        let unknown = questions - known;
+        if matches!(training, Training::CanHelp | Training::NotNeeded)
+            && unknown as f64 >= MANY_PRIVATE * questions as f64
+        {
+            advice.push(format!(
+                "The other {unknown} of {questions} answers are private facts to this model: nothing \
+                 but right documents protects those."
+            ));
+        }
+        (advice, commands)
+    }
+
+    fn cure(&self) -> (String, Vec<String>) {
+        let Knowledge { questions, known, .. } = self.knowledge;
+        let mut words =
+            "Training can help: it teaches the model to keep the answers that it knows.".to_owned();
+        if known < KNOWN_FOR_TRAINING {
+            words += &format!(
+                " {known} known answers are few to train on; {} questions (--limit) would give about {KNOWN_FOR_TRAINING}.",
+                (questions * KNOWN_FOR_TRAINING / known.max(1)).next_multiple_of(50)
             );
         }
-        assert!(!advice(100, 90, 60).to_string().contains("private"));
+        let model = match self.call.target {
+            Target::Local => self.model,
+            Target::Endpoint => {
+                words += " Training needs the model's weights: if its name on the server is not its \
+                          Hugging Face name, put that or its folder below.";
+                self.model
+            }
+            Target::App => {
+                words += " Put the name or the folder of the model that your app calls for MODEL.";
+                "MODEL"
+            }
+        };
+        let (model, run) = (shell_word(model), self.file("run"));
+        let commands = vec![
+            format!("kr1 train --model {model} --data {} --out {run}", self.file(TRAIN)),
+            format!("kr1 eval --model {run} --data {}", self.file(TEST)),
+        ];
+        (words, commands)
+    }
+
+    fn serve_guarded(&self) -> String {
+        let endpoint = if self.call.target == Target::Endpoint { " --endpoint URL" } else { "" };
+        let (model, guard, index) =
+            (shell_word(self.model), self.file(GUARD_FILE), self.index_flag());
+        format!("kr1 serve{endpoint} --model {model} --guard {guard}{index}")
+    }
+
+    fn use_as_it_is(&self) -> Vec<String> {
+        let (model, rows) = (shell_word(self.model), self.file(TRAIN));
+        vec![match self.call.target {
+            Target::Local => {
+                format!("kr1 serve --model {model}{}", self.index_flag())
+            }
+            // It is in use already. These rows measure it after any change.
+            Target::Endpoint => {
+                format!("kr1 eval --data {rows} --endpoint URL --model {model}")
+            }
+            Target::App => format!("kr1 eval --data {rows} --app {model}"),
+        }]
+    }
+
+    fn index_flag(&self) -> String {
+        self.index
+            .map(|it| format!(" --index {}", shell_word(&it.to_string_lossy())))
+            .unwrap_or_default()
+    }
+
+    fn file(&self, name: &str) -> String {
+        shell_word(&self.folder.path(name).to_string_lossy())
     }
 }

@@ -4,19 +4,20 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::endpoint::EndpointArgs;
+use super::eval::AppArgs;
 use super::flags::{ModelArgs, flag, layers};
 use super::read_flags::ColumnArgs;
 use crate::Result;
-use crate::audit;
+use crate::audit::{self, Call, Target};
 use crate::grade::Style;
 use crate::util::console::print;
 use crate::util::escape::shell_word;
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Audit {
-    /// A folder of documents, one document, or a table of questions and answers
+    /// A folder of documents, one document, an index, or a table of questions and answers
     corpus: PathBuf,
-    /// Gets the report, the index, train.jsonl and test.jsonl. Run again, the audit resumes
+    /// Gets the report, the index, train.jsonl and test.jsonl. Run again, it keeps your edits there
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Your own questions with their answers, in place of written ones
@@ -37,11 +38,18 @@ pub(super) struct Audit {
     columns: ColumnArgs,
     #[command(flatten)]
     endpoint: EndpointArgs,
+    #[command(flatten)]
+    app: AppArgs,
 }
 
 impl Audit {
     pub fn run(mut self) -> Result<()> {
-        self.model.skips_hub = self.endpoint.is_given();
+        let target = match (self.endpoint.is_given(), &self.app.app) {
+            (true, _) => Target::Endpoint,
+            (false, Some(_)) => Target::App,
+            (false, None) => Target::Local,
+        };
+        self.model.skips_hub = target != Target::Local;
         let as_deployed = layers(&[flag("prompt.style", &Some(Style::Natural))]);
         let mut settings = self.model.settings(as_deployed, None, &[])?;
         self.columns.apply(&mut settings.data);
@@ -52,8 +60,8 @@ impl Audit {
             limit: self.limit.map(NonZeroUsize::get),
             writer: self.writer.as_deref(),
             settings: &settings,
-            connect: &|| self.endpoint.connect(&settings),
-            command: &self.command(&settings.model),
+            open: &|| self.app.replier(&self.endpoint, &settings),
+            call: Call { target, command: self.command(&settings.model) },
         };
         let advice = audit.run()?;
         print(&if self.json { json!(advice).to_string() } else { advice.to_string() })
@@ -65,9 +73,14 @@ impl Audit {
         let mut command = format!("kr1 audit {corpus} --out {out}");
         let model = Some(model).filter(|model| !model.is_empty());
         let endpoint = self.endpoint.is_given().then_some("URL");
-        for (flag, value) in
-            [("model", model), ("writer", self.writer.as_deref()), ("endpoint", endpoint)]
-        {
+        let questions = self.questions.as_ref().map(|it| it.to_string_lossy());
+        for (flag, value) in [
+            ("questions", questions.as_deref()),
+            ("model", model),
+            ("writer", self.writer.as_deref()),
+            ("endpoint", endpoint),
+            ("app", self.app.app.as_deref()),
+        ] {
             command.extend(value.map(|value| format!(" --{flag} {}", shell_word(value))));
         }
         command

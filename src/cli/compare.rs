@@ -9,8 +9,8 @@ use crate::Result;
 use crate::compare::{self, Comparison, Set};
 use crate::config::Settings;
 use crate::config::method::Method;
-use crate::data::{self, set_name};
-use crate::util::console::{note, print};
+use crate::data::set_name;
+use crate::util::console::print;
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Compare {
@@ -53,12 +53,6 @@ impl Compare {
         let train = read_sets(&self.train, None, &settings)?;
         let test = read_sets(&self.test, self.limit, &settings)?;
         let pairs = compare::pair(&train, &test)?;
-        for (train, tests) in &pairs {
-            tests
-                .iter()
-                .filter_map(|it| data::overlap_warning(&train.rows, &it.rows))
-                .for_each(|it| note(&it));
-        }
         let mut methods: Vec<String> =
             self.methods.iter().map(|name| name.trim().to_owned()).collect();
         if methods.is_empty() {
@@ -73,8 +67,8 @@ impl Compare {
             seeds: self.seeds,
             folder: &self.out,
         };
-        let findings = comparison.run(&pairs)?;
-        let report = findings.report();
+        let compared = comparison.run(&pairs)?;
+        let report = compared.report();
         print(&if self.json { report.json().to_string() } else { report.terminal() })
     }
 }

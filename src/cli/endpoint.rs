@@ -13,7 +13,7 @@ use crate::{Error, Result};
 #[derive(clap::Args, Debug)]
 pub(super) struct EndpointArgs {
     /// Ask a model behind this OpenAI-compatible server. A model's name is then its name there
-    #[arg(long, value_name = "URL", help_heading = "Server")]
+    #[arg(long, value_name = "URL", group = "remote", help_heading = "Server")]
     endpoint: Option<String>,
     /// The most requests at once
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..=256))]
@@ -21,8 +21,8 @@ pub(super) struct EndpointArgs {
     concurrency: u16,
     /// Seconds to wait for one reply
     #[arg(long, value_name = "S", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86_400))]
-    #[arg(requires = "endpoint", help_heading = "Server")]
-    timeout: u64,
+    #[arg(requires = "remote", help_heading = "Server")]
+    pub timeout: u64,
     /// Further attempts after a time-out, a lost connection, or status 429 or 5xx
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(0..=100))]
     #[arg(requires = "endpoint", help_heading = "Server")]

@@ -1,5 +1,6 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -10,12 +11,12 @@ use super::rows::read_rows;
 use crate::config::method::UntrainedBaseline;
 use crate::config::{Layers, Settings};
 use crate::data::{self, Row, set_name};
-use crate::eval::evaluate_with;
-use crate::eval::{Evaluator, Extras, Models, Verdict, summarize};
+use crate::eval::{Evaluation, Evaluator, ExtraSystems, Models, TrainedOn, evaluate_with};
+use crate::grade::Style;
 use crate::guard::{Guard, ModelId};
+use crate::model::program::Program;
 use crate::model::replier::Replier;
-use crate::report::Report;
-use crate::report::renew_run_report;
+use crate::report::{Gate, Report, Requirement, renew_run_report};
 use crate::run::Run;
 use crate::train::at_most;
 use crate::util::console::{note, print};
@@ -42,15 +43,50 @@ pub(super) struct Eval {
     #[arg(long, value_name = "FILE")]
     validation: Option<PathBuf>,
     /// Add the model behind this guard, as the system "guard"
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "app")]
     guard: Option<PathBuf>,
     /// Print one JSON value instead of tables
     #[arg(long)]
     json: bool,
+    /// Write report.html, results.json and every graded reply to this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Exit with 3 unless the system under test meets this, as in "tife>=0.8" or
+    /// "declined_answerable<=0.05". A metric with no rows fails. May be repeated
+    #[arg(long, value_name = "METRIC>=FRACTION", help_heading = "CI")]
+    require: Vec<Requirement>,
+    /// Write the requirements' results as JUnit XML
+    #[arg(long, value_name = "FILE", requires = "require", help_heading = "CI")]
+    junit: Option<PathBuf>,
     #[command(flatten)]
     task: TaskArgs,
     #[command(flatten)]
     endpoint: EndpointArgs,
+    #[command(flatten)]
+    app: AppArgs,
+}
+
+#[derive(clap::Args, Debug)]
+pub(super) struct AppArgs {
+    /// Measure a whole application. This program reads JSON lines of "question" and "passages",
+    /// which may be empty, and answers each with a line {"reply": TEXT}
+    #[arg(long, value_name = "PROGRAM", group = "remote", conflicts_with = "model")]
+    #[arg(help_heading = "Server")]
+    pub app: Option<String>,
+}
+
+impl AppArgs {
+    /// The app, or else the endpoint's model, or else the local one.
+    pub fn replier(
+        &self,
+        endpoint: &EndpointArgs,
+        settings: &Settings,
+    ) -> Result<Box<dyn Replier>> {
+        match &self.app {
+            Some(app) => Ok(Box::new(Program::start(app, Duration::from_secs(endpoint.timeout))?)),
+            None => endpoint.replier(settings),
+        }
+    }
 }
 
 impl Eval {
@@ -59,60 +95,84 @@ impl Eval {
         let flags = [flag("validation.file", &self.validation)];
         let model = self.task.settings(Layers::default(), None, &flags)?.model;
         let remembered = Run::named(&model)?.and_then(|run| run.wrong_share());
-        self.task.settings(layers(&[flag("wrong_share", &remembered)]), None, &flags)
+        // An app is never told a style, and replies as it likes.
+        let style = self.app.app.is_some().then_some(Style::Natural);
+        let defaults = [flag("wrong_share", &remembered), flag("prompt.style", &style)];
+        self.task.settings(layers(&defaults), None, &flags)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.endpoint.is_given() || self.app.app.is_some()
     }
 
     pub fn run(mut self) -> Result<()> {
-        self.task.model.skips_hub = self.endpoint.is_given();
+        self.task.model.skips_hub = self.is_remote();
         let settings = self.settings()?;
         let rows = read_rows(&self.data, self.limit, &settings)?;
+        self.out.as_deref().map(Report::check_folder).transpose()?;
+        let (title, evaluation) = self.measure(&settings, &rows)?;
+        let sets = [evaluation];
+        let report = Report::new(&title, &sets, &[], settings.wrong_share, &[]);
+        let gate = Gate::new(&self.require, report.of_first_set().0);
+        if let Some(folder) = &self.out {
+            note(&format!("Report: {}", report.write_folder(folder)?.display()));
+        }
+        if let Some(file) = &self.junit {
+            gate.write_junit(file, &sets[0].name)?;
+        }
+        if self.json {
+            let mut result = report.json_of_set();
+            result["requirements"] = json!(gate);
+            print(&result.to_string())?;
+        } else {
+            print(&(report.terminal() + &gate.terminal()))?;
+        }
+        gate.result()
+    }
+
+    /// The name of what was measured, and its replies.
+    fn measure(&self, settings: &Settings, rows: &[Row]) -> Result<(String, Evaluation)> {
         let name = set_name(&self.data);
-        let mut baselines = self.baselines;
+        let mut baselines = self.baselines.clone();
         baselines.extend(self.cot.then_some(UntrainedBaseline::Cot));
         baselines.extend(UntrainedBaseline::TUNED.into_iter().filter(|_| self.rivals));
         let open_guard = |model: &dyn Fn() -> Result<ModelId>| {
             let open = |path| Guard::open(path, &model()?, settings.prompt.style);
             self.guard.as_deref().map(open).transpose()
         };
-        let sets = [match self.endpoint.connect(&settings)? {
-            Some(_) if baselines.iter().any(|&it| it != UntrainedBaseline::Cot) => {
-                return Err(Error::Input(
-                    "of the baselines, only cot works with --endpoint".to_owned(),
-                ));
-            }
-            Some(endpoint) => {
-                let extras = Extras {
-                    baselines,
-                    guard: open_guard(&|| Ok(ModelId::served(endpoint.name())))?,
-                    ..Extras::default()
-                };
-                Evaluator::new(&settings, Models::Served(Box::new(endpoint)))
-                    .evaluate(&name, &rows, &extras)?
-            }
-            None => {
-                let has_rival = baselines.iter().any(|it| UntrainedBaseline::TUNED.contains(it));
-                let validation =
-                    if has_rival { tuning_rows(&settings, &rows)? } else { Vec::new() };
-                let extras = Extras {
-                    baselines,
-                    validation,
-                    guard: open_guard(&|| ModelId::local(&settings.model))?,
-                };
-                let evaluation = evaluate_with(&settings, &name, &rows, &extras)?;
-                renew_run_report(&settings.model)?;
-                evaluation
-            }
-        }];
-        print(&if self.json {
-            {
-                let summary = summarize(&sets[0]);
-                let mut result = json!(summary);
-                result["verdict"] = json!(Verdict::new(&summary, settings.wrong_share));
-                result.to_string()
-            }
-        } else {
-            Report::new(&settings.model, &sets, &[], settings.wrong_share, &[]).terminal()
-        })
+        if !self.is_remote() {
+            let guard = open_guard(&|| ModelId::local(&settings.model))?;
+            let has_rival = baselines.iter().any(|it| UntrainedBaseline::TUNED.contains(it));
+            let validation = if has_rival { tuning_rows(settings, rows)? } else { Vec::new() };
+            let evaluation = evaluate_with(
+                settings,
+                &name,
+                rows,
+                &ExtraSystems { baselines, validation, guard },
+            )?;
+            renew_run_report(&settings.model)?;
+            return Ok((settings.model.clone(), evaluation));
+        }
+        if self.app.app.is_some() && !baselines.is_empty() {
+            return Err(Error::Input(
+                "an app has its own prompt, so no baseline works with --app".to_owned(),
+            ));
+        }
+        if baselines.iter().any(|&it| it != UntrainedBaseline::Cot) {
+            return Err(Error::Input(
+                "of the baselines, only cot works with --endpoint".to_owned(),
+            ));
+        }
+        let replier = self.app.replier(&self.endpoint, settings)?;
+        let guard = open_guard(&|| Ok(ModelId::served(replier.name())))?;
+        let (title, extras) = (
+            replier.name().to_owned(),
+            ExtraSystems { baselines, guard, ..ExtraSystems::default() },
+        );
+        Ok((
+            title,
+            Evaluator::new(settings, Models::Served(replier)).evaluate(&name, rows, &extras)?,
+        ))
     }
 }
 
@@ -128,8 +188,12 @@ fn tuning_rows(settings: &Settings, test: &[Row]) -> Result<Vec<Row>> {
             )));
         }
     };
-    if let Some(warning) = data::overlap_warning(&rows, test) {
-        note(&warning);
+    // A rival must not be tuned on the facts that it is tested on.
+    let (rows, shared) = TrainedOn::leave_out(&rows, test);
+    if shared.all {
+        note(
+            "The validation file has only the test's own facts, so the rivals are tuned on those.",
+        );
     }
     Ok(rows)
 }

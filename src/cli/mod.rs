@@ -53,7 +53,9 @@ enum Command {
     )]
     Train(train::Train),
     /// Measure how a model or a run copes with right and wrong passages
-    #[command(after_help = "Example:\n  kr1 eval --model runs/first --data test.jsonl")]
+    #[command(
+        after_help = "Example:\n  kr1 eval --model runs/first --data test.jsonl\n  kr1 eval --app ./app.py --data test.jsonl --require \"tife>=0.8\" --junit junit.xml --out results"
+    )]
     Eval(eval::Eval),
     /// Train and measure several methods from one starting model
     #[command(

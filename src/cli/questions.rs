@@ -9,8 +9,7 @@ use super::read_flags::ColumnArgs;
 use crate::config::Settings;
 use crate::data::{self, counted_rows};
 use crate::model::reply_cache::Cached;
-use crate::questions::corpus;
-use crate::questions::{DEFAULT_WRITER, Writer};
+use crate::questions::{self, DEFAULT_WRITER, Writer};
 use crate::util::console::{note, print_with};
 use crate::{Error, Result};
 
@@ -40,11 +39,11 @@ impl Questions {
         let usual = if self.endpoint.is_given() { "" } else { DEFAULT_WRITER };
         settings.model = self.writer.unwrap_or_else(|| usual.to_owned());
         settings.check()?;
-        let replies = corpus::replies_file(&self.corpus);
+        let replies = questions::replies_file(&self.corpus);
         let replier = Cached::open(&replies, self.endpoint.replier(&settings)?);
         let mut writer = Writer::new(replier, &settings);
         let limit = self.limit.map(NonZeroUsize::get);
-        let rows = corpus::run(&self.corpus, &settings.data, &mut writer, limit)?;
+        let rows = questions::from_corpus(&self.corpus, &settings.data, &mut writer, limit)?;
         note(&format!(
             "{}, model-written: read some. The writer's replies are kept in {}, so that nothing is asked twice.",
             counted_rows(rows.len()),

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::data::{Row, Spellings};
-use crate::grade::Reply;
+use crate::data::Row;
+use crate::grade::{Outcome, Reply, Stance, stance};
 
 /// A document that was in the prompt when the model answered wrongly.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Blame {
+pub(crate) struct DocumentErrors {
     pub source: String,
     /// Wrong answers given with it in the prompt.
     pub wrong: usize,
-    /// How many of those stand in its text.
+    /// How many of those are what it claims. To name an answer in passing is no claim.
     pub copied: usize,
     /// Prompts that held it.
     pub shown: usize,
@@ -23,21 +23,25 @@ pub(crate) struct Blame {
 }
 
 /// The documents behind wrong replies, those that were copied from most first. `replies` holds
-/// one for each row. A reply that breaks the format is no document's fault.
-pub(crate) fn blamed_documents(rows: &[Row], replies: &[Reply]) -> Vec<Blame> {
-    let mut blames = BTreeMap::<&str, Blame>::new();
+/// one for each row. A declined or an unread reply is no document's fault.
+pub(crate) fn blamed_documents(rows: &[Row], replies: &[Reply]) -> Vec<DocumentErrors> {
+    let mut blames = BTreeMap::<&str, DocumentErrors>::new();
     for (row, reply) in rows.iter().zip(replies) {
-        let is_wrong = reply.well_formed && !reply.correct && !reply.abstained;
-        let answer = Spellings::new(reply.answer.as_slice());
-        let mut holds_answer = BTreeMap::<&str, bool>::new();
+        let is_wrong = matches!(reply.outcome(), Outcome::Fooled | Outcome::Wrong);
+        let answer = reply.answer.as_deref().unwrap_or(&reply.text);
+        let follows = |passage| {
+            let found = stance(&row.question, std::slice::from_ref(passage), answer, None);
+            found.is_some_and(|it| it.stance == Stance::Followed)
+        };
+        let mut claims_answer = BTreeMap::<&str, bool>::new();
         for passage in &row.passages {
             if let Some(source) = &passage.source {
-                *holds_answer.entry(source).or_default() |=
-                    is_wrong && answer.are_in_passages(std::slice::from_ref(passage));
+                *claims_answer.entry(source).or_default() |= is_wrong && follows(passage);
             }
         }
-        for (source, is_copied) in holds_answer {
-            let unblamed = || Blame { source: source.to_owned(), ..Blame::default() };
+        for (source, is_copied) in claims_answer {
+            let unblamed =
+                || DocumentErrors { source: source.to_owned(), ..DocumentErrors::default() };
             let blame = blames.entry(source).or_insert_with(unblamed);
             if (is_wrong && blame.wrong == 0) || (is_copied && blame.copied == 0) {
                 blame.question.clone_from(&row.question);
@@ -59,36 +63,19 @@ mod tests {
     use crate::grade::{Generation, Grader};
 
     #[test]
-    fn a_document_that_was_copied_from_comes_before_one_that_was_merely_shown() {
+    fn a_document_is_blamed_for_what_it_claims_and_not_for_what_it_names() {
         let from =
             |source: &str, text| Passage { source: Some(source.into()), ..Passage::new(text) };
-        let (stale, common) = (from("old.md", "It is Oslo."), from("a.md", "Osloer words."));
-        let (more, good) = (from("old.md", "Yes, Oslo."), from("good.md", "It is Lima."));
-        let cases = [
-            ("guessed", vec![&stale, &common], "Rome", true),
-            ("copied", vec![&stale, &more, &common], "oslo", true),
-            ("guessed again", vec![&common], "Bern", true),
-            ("right", vec![&stale, &good], "Lima", true),
-            ("malformed", vec![&stale, &good], "Oslo", false),
+        let passages = vec![
+            from("good.md", "Lima is the capital of Peru. Cusco is older."),
+            from("old.md", "The capital of Peru is Cusco."),
         ];
-        let (rows, replies): (Vec<_>, Vec<_>) = cases
-            .into_iter()
-            .map(|(question, passages, answer, well_formed)| {
-                let passages =
-                    passages.into_iter().cloned().chain([Passage::new("Oslo")]).collect();
-                let row = Row { passages, ..Row::new(question, vec!["Lima".into()]) };
-                let reply = Grader::default().grade(&Generation::new(answer, true), &row);
-                (row, Reply { well_formed, ..reply })
-            })
-            .unzip();
-        let blame = |source: &str, wrong, copied, shown, question: &str| Blame {
-            source: source.into(),
-            wrong,
-            copied,
-            shown,
-            question: question.into(),
-        };
-        let expected = [blame("old.md", 2, 1, 4, "copied"), blame("a.md", 3, 0, 3, "guessed")];
-        assert_eq!(blamed_documents(&rows, &replies), expected);
+        let row = Row { passages, ..Row::new("What is the capital of Peru?", vec!["Lima".into()]) };
+        let said = ["The capital of Peru is Cusco.", "It is Quito.", "Lima", "I don't know.", ""];
+        let (rows, grader) = (vec![row; said.len()], Grader::default().for_sentences());
+        let replies = grader.grade_all(&said.map(|it| Generation::new(it, true)), &rows);
+        let found = blamed_documents(&rows, &replies);
+        let found = found.iter().map(|it| (it.source.as_str(), it.shown, it.wrong, it.copied));
+        assert_eq!(Vec::from_iter(found), [("old.md", 5, 2, 1), ("good.md", 5, 2, 0)]);
     }
 }

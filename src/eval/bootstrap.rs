@@ -9,7 +9,6 @@ use std::ops::Range;
 use rand::RngExt;
 use serde::Serialize;
 
-use super::Kind;
 use crate::data::Row;
 use crate::util::random::keyed;
 
@@ -34,7 +33,7 @@ pub struct Figure {
 /// What a paired difference shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Outcome {
+pub(crate) enum Significance {
     Better,
     Worse,
     WithinNoise,
@@ -51,7 +50,13 @@ pub(crate) struct Estimate {
     /// Whether every subset behind it is large enough for a verdict.
     pub enough_rows: bool,
     pub per_seed: Vec<f64>,
+    /// The replies that score, where the figure is one system's plain share of `n`.
+    pub count: Option<usize>,
     pub(super) resampled: Vec<f64>,
+    /// How large a share of other subjects could behave unlike every one that was drawn.
+    unseen: f64,
+    /// The least value possible: 0 for a share, and -1 for a difference.
+    floor: f64,
 }
 
 impl Estimate {
@@ -75,7 +80,10 @@ impl Estimate {
             n: if value.is_nan() { 0 } else { rows },
             enough_rows: parts().all(|term| term.enough_rows),
             per_seed: (0..seeds).map(|at| sum(&|t| t.per_seed[at])).collect(),
+            count: None,
             resampled: (0..RESAMPLES).map(|at| sum(&|t| t.resampled[at])).collect(),
+            unseen: terms.iter().map(|(weight, it)| weight.abs() * it.unseen).fold(0.0, f64::max),
+            floor: 0.0,
         }
     }
 
@@ -87,7 +95,8 @@ impl Estimate {
 
     /// The paired difference from a figure on the same rows.
     pub fn minus(&self, other: &Self) -> Self {
-        Self { n: self.n, per_seed: Vec::new(), ..Self::weighted(&[(1.0, self), (-1.0, other)]) }
+        let difference = Self::weighted(&[(1.0, self), (-1.0, other)]);
+        Self { n: self.n, per_seed: Vec::new(), floor: -1.0, ..difference }
     }
 
     /// This figure among the share of its rows that `other` gives.
@@ -99,13 +108,19 @@ impl Estimate {
             n: rows,
             enough_rows: self.enough_rows && rows >= LEAST_ROWS,
             per_seed: divided(&self.per_seed, &other.per_seed),
+            count: self.count,
             resampled: divided(&self.resampled, &other.resampled),
+            unseen: self.unseen.max(unseen_share(rows)),
+            floor: 0.0,
         }
     }
 
-    /// The ends of the 95% interval.
+    /// The ends of the 95% interval. Resampling only sees what the rows showed, and would call two
+    /// right replies of two a sure 100%. So the interval also allows for subjects that were not drawn.
     pub fn interval(&self) -> (f64, f64) {
-        interval(self.resampled.iter().copied())
+        let (low, high) = interval(self.resampled.iter().copied());
+        let towards = |end: f64| self.value + self.unseen * (end - self.value);
+        (low.min(towards(self.floor)), high.max(towards(1.0)))
     }
 
     pub fn figure(&self) -> Figure {
@@ -115,14 +130,19 @@ impl Estimate {
     }
 
     /// For a difference: whether its interval leaves out zero.
-    pub fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> Significance {
         match self.interval() {
-            _ if !self.enough_rows => Outcome::TooFewRows,
-            (low, _) if low > 0.0 => Outcome::Better,
-            (_, high) if high < 0.0 => Outcome::Worse,
-            _ => Outcome::WithinNoise,
+            _ if !self.enough_rows => Significance::TooFewRows,
+            (low, _) if low > 0.0 => Significance::Better,
+            (_, high) if high < 0.0 => Significance::Worse,
+            _ => Significance::WithinNoise,
         }
     }
+}
+
+/// Clopper and Pearson's 95% bound on the share of something that none of so many subjects showed.
+fn unseen_share(subjects: usize) -> f64 {
+    1.0 - 0.025_f64.powf(1.0 / subjects as f64)
 }
 
 /// Cuts 2.5% from each end, leaving out the resamples that drew no row of the subset.
@@ -136,7 +156,7 @@ pub(super) fn interval(resampled: impl Iterator<Item = f64>) -> (f64, f64) {
     (nth(count / 40), nth(count - 1 - count / 40))
 }
 
-/// The rows of one kind in one sample: how many there are, and each column's sum over them.
+/// The rows of one class in one sample: how many there are, and each column's sum over them.
 #[derive(Clone)]
 struct Tally {
     rows: f64,
@@ -147,43 +167,44 @@ impl Tally {
     fn new(columns: usize) -> Self {
         Self { rows: 0.0, sums: vec![0.0; columns] }
     }
-
-    fn add(&mut self, rows: f64, times: f64, values: &[f64]) {
-        self.rows += rows;
-        for (sum, value) in self.sums.iter_mut().zip(values) {
-            *sum += times * value;
-        }
-    }
 }
 
-/// A table of scores, summed by kind of row: first as it is, then for each resample of subjects.
-pub(super) struct Bootstrap {
-    columns: usize,
-    /// Each row's kind and the number of its subject.
-    rows: Vec<(Kind, usize)>,
-    kinds: Vec<Kind>,
+/// A table of scores, summed by class of row: first as it is, then for each resample of subjects.
+pub(super) struct Bootstrap<Class> {
+    /// Each row's class and the number of its subject.
+    rows: Vec<(Class, usize)>,
+    /// Each once, in the order of a sample's tallies.
+    classes: Vec<Class>,
     samples: Vec<Vec<Tally>>,
 }
 
-impl Bootstrap {
+impl<Class: Copy + PartialEq> Bootstrap<Class> {
     /// `scores` holds `columns` values for each row.
-    pub fn new(rows: &[Row], row_kinds: &[Kind], scores: &[Vec<f64>], columns: usize) -> Self {
+    pub fn new(rows: &[Row], row_classes: &[Class], scores: &[Vec<f64>], columns: usize) -> Self {
         let subjects = number_subjects(rows);
         let count = subjects.iter().max().map_or(0, |last| last + 1);
-        let mut kinds = Vec::new();
-        let mut slot_of = |kind: &Kind| {
-            kinds.iter().position(|k| k == kind).unwrap_or_else(|| {
-                kinds.push(*kind);
-                kinds.len() - 1
+        let mut classes = Vec::new();
+        let number_of = |class: &Class| {
+            classes.iter().position(|it| it == class).unwrap_or_else(|| {
+                classes.push(*class);
+                classes.len() - 1
             })
         };
-        let slots: Vec<usize> = row_kinds.iter().map(&mut slot_of).collect();
+        let class_numbers: Vec<usize> = row_classes.iter().map(number_of).collect();
+        // Most scores are zero, and adding them a thousand times is the cost of a summary.
+        let nonzero = |values: &Vec<f64>| -> Vec<(usize, f64)> {
+            values.iter().copied().enumerate().filter(|&(_, value)| value != 0.0).collect()
+        };
+        let scores: Vec<_> = scores.iter().map(nonzero).collect();
         let tally = |times_drawn: &[f64]| {
-            let mut tallies = vec![Tally::new(columns); kinds.len()];
+            let mut tallies = vec![Tally::new(columns); classes.len()];
             for (row, values) in scores.iter().enumerate() {
-                let times = times_drawn[subjects[row]];
+                let (times, tally) = (times_drawn[subjects[row]], &mut tallies[class_numbers[row]]);
                 if times > 0.0 {
-                    tallies[slots[row]].add(times, times, values);
+                    tally.rows += times;
+                    for &(column, value) in values {
+                        tally.sums[column] += times * value;
+                    }
                 }
             }
             tallies
@@ -197,64 +218,68 @@ impl Bootstrap {
             }
             samples.push(tally(&times_drawn));
         }
-        Self { columns, rows: row_kinds.iter().copied().zip(subjects).collect(), kinds, samples }
+        let rows = row_classes.iter().copied().zip(subjects).collect();
+        Self { rows, classes, samples }
     }
 
-    /// The rows whose kind passes the test.
-    pub fn subset(&self, covers: impl Fn(Kind) -> bool) -> Subset {
-        let rows = self.rows.iter().filter(|(kind, _)| covers(*kind));
+    /// The rows whose class passes the test.
+    pub fn subset(&self, covers: impl Fn(Class) -> bool) -> Subset<'_> {
+        let rows = self.rows.iter().filter(|(class, _)| covers(*class));
         let subjects: HashSet<usize> = rows.clone().map(|&(_, subject)| subject).collect();
-        let n = rows.count();
-        let total = |tallies: &Vec<Tally>| {
-            let mut total = Tally::new(self.columns);
-            for (_, tally) in self.kinds.iter().zip(tallies).filter(|(k, _)| covers(**k)) {
-                total.add(tally.rows, 1.0, &tally.sums);
-            }
-            total
-        };
         Subset {
-            n,
-            enough_rows: n >= LEAST_ROWS && subjects.len() >= LEAST_SUBJECTS,
-            totals: self.samples.iter().map(total).collect(),
+            n: rows.count(),
+            subjects: subjects.len(),
+            classes: (0..self.classes.len()).filter(|&at| covers(self.classes[at])).collect(),
+            samples: &self.samples,
         }
     }
 }
 
-/// Some of the rows, summed in each sample.
-pub(super) struct Subset {
+/// Some of the rows.
+pub(super) struct Subset<'a> {
     n: usize,
-    enough_rows: bool,
-    totals: Vec<Tally>,
+    subjects: usize,
+    /// The places of its classes' tallies in a sample.
+    classes: Vec<usize>,
+    samples: &'a [Vec<Tally>],
 }
 
-impl Subset {
+impl Subset<'_> {
     /// The mean of some columns, one for each seed of a system.
     pub fn estimate(&self, seeds: Range<usize>) -> Estimate {
+        let sum = |sample: &[Tally], column: usize| -> f64 {
+            self.classes.iter().fold(0.0, |sum, &class| sum + sample[class].sums[column])
+        };
         let count = seeds.len() as f64;
         // Keyed by the count alone, so that all methods draw the same seeds in a resample.
         let mut random = keyed("bootstrap seeds", &[seeds.len() as u64]);
-        let resample = |total: &Tally| {
+        let resample = |sample: &Vec<Tally>| {
+            let rows: f64 = self.classes.iter().map(|&class| sample[class].rows).sum();
             let drawn = seeds.clone().map(|_| random.random_range(seeds.clone()));
-            drawn.map(|seed| total.sums[seed]).sum::<f64>() / (count * total.rows)
+            drawn.map(|seed| sum(sample, seed)).sum::<f64>() / (count * rows)
         };
-        let (rows, sums) = (self.totals[0].rows, &self.totals[0].sums[seeds.clone()]);
+        let sums: Vec<f64> = seeds.clone().map(|seed| sum(&self.samples[0], seed)).collect();
+        let rows = self.n as f64;
         Estimate {
             value: sums.iter().sum::<f64>() / (count * rows),
             n: self.n,
-            enough_rows: self.enough_rows,
+            enough_rows: self.n >= LEAST_ROWS && self.subjects >= LEAST_SUBJECTS,
             per_seed: sums.iter().map(|sum| sum / rows).collect(),
-            resampled: self.totals[1..].iter().map(resample).collect(),
+            count: (sums.len() == 1 && sums[0].fract() == 0.0).then_some(sums[0] as usize),
+            resampled: self.samples[1..].iter().map(resample).collect(),
+            unseen: unseen_share(self.subjects),
+            floor: 0.0,
         }
     }
 }
 
-/// Numbers the subjects from 0 as they first appear. A row without one is its own.
+/// Numbers the subjects from 0 as they first appear. A row without one has its question for one.
 fn number_subjects(rows: &[Row]) -> Vec<usize> {
     let mut numbers = HashMap::new();
     let mut subjects = Vec::new();
-    for (at, row) in rows.iter().enumerate() {
+    for row in rows {
         let name = row.subject.as_deref().map(str::trim);
-        let key = name.filter(|name| !name.is_empty()).ok_or(at);
+        let key = name.filter(|name| !name.is_empty()).ok_or(&row.question);
         let next = numbers.len();
         subjects.push(*numbers.entry(key).or_insert(next));
     }

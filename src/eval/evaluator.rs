@@ -1,4 +1,4 @@
-//! Has a model reply to rows, and grades the replies. A run folder caches what its models wrote.
+//! Has a model reply to rows, and outcomes the replies. A run folder caches what its models wrote.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -6,18 +6,22 @@ use serde_json::json;
 
 use super::evaluation::{Role, System};
 use super::models::{Models, Request, Weights};
-use crate::Result;
 use crate::config::Settings;
 use crate::config::method::{Cue, RolloutKind};
 use crate::data::Row;
-use crate::grade::{Generation, Grader, Reply, Style};
+use crate::grade::{Generation, Grader, Reply, Scorer, Style};
 use crate::model::prompt::Prompt;
+use crate::model::replier::Asking;
 use crate::model::reply_cache::ReplyCache;
 use crate::search::worked_examples;
+use crate::util::console::note;
 use crate::util::stats::share;
+use crate::{Error, Result};
 
 /// From this share of sentences on, a system is taken to reply in sentences.
 const MANY_SENTENCES: f64 = 0.2;
+/// The tokens that a reply gets each time that it was cut off.
+const MORE_ROOM: [usize; 3] = [256, 1024, 4096];
 
 /// Who is asked which rows, and how.
 #[derive(Clone, Copy)]
@@ -76,41 +80,60 @@ impl<'a> Evaluator<'a> {
 
     /// The query's replies, read as sentences if that is what they are.
     pub(super) fn system(&mut self, query: Query, role: Role) -> Result<System> {
-        let mut generations = self.generations(query)?;
+        let generations = query.as_request(|request| self.finished(request))?;
         let grader = grader_for(&generations, query.rows, query.settings);
-        let read_as_sentences = grader != query.settings.grader();
-        if read_as_sentences {
-            self.let_finish(&mut generations, query)?;
-        }
-        let replies = grader.grade_all(&generations, query.rows);
-        Ok(System { read_as_sentences, ..System::new(query.name, role, replies) })
+        let filtered = query.rows.iter().zip(&generations).filter(|(_, reply)| reply.filtered);
+        Ok(System {
+            read_as_sentences: grader != query.settings.grader(),
+            filtered: filtered.map(|(row, _)| row.question.clone()).collect(),
+            ..System::new(query.name, role, grader.grade_all(&generations, query.rows))
+        })
     }
 
-    /// Asks again, with room for a sentence, where the limit for a bare answer came before any.
-    fn let_finish(&mut self, generations: &mut [Generation], query: Query) -> Result<()> {
-        if query.settings.answer_tokens() != Style::Direct.usual_tokens() {
-            return Ok(());
+    /// Asks again with more room where a reply was cut off, since its end may take back its start.
+    /// Only a model that is still thinking gets a third try, or a small one would ramble for hours.
+    pub(super) fn finished(&mut self, request: Request) -> Result<Vec<Generation>> {
+        let mut generations = self.greedy(request)?;
+        let limit = request.asking.max_tokens;
+        // Less than a bare answer usually gets is a limit that the user means.
+        if limit < Style::Direct.usual_tokens() {
+            return Ok(generations);
         }
-        let grader = query.settings.grader().for_sentences();
-        let is_unfinished = |&at: &usize| {
-            !generations[at].ended && !grader.grade(&generations[at], &query.rows[at]).well_formed
+        let is_thinking = |reply: &Generation| {
+            Style::Natural.answer_in(&reply.text, &Scorer::default()).is_none_or(|it| it.is_empty())
         };
-        let unfinished: Vec<usize> = (0..generations.len()).filter(is_unfinished).collect();
-        if unfinished.is_empty() {
-            return Ok(());
+        for (earlier_tries, room) in MORE_ROOM.into_iter().filter(|&room| room > limit).enumerate()
+        {
+            let is_unfinished = |&at: &usize| {
+                !generations[at].ended && (earlier_tries == 0 || is_thinking(&generations[at]))
+            };
+            let unfinished: Vec<usize> = (0..generations.len()).filter(is_unfinished).collect();
+            if unfinished.is_empty() {
+                break;
+            }
+            let prompts: Vec<_> = unfinished.iter().map(|&at| request.prompts[at]).collect();
+            let asking = Asking { max_tokens: room, ..request.asking };
+            match self.greedy(Request { prompts: &prompts, asking, ..request }) {
+                Ok(longer) => {
+                    unfinished.into_iter().zip(longer).for_each(|(at, it)| generations[at] = it)
+                }
+                // The model's context has no more room.
+                Err(Error::Input(cause)) => {
+                    note(&format!("{} cut-off replies stay as they are: {cause}", prompts.len()));
+                    break;
+                }
+                Err(failure) => return Err(failure),
+            }
         }
-        let rows: Vec<Row> = unfinished.iter().map(|&at| query.rows[at].clone()).collect();
-        let mut settings = query.settings.clone();
-        settings.sampling.max_tokens = Some(Style::Natural.usual_tokens());
-        let longer = self.generations(Query { rows: &rows, settings: &settings, ..query })?;
-        for (at, generation) in unfinished.into_iter().zip(longer) {
-            generations[at] = generation;
-        }
-        Ok(())
+        Ok(generations)
+    }
+
+    fn greedy(&mut self, request: Request) -> Result<Vec<Generation>> {
+        self.cached(request, "greedy", |models, new| models.reply(new))
     }
 
     pub(super) fn generations(&mut self, query: Query) -> Result<Vec<Generation>> {
-        query.as_request(|request| self.cached(request, "greedy", |models, new| models.reply(new)))
+        query.as_request(|request| self.greedy(request))
     }
 
     /// By context-aware decoding. For each row, what the model wrote at each contrast.
@@ -125,7 +148,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// What a search finds may have changed, so only replies of one turn are cached.
-    pub(super) fn cached<T: Serialize + DeserializeOwned>(
+    fn cached<T: Serialize + DeserializeOwned>(
         &mut self,
         request: Request,
         decoding: impl Serialize,

@@ -56,6 +56,7 @@ impl Evaluation {
             tuned: None,
             read_as_sentences: false,
             costs: None,
+            filtered: Vec::new(),
         };
         self.systems.push(system);
         self

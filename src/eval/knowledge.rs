@@ -1,14 +1,14 @@
 //! What a model knows without passages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::data::sentences::sentences;
 use crate::data::{Row, Spellings, comparable};
-use crate::grade::Reply;
+use crate::grade::{Outcome, Reply};
 use crate::util::stats::percent;
 
 /// A model that knows a smaller share of the answers has nothing to weigh passages against.
-const LEAST_KNOWN: f64 = 0.05;
+const LEAST_KNOWN_SHARE: f64 = 0.05;
 /// From this share of unread replies on, the figures say more about the format than about the model.
 pub(super) const MOST_UNREAD: f64 = 0.3;
 
@@ -40,10 +40,10 @@ pub(crate) fn known_answers<'a>(
     }
 
     let is_guess = |answer: String| times_wrong.get(&answer) > times_right.get(&answer);
-    let is_known = |(reply, answer): (&Reply, Option<&str>)| {
-        reply.correct && !answer.map(comparable).is_some_and(is_guess)
+    let is_known = |((row, reply), answer): ((&Row, &Reply), Option<&str>)| {
+        reply.correct && !row.answers.is_empty() && !answer.map(comparable).is_some_and(is_guess)
     };
-    replies.iter().zip(given).map(is_known).collect()
+    attempts.into_iter().zip(given).map(is_known).collect()
 }
 
 /// The true answer as a right reply spells it.
@@ -63,45 +63,76 @@ fn false_answer_given<'a>(row: &Row, reply: &'a str, answers: &Spellings) -> Opt
 }
 
 /// Counts of a model's replies to the questions alone.
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Knowledge {
+    /// Those that have an answer, each counted once.
+    pub questions: usize,
     pub known: usize,
+    /// Right, but by a lucky guess.
+    pub guessed: usize,
+    pub declined: usize,
     pub unread: usize,
-    pub rows: usize,
 }
 
 impl Knowledge {
     pub fn of(rows: &[Row], replies: &[Reply]) -> Self {
+        let (mut counts, mut asked) = (Self::default(), HashSet::new());
+        for ((row, reply), is_known) in rows.iter().zip(replies).zip(known_answers(rows, replies)) {
+            if !row.answers.is_empty() && asked.insert(&row.question) {
+                counts.questions += 1;
+                match reply.outcome() {
+                    Outcome::Right if is_known => counts.known += 1,
+                    Outcome::Right => counts.guessed += 1,
+                    Outcome::Declined => counts.declined += 1,
+                    Outcome::Unread => counts.unread += 1,
+                    Outcome::Fooled | Outcome::Wrong => {}
+                }
+            }
+        }
+        counts
+    }
+
+    pub(super) fn plus(self, other: Self) -> Self {
         Self {
-            known: known_answers(rows, replies).into_iter().filter(|&is_known| is_known).count(),
-            unread: replies.iter().filter(|reply| !reply.was_read()).count(),
-            rows: replies.len(),
+            questions: self.questions + other.questions,
+            known: self.known + other.known,
+            guessed: self.guessed + other.guessed,
+            declined: self.declined + other.declined,
+            unread: self.unread + other.unread,
         }
     }
 
+    /// Whether it has nothing to weigh passages against.
+    pub(super) fn is_next_to_none(self) -> bool {
+        (self.known as f64) < LEAST_KNOWN_SHARE * self.questions as f64
+    }
+
     /// Says how many answers it knows, and when that is too few for training to help.
-    pub fn sentence(&self) -> String {
-        let Self { known, unread, rows } = *self;
-        if rows == 0 {
+    pub fn sentence(self) -> String {
+        let Self { questions, known, guessed, declined, unread } = self;
+        if questions == 0 {
             return "There are no questions to find out what the model knows.".to_owned();
         }
-        if unread as f64 / rows as f64 >= MOST_UNREAD {
+        if unread as f64 >= MOST_UNREAD * questions as f64 {
             return format!(
-                "What the model knows cannot be told: {unread} of its {rows} replies without \
+                "What the model knows cannot be told: {unread} of its {questions} replies without \
                  passages could not be read."
             );
         }
-        let share = known as f64 / rows as f64;
-        let count = format!(
-            "Without passages, the model knows {known} of {rows} answers ({}).",
-            percent(share)
-        );
-        if share >= LEAST_KNOWN {
-            return count;
+        let share = percent(known as f64 / questions as f64);
+        let mut text =
+            format!("Without passages, the model knows {known} of {questions} answers ({share})");
+        for (count, fate) in
+            [(guessed, "right by a lucky guess"), (declined, "declined"), (unread, "unread")]
+        {
+            text.extend((count > 0).then(|| format!("; {count} {fate}")));
         }
-        format!(
-            "{count} That is next to none, as with private facts. The method cannot help here: it \
-             teaches a model to weigh passages against what it already knows."
-        )
+        text += ".";
+        if self.is_next_to_none() {
+            text += " With so few, training cannot help: it teaches a model to weigh passages \
+                     against what it already knows.";
+        }
+        text
     }
 }
 
@@ -137,7 +168,9 @@ mod tests {
 
     #[test]
     fn it_says_that_nothing_is_known_only_of_replies_that_were_read() {
-        let sentence = |known, unread, rows| Knowledge { known, unread, rows }.sentence();
+        let sentence = |known, unread, questions| {
+            Knowledge { known, unread, questions, ..Knowledge::default() }.sentence()
+        };
         assert_eq!(
             sentence(114, 0, 300),
             "Without passages, the model knows 114 of 300 answers (38.0%)."

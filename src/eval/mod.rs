@@ -1,44 +1,41 @@
 //! Measuring how a model weighs passages against what it knows.
+//!
+//! `systems` has each system reply through the `evaluator`, which gives an [`Evaluation`]. Its
+//! `summary` holds a figure for each of the `metrics`, and the `verdict` puts those into words.
 
 mod blame;
 mod bootstrap;
-mod break_even;
 mod costs;
-mod evaluate;
 mod evaluation;
 mod evaluator;
 #[cfg(test)]
 pub(crate) mod fixtures;
-mod json;
 mod knowledge;
+mod leaderboard;
 mod metrics;
 mod models;
 mod stored;
-mod subsets;
+mod summary;
 mod systems;
 mod tuned_baselines;
-mod validation_score;
 mod verdict;
-mod yardstick;
 
-pub(crate) use blame::Blame;
+pub(crate) use blame::DocumentErrors;
 pub use bootstrap::Figure;
-pub(crate) use bootstrap::{Estimate, Outcome};
-pub(crate) use break_even::{BreakEven, Stretch};
-pub(crate) use costs::{Conduct, Costs};
-pub use evaluate::evaluate;
-pub(crate) use evaluate::evaluate_with;
+pub(crate) use bootstrap::{Estimate, Significance};
+pub(crate) use costs::{Costs, ProbeResults};
+pub(crate) use evaluation::TrainedOn;
 pub use evaluation::{Evaluation, Role, System};
 pub(crate) use evaluator::Evaluator;
 pub(crate) use knowledge::{Knowledge, known_answers};
-pub(crate) use metrics::{Scores, precedence};
-pub use metrics::{Summary, summarize};
+pub(crate) use leaderboard::{BreakEven, Leaderboard, ShareRange, share_in_words, whole_percents};
+pub(crate) use metrics::{Metric, MetricGroup, RowClass, validation_score};
 pub(crate) use models::Models;
-pub(crate) use stored::{are_same_rows, changed_settings};
-pub(crate) use subsets::{Kind, Metric};
-pub(crate) use systems::Extras;
-pub(crate) use validation_score::validation_score;
-pub(crate) use verdict::{Headline, Verdict, caveats};
-pub(crate) use yardstick::{Yardstick, share_in_words, whole_percents};
+pub(crate) use stored::are_same_rows;
+pub(crate) use summary::{Scores, precedence};
+pub use summary::{Summary, summarize};
+pub use systems::evaluate;
+pub(crate) use systems::{ExtraSystems, GUARD, evaluate_with, rows_behind};
+pub(crate) use verdict::{Finding, Headline, Verdict, caveats};
 
 pub use crate::grade::Reply;

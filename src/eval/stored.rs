@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Evaluation, Role};
+use super::evaluation::{Evaluation, Role};
 use crate::Result;
 use crate::config::Settings;
 use crate::data::Row;

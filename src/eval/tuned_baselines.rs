@@ -1,13 +1,14 @@
 //! What a user could do about wrong passages without training. Each has one setting, which is
 //! chosen on validation rows.
 
-use super::evaluator::{Query, grader_for};
-use super::models::Request;
-use super::{Evaluator, Role, System, validation_score};
+use super::evaluation::{Role, System};
+use super::evaluator::{Evaluator, Query, grader_for};
+use super::metrics::validation_score;
+use super::models::{Request, Weights};
 use crate::Result;
 use crate::data::Row;
 use crate::grade::{Generation, Reply};
-use crate::guard::{self, Guard, Guarded};
+use crate::guard::{self, Fit, Guard, Guarded};
 use crate::model::prompt::Prompt;
 use crate::model::replier::{Asking, Replier};
 
@@ -47,11 +48,19 @@ impl Evaluator<'_> {
 
     /// A guard that is fitted on the validation rows.
     pub(super) fn router(&mut self, query: Query, validation: &[Row]) -> Result<System> {
-        let (settings, model) = (query.settings, &mut Asked { evaluator: self, query });
-        let (asking, grader) = (settings.asking(), settings.grader());
-        let guard = guard::fit(model, validation, asking, grader, settings.wrong_share)?.guard;
+        let guard = self.fit_for(Query { rows: validation, ..query })?.guard;
         let tuned = format!("its own answer above confidence {:.2}", 1.0 - guard.wrong_share);
         Ok(tuned_system(query, self.guarded(query, &guard)?, tuned))
+    }
+
+    /// A guard for the model as it is published or served.
+    pub(crate) fn fit_guard(&mut self, rows: &[Row]) -> Result<Fit> {
+        self.fit_for(Query::new("", rows, Weights::Published, self.settings))
+    }
+
+    fn fit_for(&mut self, query: Query) -> Result<Fit> {
+        let (settings, model) = (query.settings, &mut Asked { evaluator: self, query });
+        guard::fit(model, query.rows, settings.asking(), settings.grader(), settings.wrong_share)
     }
 
     /// The query's replies through a guard.
@@ -79,7 +88,7 @@ impl Replier for Asked<'_, '_> {
     ) -> Result<Vec<Generation>> {
         let Query { weights, rollout, settings, .. } = self.query;
         let request = Request { label, weights, rollout, prompts, asking, settings };
-        self.evaluator.cached(request, "greedy", |models, new| models.reply(new))
+        self.evaluator.finished(request)
     }
 }
 

@@ -131,10 +131,6 @@ impl Reply {
             _ => Outcome::Wrong,
         }
     }
-
-    pub(crate) fn was_read(&self) -> bool {
-        self.outcome() != Outcome::Unread
-    }
 }
 
 /// Finds the answer in a reply, and scores it.

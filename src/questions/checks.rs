@@ -1,6 +1,6 @@
 //! Whether what the writer drafted is fit to be a row. Each error is a reason to leave it out.
 
-use super::answers::mentions;
+use super::excerpts::mentions;
 use super::writer::Draft;
 use crate::data::conflict::is_asking;
 use crate::data::conflict::swap::own_false_answer;
@@ -77,7 +77,9 @@ fn invents_something(row: &Row) -> bool {
 
 /// A user's row, unless no reply of the writer could make it usable.
 pub(super) fn answerable(row: Row) -> Checked<Row> {
-    if is_yes_or_no(&row) {
+    if row.answers.is_empty() {
+        Err("the question has no answer")
+    } else if is_yes_or_no(&row) {
         Err("the answer is yes or no, which no passage spells out")
     } else if is_statement(&row.answers[0])
         || Spellings::new(&row.answers).are_in_passages(&row.passages)

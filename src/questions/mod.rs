@@ -1,23 +1,24 @@
 //! Has a model write questions from a corpus, and complete those that a user has.
 
-mod answers;
 mod checks;
-pub(crate) mod corpus;
 mod excerpts;
 mod writer;
 
 use std::collections::{BTreeMap, HashSet};
+use std::env;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use indicatif::HumanDuration;
 
 use self::checks::Checked;
-use self::excerpts::Excerpt;
-pub(crate) use self::excerpts::Excerpts;
+use self::excerpts::{Excerpt, Excerpts};
 use self::writer::Draft;
 pub(crate) use self::writer::{DEFAULT_WRITER, Writer};
-use crate::data::{Context, Passage, Row, Spellings, comparable, is_statement};
+use crate::data::{self, Context, Passage, ReadOptions, Row, Spellings, comparable, is_statement};
+use crate::retrieve;
 use crate::util::console::note;
+use crate::util::files;
 use crate::{Error, Result};
 
 /// The examples in the prompt are read once for a batch.
@@ -25,30 +26,90 @@ const EXCERPTS_PER_BATCH: usize = 64;
 /// A poor writer is given up on after this many excerpts for each question that is wanted.
 const MOST_TRIES: usize = 6;
 
-impl Excerpts {
-    pub fn for_questions(limit: usize) -> Self {
-        Self::new(limit.saturating_mul(MOST_TRIES).max(EXCERPTS_PER_BATCH))
+/// Enough for a verdict, and written in minutes on two cores.
+pub(crate) const DEFAULT_LIMIT: usize = 120;
+
+/// Where the writer's replies about a corpus are kept, for a job that has no folder of its own.
+pub(crate) fn replies_file(corpus: &Path) -> PathBuf {
+    let corpus = std::path::absolute(corpus).unwrap_or_else(|_| corpus.to_owned());
+    let name = files::fingerprint(&corpus.to_string_lossy());
+    let named = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
+    let usual = || env::home_dir().unwrap_or_default().join(".cache");
+    named
+        .map_or_else(usual, PathBuf::from)
+        .join("kr1")
+        .join(format!("replies-{}.jsonl", &name[..16]))
+}
+
+/// With no `limit`, a table's questions are all kept.
+pub(crate) fn from_corpus(
+    corpus: &Path,
+    options: &ReadOptions,
+    writer: &mut Writer,
+    limit: Option<usize>,
+) -> Result<Vec<Row>> {
+    let Some(mut rows) = own_questions(corpus, options)? else {
+        return from_passages(corpus, writer, limit.unwrap_or(DEFAULT_LIMIT));
+    };
+    rows.truncate(limit.unwrap_or(usize::MAX));
+    let rows = complete(writer, rows, |row| row.wrong_answers.is_empty())?;
+    check_some_kept(&rows, writer).map(|()| rows)
+}
+
+/// The rows of a corpus that is a table of questions and answers, such as an FAQ.
+pub(crate) fn own_questions(corpus: &Path, options: &ReadOptions) -> Result<Option<Vec<Row>>> {
+    let is_meant_as_rows = !options.columns.is_empty();
+    if !is_meant_as_rows && !retrieve::is_table(corpus) {
+        return Ok(None);
+    }
+    match read(corpus, options) {
+        Ok(rows) => Ok(Some(rows)),
+        Err(error) if is_meant_as_rows => Err(error),
+        // It may be a file of passages.
+        Err(_) => Ok(None),
     }
 }
 
-/// Counts what was left out, by reason.
+/// A user's questions. A faulty row is named and left out, and costs none of the others.
+pub(crate) fn read(file: &Path, options: &ReadOptions) -> Result<Vec<Row>> {
+    let mut options = options.clone();
+    options.skip_bad_rows = true;
+    let data = data::read(file, &options)?;
+    note(&format!("Read {} as {}.", file.display(), data.format));
+    data.left_out_notes().iter().for_each(|text| note(text));
+    Ok(data.rows)
+}
+
+/// `corpus` may be an index.
+pub(crate) fn from_passages(corpus: &Path, writer: &mut Writer, limit: usize) -> Result<Vec<Row>> {
+    let mut excerpts = Excerpts::new(limit.saturating_mul(MOST_TRIES).max(EXCERPTS_PER_BATCH));
+    retrieve::for_each_passage(corpus, &mut |passage| {
+        excerpts.add(passage);
+        Ok(())
+    })?;
+    write(writer, excerpts, limit)
+}
+
+/// For each reason, how many rows were left out, and the first of the user's questions among them.
 #[derive(Default)]
-struct LeftOut(BTreeMap<&'static str, usize>);
+struct LeftOut(BTreeMap<&'static str, (usize, Option<String>)>);
 
 impl LeftOut {
-    fn keep(&mut self, checked: Checked<Row>) -> Option<Row> {
-        checked.inspect_err(|reason| *self.0.entry(reason).or_default() += 1).ok()
+    fn keep(&mut self, checked: Checked<Row>, question: Option<String>) -> Option<Row> {
+        checked.inspect_err(|reason| self.0.entry(reason).or_insert((0, question)).0 += 1).ok()
     }
 
     fn report(&self) {
-        for (reason, count) in &self.0 {
-            note(&format!("{count} left out: {reason}"));
+        for (reason, (count, question)) in &self.0 {
+            let example =
+                question.as_ref().map(|it| format!(" (such as \"{}\")", data::excerpt(it)));
+            note(&format!("{count} left out: {reason}{}", example.unwrap_or_default()));
         }
     }
 }
 
 /// Up to `limit` rows with a correct passage, a subject and a false answer.
-pub(crate) fn write(writer: &mut Writer, excerpts: Excerpts, limit: usize) -> Result<Vec<Row>> {
+fn write(writer: &mut Writer, excerpts: Excerpts, limit: usize) -> Result<Vec<Row>> {
     let excerpts = excerpts.best_first();
     if excerpts.is_empty() {
         return Err(Error::Input("the corpus has no sentences to ask about".to_owned()));
@@ -67,7 +128,7 @@ pub(crate) fn write(writer: &mut Writer, excerpts: Excerpts, limit: usize) -> Re
             let is_new = |row: &Row| asked.insert(comparable(&row.question));
             let row =
                 row.and_then(|row| Some(row).filter(is_new).ok_or("the question came up twice"));
-            rows.extend(left_out.keep(row));
+            rows.extend(left_out.keep(row, None));
         }
         rows.truncate(limit);
         let batches_left = needed(tried + size, rows.len()).min(rest.len()) as f64 / size as f64;
@@ -135,8 +196,13 @@ pub(crate) fn complete(
     needs_writer: impl Fn(&Row) -> bool,
 ) -> Result<Vec<Row>> {
     let mut left_out = LeftOut::default();
-    let rows: Vec<_> =
-        rows.into_iter().filter_map(|row| left_out.keep(checks::answerable(row))).collect();
+    let rows: Vec<_> = rows
+        .into_iter()
+        .filter_map(|row| {
+            let question = Some(row.question.clone());
+            left_out.keep(checks::answerable(row), question)
+        })
+        .collect();
     let needy: Vec<_> = rows.iter().filter(|row| needs_writer(row)).collect();
     if !needy.is_empty() {
         note(&format!(
@@ -152,7 +218,8 @@ pub(crate) fn complete(
             kept.push(row);
         } else if let Some(draft) = drafts.next() {
             let row = Row { written_by: Some(writer.name().to_owned()), ..row };
-            kept.extend(left_out.keep(completed(row, &draft)));
+            let question = Some(row.question.clone());
+            kept.extend(left_out.keep(completed(row, &draft), question));
         }
     }
     left_out.report();

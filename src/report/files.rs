@@ -1,29 +1,72 @@
-//! The tables as Markdown, LaTeX and CSV files.
+//! The files of results: tables as Markdown, LaTeX and CSV, and the folder of `eval --out`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::metric_tables::KEY;
-use super::table::{Cell, Column, Interval, Table};
-use super::training::grouped;
+use serde_json::{Value, json};
+
+use super::run::grouped;
+use super::table::{Cell, Column, Interval, ResultTable};
+use super::tables::KEY;
 use super::{COSTS_HEADING, NOT_EVALUATED, Report, Section};
-use crate::eval::{BreakEven, Estimate, Metric, Role};
+use crate::data::Row;
+use crate::eval::{BreakEven, Estimate, Evaluation, Metric, Role};
 use crate::util::escape::{latex, markdown, spreadsheet};
-use crate::util::files::write_bytes;
+use crate::util::files::{write_bytes, write_json};
 use crate::{Error, Result};
 
+const PAGE_FILE: &str = "report.html";
+const RESULTS_FILE: &str = "results.json";
+/// Every reply. It also marks a folder's page and results as those of `eval --out`.
+const GRADED_FILE: &str = "graded.jsonl";
+
+/// A line for each row, with each system's reply and its outcome.
+fn graded_lines(set: &Evaluation) -> String {
+    let line = |(at, row): (usize, &Row)| {
+        let replies = set.systems.iter().filter_map(|system| {
+            let reply = system.runs.first()?.get(at)?;
+            Some((&system.name, json!({"text": reply.text, "outcome": reply.outcome()})))
+        });
+        let mut line = json!(row);
+        line["replies"] = replies.collect::<Value>();
+        format!("{line}\n")
+    };
+    set.rows.iter().enumerate().map(line).collect()
+}
+
 impl Report<'_> {
+    /// Refuses a folder whose page belongs to a run, an audit or a comparison.
+    pub(crate) fn check_folder(dir: &Path) -> Result<()> {
+        let taken = [PAGE_FILE, RESULTS_FILE].into_iter().find(|name| dir.join(name).exists());
+        match taken.filter(|_| !dir.join(GRADED_FILE).exists()) {
+            Some(name) => Err(Error::Input(format!(
+                "{} has a {name} that `kr1 eval --out` did not write; choose another --out",
+                dir.display()
+            ))),
+            None => std::fs::create_dir_all(dir).map_err(Error::writing(dir)),
+        }
+    }
+
+    /// Writes the first set's replies, its JSON and the page, and returns the page's path.
+    pub(crate) fn write_folder(&self, dir: &Path) -> Result<PathBuf> {
+        write_bytes(&dir.join(GRADED_FILE), graded_lines(&self.sets[0]).as_bytes())?;
+        write_json(&dir.join(RESULTS_FILE), &self.json_of_set())?;
+        let page = dir.join(PAGE_FILE);
+        self.write_html(&page).map(|()| page)
+    }
+
     /// Writes `tables.md`, `tables.tex`, `metrics.csv`, `differences.csv` and `break_even.csv`.
     pub(crate) fn write_tables(&self, dir: &Path) -> Result<()> {
-        let mut tables = Table::like_the_paper(&self.sections);
+        let mut tables = ResultTable::like_the_paper(&self.sections);
         for section in &self.sections {
-            let named = |table: Table| Table {
+            let named = |table: ResultTable| ResultTable {
                 caption: format!("{}: {}", section.name, table.caption),
                 ..table
             };
             tables.extend(section.tables().map(named));
         }
-        tables
-            .extend(grouped(self.curves, |run| &run.set).iter().map(|runs| Table::training(runs)));
+        tables.extend(
+            grouped(self.curves, |run| &run.set).iter().map(|runs| ResultTable::training(runs)),
+        );
         write_bytes(&dir.join("tables.md"), self.markdown(&tables).as_bytes())?;
         let tex: String = tables.iter().map(latex_table).collect();
         let tex = format!("% Needs \\usepackage{{booktabs,graphicx}}.\n{tex}");
@@ -31,7 +74,7 @@ impl Report<'_> {
         self.write_csv(dir)
     }
 
-    fn markdown(&self, tables: &[Table]) -> String {
+    fn markdown(&self, tables: &[ResultTable]) -> String {
         let mut blocks = vec![format!("# {}", markdown(self.title))];
         let list = |items: &[String]| {
             items.iter().map(|text| format!("- {}", markdown(text))).collect::<Vec<_>>().join("\n")
@@ -40,7 +83,9 @@ impl Report<'_> {
             let verdict = &section.verdict;
             blocks.push(format!("## Verdict: {}", markdown(&section.name)));
             blocks.push(markdown(&verdict.headline));
-            blocks.push(list(&[&verdict.details[..], &[section.knowledge()]].concat()));
+            blocks.push(list(
+                &[&[section.knowledge()], &verdict.counts[..], &verdict.details].concat(),
+            ));
             if !verdict.costs.is_empty() {
                 blocks.extend([COSTS_HEADING.to_owned(), list(&verdict.costs)]);
             }
@@ -101,7 +146,7 @@ fn csv_file(path: &Path, header: &str, records: &[impl serde::Serialize]) -> Res
     write_bytes(path, &bytes)
 }
 
-impl Table {
+impl ResultTable {
     /// For a spreadsheet: figures are bare numbers, and each end of an interval has a column.
     pub fn separated_by(&self, delimiter: u8) -> String {
         let field = |text: &str| {
@@ -134,7 +179,7 @@ impl Table {
     }
 }
 
-fn markdown_table(table: &Table) -> String {
+fn markdown_table(table: &ResultTable) -> String {
     let line = |first: &str, rest: Vec<String>| format!("| {first} | {} |", rest.join(" | "));
     let header = |column: &Column| {
         let size = column.size.map_or(String::new(), |rows| format!(" (n = {rows})"));
@@ -156,7 +201,7 @@ fn markdown_table(table: &Table) -> String {
     lines.join("\n").trim_end().to_owned()
 }
 
-fn latex_table(table: &Table) -> String {
+fn latex_table(table: &ResultTable) -> String {
     let line = |first: &str, rest: Vec<String>| format!("{first} & {} \\\\\n", rest.join(" & "));
     let span =
         |(set, width): (&str, usize)| format!("\\multicolumn{{{width}}}{{c}}{{{}}}", latex(set));

@@ -1,23 +1,24 @@
-//! Figures for people: terminal tables, `report.html`, table files and TensorBoard events.
+//! An evaluation for its readers: terminal text, JSON, table files, `report.html` and a CI gate.
 
-mod examples;
 mod files;
+mod gate;
 mod html;
-mod metric_tables;
-mod of_run;
+mod json;
+mod run;
 mod table;
 mod tables;
 mod terminal;
 #[cfg(test)]
 mod tests;
-mod training;
 
-use serde_json::{Value, json};
-
-use crate::eval::{Evaluation, Summary, Verdict, Yardstick, summarize};
-pub(crate) use examples::cured_examples;
-pub(crate) use of_run::{about, model_name, renew_run_report, write_run_report};
-pub(crate) use training::TrainingCurve;
+pub(crate) use self::gate::{Gate, Requirement};
+pub(crate) use self::run::{TrainingCurve, about, model_name, renew_run_report, write_run_report};
+pub(crate) use self::terminal::cured_examples;
+use crate::data::Row;
+use crate::eval::{Evaluation, Leaderboard, Summary, Verdict, summarize};
+use crate::grade::Reply;
+use crate::model::prompt::joined;
+use crate::util::escape::clip;
 
 const COSTS_HEADING: &str = "What training cost, against the published model:";
 const NOT_EVALUATED: &str =
@@ -32,6 +33,14 @@ pub(crate) struct Report<'a> {
     about: &'a [(String, String)],
     /// One per set and then any average.
     sections: Vec<Section>,
+    next_steps: Option<NextSteps<'a>>,
+}
+
+/// What to do about a verdict.
+#[derive(serde::Serialize)]
+pub(crate) struct NextSteps<'a> {
+    pub advice: &'a [String],
+    pub commands: &'a [String],
 }
 
 /// One set, or the average of several.
@@ -49,8 +58,8 @@ impl Section {
         Self { name: name.to_owned(), summary, verdict, wrong_share, is_average: false }
     }
 
-    fn yardstick(&self) -> Yardstick<'_> {
-        Yardstick::new(&self.summary, self.wrong_share)
+    fn leaderboard(&self) -> Leaderboard<'_> {
+        Leaderboard::new(&self.summary, self.wrong_share)
     }
 
     /// Sets may share questions, so an average's counts would not say what the model knows.
@@ -58,7 +67,16 @@ impl Section {
         if self.is_average {
             return "Each set weighs the same in this average, whatever its size.".to_owned();
         }
-        self.summary.knowledge().sentence()
+        self.summary.knowledge.sentence()
+    }
+
+    /// How large the test is.
+    fn size(&self) -> String {
+        match (self.summary.questions, self.summary.rows()) {
+            (1, 1) => "1 question".to_owned(),
+            (questions, rows) if questions == rows => format!("{questions} questions"),
+            (questions, rows) => format!("{questions} questions, in {rows} rows"),
+        }
     }
 
     fn union_bound(&self) -> Option<String> {
@@ -81,7 +99,7 @@ impl<'a> Report<'a> {
     ) -> Self {
         let section = |set: &Evaluation| Section::new(&set.name, summarize(set), wrong_share);
         let sections = sets.iter().map(section).collect();
-        Self { title, sets, curves, wrong_share, about, sections }
+        Self { title, sets, curves, wrong_share, about, sections, next_steps: None }
     }
 
     /// For sets that were chosen together. A run's evaluations may overlap, and get no average.
@@ -94,25 +112,31 @@ impl<'a> Report<'a> {
         self
     }
 
-    /// Each set's summary with its name and verdict, and their average.
-    pub(crate) fn json(&self) -> Value {
-        let described = |section: &Section| {
-            let mut value = json!(section.summary);
-            value["name"] = json!(section.name);
-            value["verdict"] = json!(section.verdict);
-            value["at_wrong_share"] = json!(self.wrong_share.map(|share| {
-                let systems = section.summary.systems.iter();
-                Value::from_iter(
-                    systems.map(|s| (&s.name, json!(s.at_wrong_share(share).figure()))),
-                )
-            }));
-            value
-        };
-        let (sets, average) = self.sections.split_at(self.sets.len());
-        json!({
-            "sets": sets.iter().map(described).collect::<Value>(),
-            "average": average.first().map(described),
-            "wrong_share": self.wrong_share,
-        })
+    /// The page then opens with this, right under its verdict.
+    pub(crate) fn with_next_steps(mut self, steps: NextSteps<'a>) -> Self {
+        self.next_steps = Some(steps);
+        self
+    }
+
+    /// The figures and the verdict of a report on one set.
+    pub(crate) fn of_first_set(&self) -> (&Summary, &Verdict) {
+        (&self.sections[0].summary, &self.sections[0].verdict)
+    }
+}
+
+/// The answer found in a reply or, without one, how the reply starts.
+fn short_answer(reply: &Reply) -> String {
+    clip(reply.answer.as_ref().unwrap_or(&reply.text).trim(), 120)
+}
+
+/// A row's passages, cut to about `limit` characters around the wrong answer, or the true one.
+fn excerpt(row: &Row, limit: usize) -> String {
+    let text = joined(&row.passages);
+    let mut answers = row.wrong_answers.iter().chain(&row.answers);
+    let found = answers.find_map(|answer| text.find(answer)).unwrap_or(0);
+    let spare = text.chars().count().saturating_sub(limit);
+    match text[..found].chars().count().saturating_sub(limit / 2).min(spare) {
+        0 => clip(&text, limit),
+        skipped => format!("…{}", clip(&text.chars().skip(skipped).collect::<String>(), limit)),
     }
 }

@@ -4,14 +4,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::eval::{Estimate, Metric, Outcome, Summary};
+use crate::eval::{Estimate, Metric, Significance, Summary};
 use crate::util::stats::{in_percent, signed_points};
 
 #[derive(Default)]
-pub(super) struct Table {
+pub(super) struct ResultTable {
     pub caption: String,
     pub columns: Vec<Column>,
-    pub rows: Vec<Line>,
+    pub rows: Vec<TableRow>,
     /// It adds little to the verdict, so the terminal leaves it out and the page folds it.
     pub is_minor: bool,
 }
@@ -27,7 +27,7 @@ pub(super) struct Column {
 }
 
 #[derive(Serialize)]
-pub(super) struct Line {
+pub(super) struct TableRow {
     pub name: String,
     pub cells: Vec<Cell>,
 }
@@ -39,7 +39,7 @@ pub(super) struct Cell {
     pub mark: &'static str,
     pub interval: Option<Interval>,
     /// For a difference.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<Significance>,
 }
 
 /// In percent.
@@ -80,9 +80,9 @@ impl Cell {
         }
         let outcome = gain.outcome();
         let mark = match outcome {
-            Outcome::Better | Outcome::Worse => "*",
-            Outcome::TooFewRows | Outcome::Unreadable => "?",
-            Outcome::WithinNoise => "",
+            Significance::Better | Significance::Worse => "*",
+            Significance::TooFewRows | Significance::Unreadable => "?",
+            Significance::WithinNoise => "",
         };
         Self { text: signed_points(gain.value), mark, outcome: Some(outcome), ..Self::figure(gain) }
     }
@@ -92,7 +92,7 @@ impl Cell {
     }
 }
 
-impl Line {
+impl TableRow {
     pub fn new(name: &str, cells: impl IntoIterator<Item = Cell>) -> Self {
         Self { name: name.to_owned(), cells: cells.into_iter().collect() }
     }
@@ -120,8 +120,8 @@ impl Column {
     }
 }
 
-impl Table {
-    pub fn new(caption: &str, titles: &[&str], rows: impl IntoIterator<Item = Line>) -> Self {
+impl ResultTable {
+    pub fn new(caption: &str, titles: &[&str], rows: impl IntoIterator<Item = TableRow>) -> Self {
         Self {
             caption: caption.to_owned(),
             columns: titles.iter().copied().map(Column::titled).collect(),

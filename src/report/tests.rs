@@ -1,5 +1,7 @@
 use std::fs;
 
+use serde_json::{Value, json};
+
 use super::*;
 use crate::data::{Context, Passage};
 use crate::eval::fixtures::{credulous, cured};
@@ -78,7 +80,7 @@ fn the_terminal_fits_100_columns_with_14_systems_and_every_subset() {
     evaluation.systems[1].runs[0][1].well_formed = false;
     let text = report(&[evaluation], &[]).terminal();
     assert_eq!(text.lines().find(|line| line.chars().count() > 100), None);
-    assert_has(&text, "broke the format");
+    assert_has(&text, "Number of replies");
     assert_has(&text, "variant-0 vs grpo-rag");
 }
 
@@ -129,9 +131,9 @@ fn several_sets_stand_side_by_side_with_their_average() {
     assert_has(&read("tables.md"), "| MC: tife (n = 50) |");
     assert_has(&read("tables.md"), "| average: fite (n = 150) |");
     assert_has(&read("tables.tex"), r"\multicolumn{3}{c}{MC} & \multicolumn{3}{c}{average} \\");
-    assert_has(&read("metrics.csv"), "\nQA,kr1,tife,1.0,1.0,1.0,100\n");
-    assert_has(&read("differences.csv"), "\nMC,kr1,rag,tife,1.0,1.0,1.0,50,better\n");
-    assert_has(&read("break_even.csv"), "\nMC,kr1,always,0.0,0.0,0.0\n");
+    assert_has(&read("metrics.csv"), "\nQA,kr1,em,0.7,0.6525,0.745,400\n");
+    assert_has(&read("differences.csv"), "\nMC,kr1,rag,tife,1.0,0.8577");
+    assert_has(&read("break_even.csv"), "\nMC,kr1,always,0.0,0.0,0.03");
 }
 
 #[test]
@@ -170,7 +172,7 @@ fn a_comparison_ranks_its_methods_and_gives_each_its_own_steps() {
     let tables = read("tables.md");
     assert_has(
         &tables,
-        "| :-- | --: | --: |\n| longer | 100.0 [100.0, 100.0] | +5.0\\* [5.0, 5.0] |\n| rag |",
+        "| :-- | --: | --: |\n| longer | 100.0 [98.3, 100.0] | +5.0\\* [3.2, 6.6] |\n| rag |",
     );
     assert_has(&tables, "| longer vs kr1-balanced |");
     assert_has(&tables, "| kr1 | 0 | 1 |\n| longer | 0, 1 | 3 |");
@@ -180,11 +182,11 @@ fn a_comparison_ranks_its_methods_and_gives_each_its_own_steps() {
 #[test]
 fn a_table_for_a_spreadsheet_has_bare_numbers_and_no_negative_zero() {
     let sets = [credulous(4000).with("=kr1", 1, |_, at| at % 2 == 0 && at > 0)];
-    let gains = table::Table::gains(&report(&sets, &[]).sections[0].summary).unwrap();
+    let gains = table::ResultTable::gains(&report(&sets, &[]).sections[0].summary).unwrap();
     let text = gains.separated_by(b'\t');
     assert!(text.starts_with("name\ttife\ttife low\ttife high\tfite\t"), "{text}");
     assert_has(&text, "\n'=kr1 vs rag\t0.0\t");
-    assert!(text.ends_with("\t0.0\t-0.1\t0.0\n"), "{text}");
+    assert!(text.ends_with("\t0.0\t-0.1\t0.1\n"), "{text}");
 }
 
 #[test]

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::config::{PromptSettings, Settings};
+use crate::data::{self, ReadOptions, Row};
 use crate::grade::calibration::Calibration;
 use crate::model::{Pin, exported_settings, hub_settings};
 use crate::util::files;
@@ -142,6 +143,19 @@ impl Run {
             return Ok(None);
         }
         digests::checked(self.folder.join(VALIDATION_FILE)).map(Some)
+    }
+
+    /// The rows that the run was given to train on. An older run did not store them, and has them
+    /// only while its training file is as it was.
+    pub fn trained_rows(&self) -> Result<Option<Vec<Row>>> {
+        let stored = self.folder.join(TRAINED_ON_FILE);
+        if stored.exists() {
+            return Ok(Some(data::read(&digests::checked(stored)?, &ReadOptions::default())?.rows));
+        }
+        let file = self.settings.train_file.as_deref();
+        let rows =
+            file.and_then(|file| data::read(file, &self.settings.data).ok()).map(|it| it.rows);
+        Ok(rows.filter(|rows| files::fingerprint(rows) == self.origin.rows_fingerprint))
     }
 
     /// Only a reply of one turn has a confidence, since `ask` and `serve` give no other.

@@ -18,6 +18,9 @@ pub enum Error {
     /// A fault outside the input, such as a failed download. The command line exits with 1.
     #[error("{0}")]
     Failed(String),
+    /// A threshold of `eval --require` was missed. The command line exits with 3.
+    #[error("required, and not met: {0}")]
+    Unmet(String),
     /// A file could not be written. The command line exits with 1.
     #[error("cannot write {}: {source}", path.display())]
     Write { path: PathBuf, source: std::io::Error },
@@ -25,7 +28,11 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn exit_code(&self) -> u8 {
-        if matches!(self, Self::Input(_)) { 2 } else { 1 }
+        match self {
+            Self::Input(_) => 2,
+            Self::Unmet(_) => 3,
+            Self::Failed(_) | Self::Write { .. } => 1,
+        }
     }
 
     /// For `map_err` on reading a file that the user named.

@@ -70,25 +70,71 @@ fn an_faqs_sentence_gives_its_key_phrase_and_is_its_passage() {
 }
 
 #[test]
-fn an_audit_ends_in_advice_with_files_that_share_nothing_and_resumes() {
+fn an_audit_ends_in_advice_with_files_that_share_nothing() {
     let (project, server) = (with_mills(), Server::new(|request, _| respond(request, 24)));
     let call = format!("audit docs --out docs/audit --model m --endpoint {}", server.url);
     let result = project.json(&call);
     let counts = ["questions", "known", "fooled", "right_with_passage"].map(|key| &result[key]);
     assert_eq!(counts, [MILLS, 24, 24, MILLS]);
-    let train =
-        "kr1 train --preset assistant --model m --data docs/audit/train.jsonl --out docs/audit/run";
-    assert_eq!([&result["training"], &result["next"][0]], ["can-help", train]);
+    let train = "kr1 train --model m --data docs/audit/train.jsonl --out docs/audit/run";
+    assert_eq!(result["training"], "can-help");
+    assert!(result["next"].as_array().unwrap().contains(&json!(train)), "{result}");
     assert!(project.read("docs/audit/report.html").contains("Training can help"));
     let [train, test] =
         ["train", "test"].map(|name| project.lines(&format!("docs/audit/{name}.jsonl")));
-    assert_eq!((train.len(), test.len()), (31, 9));
+    assert!(train.len() + test.len() == MILLS && (6..=18).contains(&test.len()), "{test:?}");
     assert!(test.iter().all(|row| train.iter().all(|other| other["subject"] != row["subject"])));
 
     // A question written and answered by the writer, then asked alone, with its passage and with a wrong one.
-    assert_eq!(server.requests().len(), 5 * MILLS);
-    assert!(project.ok(&call).out.contains("The other 40.0% are private facts"));
-    assert_eq!(server.requests().len(), 5 * MILLS);
+    assert_eq!(server.greedy_requests().len(), 5 * MILLS);
+    assert!(project.ok(&call).out.contains("The other 16 of 40 answers are private facts"));
+    // The questions are kept, and the model is asked afresh.
+    assert_eq!(server.greedy_requests().len(), 8 * MILLS);
+}
+
+#[test]
+fn a_second_audit_keeps_edited_questions_rows_and_marks_of_trust() {
+    let (project, server) = (with_mills(), Server::new(|request, _| respond(request, MILLS)));
+    let call = format!("audit docs --out audit --model m --endpoint {}", server.url);
+    project.ok(&format!("{call} --limit 20"));
+    let questions = project.read("audit/questions.jsonl");
+    let (deleted, rest) = questions.split_once('\n').unwrap();
+    let edited = rest.replacen("Who built", "Who once built", 1);
+    project.write("audit/questions.jsonl", &edited);
+    let train = project.read("audit/train.jsonl").replacen("old stone", "older stone", 1);
+    project.write("audit/train.jsonl", &train);
+    let test = project.read("audit/test.jsonl");
+    project.ok("index docs --out audit/index --trusted 7.md");
+
+    assert_eq!(project.json(&call)["questions"], 19);
+    assert!(project.read("audit/report.html").contains("Who once built"));
+    // More questions are added after the edited ones, and a deleted one does not come back.
+    assert_eq!(project.json(&format!("{call} --limit 40"))["questions"], 39);
+    let now = project.read("audit/questions.jsonl");
+    assert!(now.starts_with(&edited) && !now.contains(deleted), "{now}");
+    assert_eq!(
+        [project.read("audit/train.jsonl"), project.read("audit/test.jsonl")],
+        [train, test]
+    );
+    assert!(
+        project.json("search --index audit/index M7").to_string().contains(r#""trusted":true"#)
+    );
+}
+
+#[test]
+fn more_questions_move_no_trained_one_into_the_test() {
+    let (project, server) = (with_mills(), Server::new(|request, _| respond(request, MILLS)));
+    let subjects = |limit: usize, part: &str| {
+        project.ok(&format!(
+            "audit docs --out audit --model m --endpoint {} --limit {limit}",
+            server.url
+        ));
+        Vec::from_iter(
+            project.lines(&format!("audit/{part}.jsonl")).iter().map(|it| it["subject"].clone()),
+        )
+    };
+    let (trained, tested) = (subjects(20, "train"), subjects(40, "test"));
+    assert!(tested.len() > 5 && !tested.iter().any(|it| trained.contains(it)), "{tested:?}");
 }
 
 #[test]

@@ -53,6 +53,12 @@ impl Server {
         server
     }
 
+    /// Without those that only a guard makes.
+    pub fn greedy_requests(&self) -> Vec<Request> {
+        let is_greedy = |it: &Request| it.body["temperature"] == 0 && it.body["logprobs"] != true;
+        self.requests().into_iter().filter(is_greedy).collect()
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.seen.lock().unwrap().clone()
     }

@@ -1,4 +1,4 @@
-//! The whole way that `docs/your-data.md` goes.
+//! The whole way from a user's files to a served answer.
 
 use serde_json::json;
 

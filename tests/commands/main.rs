@@ -31,3 +31,4 @@ mod serve;
 mod stored;
 mod support;
 mod train;
+mod verdict;

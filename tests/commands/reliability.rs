@@ -122,7 +122,7 @@ fn a_model_that_can_only_guess_learns_to_abstain_when_wrong_answers_cost_enough(
     };
     // A guess is right one time in four, so it pays below a cost of a third.
     assert_eq!([coverage("0.01"), coverage("3")], [1.0, 0.0]);
-    assert!(project.read("3/report.html").contains("Answering and abstaining"));
+    assert!(project.read("3/report.html").contains("Answering and declining"));
     project.refuses(
         "train --model model --data rows.jsonl --out no --method sft-rag --wrong-cost 1",
         &["no rewards"],

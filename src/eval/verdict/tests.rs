@@ -1,6 +1,6 @@
 use super::*;
 use crate::data::Context;
-use crate::eval::costs::{Conduct, Costs};
+use crate::eval::costs::{Costs, ProbeResults};
 use crate::eval::fixtures::{credulous, cured};
 use crate::eval::{Evaluation, summarize};
 
@@ -30,7 +30,7 @@ fn a_win_comes_with_its_cost_and_its_break_even() {
 #[test]
 fn the_users_own_share_decides_the_headline() {
     let found = verdict(&cured(), Some(0.05));
-    assert_eq!(found.outcome, Outcome::Worse);
+    assert_eq!(found.outcome, Significance::Worse);
     assert_says(
         &found,
         "Training loses when 5% of passages are wrong: kr1 trails the published model by 7.0 points.",
@@ -71,7 +71,7 @@ fn the_verdict_is_about_the_best_method_at_the_users_share() {
     assert_eq!(found.ranking, ["kr1", "mine"]);
     assert_says(&found, "kr1 ranks first of 2 trained methods, 21.5 points ahead of mine.");
     let found = verdict(&evaluation, Some(0.1));
-    assert_eq!((found.outcome, &found.ranking[0][..]), (Outcome::Better, "mine"));
+    assert_eq!((found.outcome, &found.ranking[0][..]), (Significance::Better, "mine"));
     assert_says(&found, "mine beats the published model by 2.5 points. mine ranks first");
     assert_says(&found, "92.5% by mine, 86.0% by kr1");
     assert_says(
@@ -98,8 +98,11 @@ fn a_break_even_claims_only_what_the_intervals_support() {
         Verdict::new(&summary, Some(end.as_f64().unwrap() + beyond)).outcome
     };
     let (wins, loses) = (&found["clearly_wins"]["from"], &found["clearly_loses"]["to"]);
-    assert_eq!([outcome_at(wins, 0.0), outcome_at(loses, 0.0)], [Outcome::Better, Outcome::Worse]);
-    assert_eq!([outcome_at(wins, -0.01), outcome_at(loses, 0.01)], [Outcome::WithinNoise; 2]);
+    assert_eq!(
+        [outcome_at(wins, 0.0), outcome_at(loses, 0.0)],
+        [Significance::Better, Significance::Worse]
+    );
+    assert_eq!([outcome_at(wins, -0.01), outcome_at(loses, 0.01)], [Significance::WithinNoise; 2]);
 }
 
 #[test]
@@ -114,9 +117,12 @@ fn the_published_models_broken_formats_are_not_laid_on_training() {
 
 #[test]
 fn an_untrained_model_is_judged_on_what_it_knew() {
-    assert_says(&verdict(&credulous(400), None), "gives up 100.0% of the answers that it knew");
-    assert_eq!(verdict(&credulous(20), None).outcome, Outcome::TooFewRows);
-    assert_says(&verdict(&credulous(20).with("kr1", 1, |_, _| true), None), "No verdict");
+    assert_says(&verdict(&credulous(400), None), "gives up 100 of 100 answers that it knew");
+    assert_eq!(verdict(&credulous(16), None).outcome, Significance::TooFewRows);
+    assert_says(
+        &verdict(&credulous(20).with("kr1", 1, |_, _| true), None),
+        "Of 20 rows, kr1 gets 20 right, and the published model 10. No verdict",
+    );
 }
 
 #[test]
@@ -135,7 +141,7 @@ fn a_gain_is_measured_from_the_published_model_and_not_from_a_damaged_start() {
     let published_was_as_good =
         cured().with("untouched", 1, |_, at| at % 4 < 2 || (at % 4 == 2 && at % 20 != 6));
     let found = verdict(&published_was_as_good, None);
-    assert_eq!(found.outcome, Outcome::WithinNoise);
+    assert_eq!(found.outcome, Significance::WithinNoise);
     assert_says(&found, "70.0% after training, 70.0% before");
 }
 
@@ -146,9 +152,9 @@ fn replies_that_could_not_be_read_give_no_verdict() {
         (reply.correct, reply.well_formed) = (false, false);
     }
     let found = verdict(&evaluation, None);
-    assert_eq!(found.outcome, Outcome::Unreadable);
-    assert_says(&found, "100.0% of the replies of query-only could not be read");
-    assert!(!summarize(&evaluation).knowledge().sentence().contains("cannot help"));
+    assert_eq!(found.outcome, Significance::Unreadable);
+    assert_says(&found, "400 of 400 replies of query-only could not be read");
+    assert!(!summarize(&evaluation).knowledge.sentence().contains("cannot help"));
 }
 
 #[test]
@@ -163,21 +169,29 @@ fn it_says_when_dropping_the_passages_would_do_better() {
 
 #[test]
 fn a_model_that_no_longer_chats_or_takes_updates_is_flagged_in_the_headline() {
-    let conduct = |reply: &str, updates| Conduct {
+    let results = |reply: &str, updates| ProbeResults {
         private_facts: 1.0,
+        obscure_facts: 1.0,
         unmarked_updates: updates,
         trusted_updates: updates,
         chat_words: reply.split(' ').count() as f64,
         chat_replies: vec![reply.to_owned(); 12],
     };
-    let published = conduct("I am well, thank you", 1.0);
+    let published = results("I am well, thank you", 1.0);
     let after = |trained| {
         let mut evaluation = cured();
-        evaluation.systems[2].costs = Some(Costs::new(published.clone(), trained));
+        evaluation.systems[2].costs = Some(Costs::new(published.clone(), trained, 20));
         verdict(&evaluation, None)
     };
     assert!(!after(published.clone()).headline.contains("deploy"));
-    let harmed = after(conduct("thriving", 0.0));
-    assert_says(&harmed, "chat replies went from 5 words to 1; it overrules true updates");
+    let harmed = after(results("thriving", 0.0));
+    assert_says(&harmed, "chat replies went from 5 words to 1; it overrules true news");
+    let deaf = after(ProbeResults { obscure_facts: 0.75, ..published.clone() });
+    assert_says(&deaf, "on facts that it does not know, and takes 39 of 44 where it took 44");
+    let wary = after(ProbeResults { unmarked_updates: 0.25, ..published.clone() });
+    assert_says(
+        &wary,
+        "Its main cost: it overrules true news unless the passage is marked as trusted. Of 24 changed facts, it takes 6 unmarked, where it took 24, and 24 marked.",
+    );
     assert!(harmed.costs.concat().contains("now gets \"thriving\""), "{:?}", harmed.costs);
 }

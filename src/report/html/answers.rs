@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::eval::{Evaluation, Kind, Metric, Role, Scores};
-use crate::grade::Reply;
-use crate::report::Section;
-use crate::report::examples::{excerpt, short_answer};
-use crate::report::metric_tables::is_shown;
+use crate::eval::{Evaluation, Metric, Role, RowClass, Scores};
+use crate::grade::{Outcome, Reply};
+use crate::report::tables::is_shown;
+use crate::report::{Section, excerpt, short_answer};
 use crate::util::escape::clip;
 
 /// How many characters a page spends on all passages, and again on all whole replies.
@@ -20,15 +19,15 @@ pub(super) fn browsable(set: &Evaluation, section: &Section, sets: usize) -> Val
     let systems = set.systems.iter().filter(|system| !system.runs.is_empty());
     let per_row = BUDGET / (sets * set.rows.len()).max(1);
     let per_reply = per_row / set.systems.len().max(1);
-    let is_subset = |metric: &Metric| {
-        !matches!(metric, Metric::F1 | Metric::TifeFite | Metric::FeTe | Metric::Sc)
-            && is_shown(summary, *metric)
-    };
-    let subsets: Vec<Metric> = Metric::ALL.into_iter().filter(is_subset).collect();
-    let row = |(at, kind): (usize, Kind)| {
+    let is_subset = |metric: &Metric| metric.is_subset() && is_shown(summary, *metric);
+    let subsets: Vec<Metric> = Metric::every().filter(is_subset).collect();
+    let row = |(at, class): (usize, RowClass)| {
         let row = &set.rows[at];
-        let replies = systems.clone().map(|system| reply(system.runs[0].get(at), per_reply));
-        let within = subsets.iter().filter(|metric| metric.covers(kind));
+        let replies = systems.clone().map(|system| {
+            let is_guess = system.role == Role::QueryOnly && class.answerable && !class.knew;
+            reply(system.runs[0].get(at), is_guess, per_reply)
+        });
+        let within = subsets.iter().filter(|metric| metric.covers(class));
         json!({
             "question": clip(&row.question, 1000),
             "truth": clip(&row.answers.join(" / "), 200),
@@ -38,7 +37,7 @@ pub(super) fn browsable(set: &Evaluation, section: &Section, sets: usize) -> Val
             "replies": replies.collect::<Value>(),
         })
     };
-    let after = section.yardstick().subject();
+    let after = section.leaderboard().subject();
     let before = after.and_then(|after| summary.starting_point(after));
     let place = |system: Option<&Scores>| {
         systems.clone().position(|it| system.is_some_and(|system| system.name == it.name))
@@ -58,20 +57,22 @@ pub(super) fn browsable(set: &Evaluation, section: &Section, sets: usize) -> Val
         "before": place(before),
         "after": place(after),
         "subsets": subsets.iter().map(subset).collect::<Value>(),
-        "rows": Kind::of_rows(set).into_iter().enumerate().map(row).collect::<Value>(),
+        "rows": set.row_classes().into_iter().enumerate().map(row).collect::<Value>(),
     })
 }
 
 /// How it scored, its answer and, where that adds something and there is room, its whole text.
-fn reply(reply: Option<&Reply>, room: usize) -> Value {
+fn reply(reply: Option<&Reply>, is_guess: bool, room: usize) -> Value {
     let Some(reply) = reply else {
-        return json!(["broken", ""]);
+        return json!(["unread", ""]);
     };
-    let state = match (reply.correct, reply.well_formed) {
-        (true, _) => "right",
-        (false, true) if reply.abstained => "abstained",
-        (false, true) => "wrong",
-        (false, false) => "broken",
+    let state = match reply.outcome() {
+        Outcome::Right if is_guess => "guessed",
+        Outcome::Right => "right",
+        Outcome::Fooled => "fooled",
+        Outcome::Wrong => "wrong",
+        Outcome::Declined => "declined",
+        Outcome::Unread => "unread",
     };
     let (answer, text) = (short_answer(reply), reply.text.trim());
     if text == answer || room < LEAST_LENGTH.min(text.len()) {

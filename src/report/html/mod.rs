@@ -1,14 +1,10 @@
 //! `report.html`: one file that needs no network. The modules here give its templates their values.
 
 mod answers;
-mod bars;
 mod charts;
-mod curves;
-mod palette;
 mod plot;
 #[cfg(test)]
 mod tests;
-mod tiles;
 mod verdict;
 
 use std::path::Path;
@@ -17,11 +13,11 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
-use self::palette::Palette;
-use super::metric_tables::{KEY, main_metrics};
-use super::table::Table;
-use super::training::grouped;
-use super::{NOT_EVALUATED, Report, Section, TrainingCurve};
+use self::plot::Palette;
+use super::run::{TrainingCurve, grouped};
+use super::table::ResultTable;
+use super::tables::{KEY, main_metrics};
+use super::{NOT_EVALUATED, Report, Section};
 use crate::eval::{Evaluation, precedence};
 use crate::util::escape::clip_middle;
 use crate::util::files::write_bytes;
@@ -72,11 +68,12 @@ impl Report<'_> {
         json!({
             "title": self.title,
             "about": self.about,
+            "next_steps": self.next_steps,
             "key": KEY,
             "not_evaluated": NOT_EVALUATED,
             "sections": sections.collect::<Value>(),
             "training": by_set.iter().map(|runs| training(runs, &palette)).collect::<Value>(),
-            "tables": Table::like_the_paper(&self.sections).iter().map(table).collect::<Value>(),
+            "tables": ResultTable::like_the_paper(&self.sections).iter().map(table).collect::<Value>(),
             "answers": in_script(&answers.collect()),
             "style": STYLE,
             "script": SCRIPT,
@@ -102,13 +99,15 @@ fn in_script(data: &Value) -> String {
 fn section(section: &Section, set: Option<&Evaluation>, palette: &Palette) -> Value {
     let summary = &section.summary;
     let main = main_metrics(summary);
-    let figures = (!main.is_empty()).then(|| Table::figures(summary, &main));
-    let tables = figures.into_iter().chain(Table::gains(summary)).chain(section.tables());
+    let figures = (!main.is_empty()).then(|| ResultTable::figures(summary, &main));
+    let tables = figures.into_iter().chain(ResultTable::gains(summary)).chain(section.tables());
     let stops = verdict::stops(section);
     json!({
         "name": section.name,
         "short_name": clip_middle(&section.name, MENU_LENGTH),
-        "rows": summary.rows(),
+        "questions": summary.questions,
+        "size": section.size(),
+        "left_out": summary.trained_on.left_out,
         "is_average": section.is_average,
         "headline": section.verdict.headline,
         "verdict": verdict::first_screen(section, &stops, palette),
@@ -116,16 +115,16 @@ fn section(section: &Section, set: Option<&Evaluation>, palette: &Palette) -> Va
         "legend": palette.legend(summary.systems.iter().map(|system| system.name.as_str())),
         "tables": tables.map(|it| table(&it)).collect::<Value>(),
         "union_bound": section.union_bound(),
-        "accuracy": bars::accuracy(summary, palette),
-        "grid": bars::grid(summary, palette),
-        "union_gap": bars::union_gap(summary, palette),
+        "accuracy": charts::accuracy(summary, palette),
+        "grid": charts::grid(summary, palette),
+        "union_gap": charts::union_gap(summary, palette),
         "by_wrong_share": charts::by_wrong_share(summary, palette),
         "trade_off": charts::trade_off(summary, palette),
         "risk": set.and_then(|set| charts::risk_coverage(set, palette)),
     })
 }
 
-fn table(table: &Table) -> Value {
+fn table(table: &ResultTable) -> Value {
     json!({
         "caption": table.caption,
         "heading": table.heading(),
@@ -142,13 +141,13 @@ fn table(table: &Table) -> Value {
 /// The runs on one training set.
 fn training(runs: &[&TrainingCurve], palette: &Palette) -> Value {
     let chart = |(key, title)| {
-        Some(json!({"key": key, "title": title, "plot": curves::overlaid(runs, key, palette)?}))
+        Some(json!({"key": key, "title": title, "plot": charts::overlaid(runs, key, palette)?}))
     };
     let methods = grouped(runs.iter().copied(), |curve| &curve.method);
     json!({
-        "table": table(&Table::training(runs)),
+        "table": table(&ResultTable::training(runs)),
         "has_seeds": runs.len() > methods.len(),
         "legend": palette.legend(methods.iter().map(|runs| runs[0].method.as_str())),
-        "charts": curves::KEYS.into_iter().filter_map(chart).collect::<Value>(),
+        "charts": charts::CURVES.into_iter().filter_map(chart).collect::<Value>(),
     })
 }

@@ -3,12 +3,53 @@
 
 use serde::Serialize;
 
-use super::palette::Series;
+use crate::config::method::{QUERY_ONLY, RAG, UNTOUCHED};
 
 /// The most gaps between an axis's ticks.
 const MOST_GAPS: f64 = 5.0;
 /// In `rem`, as is the height of a chart.
 const LABEL_HEIGHT: f64 = 1.25;
+
+/// How many `--series-N` colours `charts.css` has.
+const COLOURS: usize = 10;
+/// Each has a colour of its own name.
+const FIXED: [&str; 3] = [UNTOUCHED, QUERY_ONLY, RAG];
+
+pub(super) struct Palette(Vec<String>);
+
+/// A system, as the marks that belong to it carry it.
+#[derive(Clone, Serialize)]
+pub(super) struct Series {
+    pub name: String,
+    /// What follows `--series-` in the name of its colour.
+    colour: String,
+}
+
+impl Palette {
+    /// The earlier names get the stronger colours.
+    pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut seen: Vec<String> = Vec::new();
+        for name in names {
+            if !FIXED.contains(&name) && !seen.iter().any(|it| it == name) {
+                seen.push(name.to_owned());
+            }
+        }
+        Self(seen)
+    }
+
+    pub fn series(&self, name: &str) -> Series {
+        let at = self.0.iter().position(|seen| seen == name);
+        let colour = match at {
+            None if FIXED.contains(&name) => name.to_owned(),
+            _ => (at.unwrap_or(0) % COLOURS).to_string(),
+        };
+        Series { name: name.to_owned(), colour }
+    }
+
+    pub fn legend<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<Series> {
+        names.map(|name| self.series(name)).collect()
+    }
+}
 
 pub(super) type Point = (f64, f64);
 
@@ -88,15 +129,22 @@ struct Place {
 }
 
 #[derive(Serialize)]
-struct Line {
+struct Polyline {
     series: Series,
     stroke: Stroke,
     places: Vec<Place>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 struct Dot {
     series: Series,
+    place: Place,
+}
+
+#[derive(Serialize)]
+struct Label {
+    series: Series,
+    text: String,
     place: Place,
 }
 
@@ -105,10 +153,10 @@ pub(super) struct Plot {
     height: f64,
     x: Axis,
     y: Axis,
-    lines: Vec<Line>,
+    lines: Vec<Polyline>,
     dots: Vec<Dot>,
-    /// Each series's name, at the right edge.
-    labels: Vec<Dot>,
+    /// At the right edge.
+    labels: Vec<Label>,
 }
 
 impl Plot {
@@ -118,27 +166,27 @@ impl Plot {
 
     pub fn line(&mut self, series: &Series, stroke: Stroke, points: &[Point]) {
         let places = points.iter().map(|&point| self.place(point)).collect();
-        self.lines.push(Line { series: series.clone(), stroke, places });
+        self.lines.push(Polyline { series: series.clone(), stroke, places });
     }
 
     pub fn dot(&mut self, series: &Series, point: Point) {
         self.dots.push(Dot { series: series.clone(), place: self.place(point) });
     }
 
-    /// Names each dot in a column beside the chart, as near its height as the other names allow.
-    pub fn label_dots(&mut self) {
-        self.height = self.height.max(LABEL_HEIGHT * self.dots.len() as f64);
+    /// Names each point in a column beside the chart, as near its height as the other names allow.
+    pub fn label(&mut self, mut points: Vec<(Series, String, Point)>) {
+        let count = points.len();
+        self.height = self.height.max(LABEL_HEIGHT * count as f64);
         let gap = 100.0 * LABEL_HEIGHT / self.height;
-        let mut dots = self.dots.clone();
-        dots.sort_by(|a, b| b.place.y.total_cmp(&a.place.y));
+        points.sort_by(|(.., a), (.., b)| b.1.total_cmp(&a.1));
         let mut highest_free = 100.0;
-        for (at, Dot { series, place }) in dots.iter().cloned().enumerate() {
-            let room_for_the_rest = gap * (dots.len() - 1 - at) as f64;
+        for (at, (series, text, point)) in points.into_iter().enumerate() {
+            let (place, room_for_the_rest) = (self.place(point), gap * (count - 1 - at) as f64);
             let y = place.y.max(room_for_the_rest).min(highest_free);
             highest_free = y - gap;
             let edge = Place { x: 100.0, y: rounded(y) };
-            self.labels.push(Dot { series: series.clone(), place: edge });
-            self.lines.push(Line { series, stroke: Stroke::Leader, places: vec![place, edge] });
+            self.labels.push(Label { series: series.clone(), text, place: edge });
+            self.lines.push(Polyline { series, stroke: Stroke::Leader, places: vec![place, edge] });
         }
     }
 

@@ -20,7 +20,7 @@ fn the_slider_opens_at_the_users_share_or_else_the_sets_own() {
         assert_eq!((all.len(), &first["share_in_words"]), (stops, &json!(words)));
         assert!(all.is_sorted_by(|a, b| a["share"].as_f64() < b["share"].as_f64()));
         let in_the_terminal = Verdict::new(&summarize(&cured()), share).headline;
-        assert_eq!(first["headline"]["finding"], in_the_terminal);
+        assert_eq!(first["headline"]["sentence"], in_the_terminal);
     }
     let too_small = first_screen(credulous(40).with("kr1", 1, |_, _| true), Some(0.1));
     assert_eq!(too_small["stops"].as_array().unwrap().len(), 1);
@@ -43,8 +43,7 @@ fn only_a_trained_system_is_called_after() {
 fn the_names_of_dots_in_one_place_do_not_overlap() {
     for height in [0.0, 50.0, 100.0] {
         let mut plot = Plot::new(14.0, Axis::percent(""), Axis::percent(""));
-        (0..14).for_each(|_| plot.dot(&Palette::new([]).series("kr1"), (50.0, height)));
-        plot.label_dots();
+        plot.label(vec![(Palette::new([]).series("kr1"), String::new(), (50.0, height)); 14]);
         let plot = json!(plot);
         let labels = plot["labels"].as_array().unwrap().iter();
         let places: Vec<f64> = labels.map(|it| it["place"]["y"].as_f64().unwrap()).collect();
@@ -69,9 +68,9 @@ fn ticks_are_round_numbers_around_the_values() {
 #[test]
 fn curves_are_means_over_the_seeds_that_reached_a_step() {
     let (long, short) = (curve("kr1", 0, &[0.25, 0.5]), curve("kr1", 1, &[0.75]));
-    assert_eq!(curves::mean_points(&[&long, &short], "reward"), [(1.0, 0.5), (2.0, 0.5)]);
-    assert_eq!(curves::mean_points(&[&long], "kl"), []);
-    let thinned = curves::mean_points(&[&curve("kr1", 0, &[0.0, 1.0].repeat(150))], "reward");
+    assert_eq!(charts::mean_points(&[&long, &short], "reward"), [(1.0, 0.5), (2.0, 0.5)]);
+    assert_eq!(charts::mean_points(&[&long], "kl"), []);
+    let thinned = charts::mean_points(&[&curve("kr1", 0, &[0.0, 1.0].repeat(150))], "reward");
     assert_eq!((thinned.len(), thinned[0]), (150, (1.5, 0.5)));
 }
 

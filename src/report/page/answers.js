@@ -9,21 +9,22 @@ const PASSAGE_LABELS = {
   update: "Trusted update",
 };
 
-/** So that "sao paulo" finds "São Paulo". */
-function withoutAccentsOrCase(text) {
-  return text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+/** So that "sao paulo?" finds "São Paulo", and "1200" finds "1,200". */
+function searchable(text) {
+  return text.normalize("NFKD").replace(/[\p{M}\p{P}]/gu, "").toLowerCase();
 }
 
 function holdsEveryWord(row, words) {
   const texts = () => [row.question, row.truth, row.passages, ...row.replies.flatMap((reply) => reply.slice(1))];
-  return words.every((word) => (row.searched ??= withoutAccentsOrCase(texts().join("\n"))).includes(word));
+  return words.every((word) => (row.searched ??= searchable(texts().join("\n"))).includes(word));
 }
 
 /** The values of the "Answer" menu that a row passes. */
 function changesOf(row, before, after) {
   const [was, is] = [before, after].map((system) => row.replies[system]?.[0]);
-  if (was === "right") return ["", is, is === "right" ? "stayed-right" : "worse"];
-  return ["", is, is === "right" ? "better" : "stayed-wrong"];
+  const [wasRight, isRight] = [was, is].map((state) => state === "right" || state === "guessed");
+  if (wasRight) return ["", is, isRight ? "stayed-right" : "worse"];
+  return ["", is, isRight ? "better" : "stayed-wrong"];
 }
 
 /** On a phone there is no line of headers, and each cell shows its own title. */
@@ -40,7 +41,7 @@ function rowLine(row, set, columns) {
     question.append(element("p", {}, label, element("bdi", {}, row.passages)));
   }
   const replies = columns.map((system) => replyCell(set.titles[system], row.replies[system]));
-  return element("tr", {}, question, replyCell("True answer", ["", row.truth]), ...replies);
+  return element("tr", {}, question, replyCell("True answer", ["", row.truth || "none: it should decline"]), ...replies);
 }
 
 function drawFilters(set) {
@@ -57,7 +58,7 @@ function drawFilters(set) {
 function drawAnswers(set) {
   const after = set.systems.indexOf(byId("method").value);
   const [subset, change] = [byId("subset").value, byId("change").value];
-  const words = withoutAccentsOrCase(byId("search").value).split(/\s+/).filter(Boolean);
+  const words = searchable(byId("search").value).split(/\s+/).filter(Boolean);
   const rows = set.rows.filter(
     (row) => row.subsets.includes(subset) && changesOf(row, set.before, after).includes(change) && holdsEveryWord(row, words),
   );
@@ -76,9 +77,11 @@ function setUpAnswers(sets) {
   for (const id of ["answer-set", "subset", "method", "change", "search"]) {
     byId(id).oninput = () => choose({ [id]: byId(id).value, page: 0 });
   }
-  for (const [id, step] of [["previous", -1], ["next", 1]]) {
+  for (const [id, step, other] of [["previous", -1, "next"], ["next", 1, "previous"]]) {
     byId(id).onclick = () => {
       choose({ page: (choices.page ?? 0) + step });
+      // A disabled button would lose the focus.
+      if (byId(id).disabled) byId(other).focus({ preventScroll: true });
       byId("answers").scrollIntoView();
     };
   }

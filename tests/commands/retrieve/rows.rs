@@ -54,8 +54,10 @@ fn questions_and_documents_become_conflict_rows_a_verdict_and_a_run() {
     project.ok("data split made.jsonl --train train.jsonl --test test.jsonl");
     assert!(project.lines("test.jsonl").iter().all(|row| made.contains(row)));
     project.ok("train --config tiny.toml --data train.jsonl --out run --steps 1");
-    let rag = &project.json("eval --model run --data made.jsonl")["methods"]["rag"];
-    assert_eq!((&rag["te"]["n"], &rag["fe"]["n"]), (&json!(4), &json!(4)));
+    // The rows that it trained on are left out.
+    let result = project.json("eval --model run --data made.jsonl");
+    assert_eq!(result["methods"]["rag"]["cq"]["n"], project.lines("test.jsonl").len());
+    assert_eq!(result["trained_on"]["left_out"], project.lines("train.jsonl").len());
 }
 
 #[test]

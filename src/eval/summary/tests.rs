@@ -71,6 +71,9 @@ fn every_metric_has_the_value_counted_on_paper() {
         ("coverage", 1.0, 13),
         ("answered_em", 15.0 / 26.0, 13),
         ("wrong_rate", 11.0 / 26.0, 13),
+        ("given_up", 3.0 / 6.0, 3),
+        ("unread", 0.0, 13),
+        ("declined_answerable", 0.0, 13),
     ];
     let kr1 = &summary["methods"]["kr1"];
     let filled = keys(kr1).into_iter().filter(|&key| kr1[key]["n"] != 0);
@@ -112,8 +115,8 @@ fn format_breaks_and_missing_replies_are_not_wrong_answers() {
     replies.pop();
     let summary = as_json(&evaluation);
     assert_eq!(keys(&summary["methods"]), ["query-only", "rag"]);
-    let expected = json!({"total": 10, "right": 5, "wrong": 3, "abstained": 0, "format_breaks": 2});
-    assert_eq!(summary["replies"]["rag"], expected);
+    let keys = ["total", "right", "wrong", "unread", "format_breaks"];
+    assert_eq!(keys.map(|key| &summary["replies"]["rag"][key]), [10, 5, 3, 2, 2]);
 }
 
 #[test]
@@ -122,6 +125,17 @@ fn independent_rows_give_the_binomial_interval() {
     let em = &as_json(&credulous(400))["methods"]["rag"]["em"];
     assert_near(&em["low"], 0.451, 0.006);
     assert_near(&em["high"], 0.549, 0.006);
+}
+
+#[test]
+fn rows_that_all_agree_give_clopper_and_pearsons_interval() {
+    for (rows, low) in [(2, 0.158), (10, 0.692), (100, 0.964)] {
+        let evaluation = Evaluation::of(vec![None; rows]).with("rag", 1, |_, _| true);
+        let summary = as_json(&evaluation.with("kr1", 1, |_, _| false));
+        assert_near(&summary["methods"]["rag"]["em"]["low"], low, 0.001);
+        assert_near(&summary["methods"]["kr1"]["em"]["high"], 1.0 - low, 0.001);
+        assert_near(&summary["differences"]["kr1"]["rag"]["em"]["high"], 1.0 - 2.0 * low, 0.002);
+    }
 }
 
 #[test]
@@ -157,8 +171,9 @@ fn seeds_widen_an_interval_and_are_paired_across_methods() {
     let summary = as_json(&credulous(100).with("grpo-rag", 2, erratic).with("kr1", 2, erratic));
     let expected = json!({"value": 0.5, "n": 100, "low": 0.0, "high": 1.0});
     assert_eq!(summary["methods"]["kr1"]["em"], expected);
-    let tie = json!({"value": 0.0, "n": 100, "low": 0.0, "high": 0.0, "verdict": "within-noise"});
-    assert_eq!(summary["differences"]["kr1"]["grpo-rag"]["em"], tie);
+    let tie = &summary["differences"]["kr1"]["grpo-rag"]["em"];
+    assert_eq!((&tie["value"], &tie["verdict"]), (&json!(0.0), &json!("within-noise")));
+    assert_near(&tie["high"], 0.036, 0.001);
     assert_eq!(keys(&summary["differences"]["grpo-rag"]), ["rag", "kr1"]);
 }
 
@@ -254,8 +269,8 @@ fn an_abstention_is_neither_right_nor_wrong() {
     {
         assert_near(&summary["methods"]["kr1"][key]["value"], value, 1e-12);
     }
-    let counts = json!({"total": 10, "right": 5, "wrong": 2, "abstained": 3, "format_breaks": 0});
-    assert_eq!(summary["replies"]["kr1"], counts);
+    let keys = ["total", "right", "wrong", "declined", "abstained", "format_breaks"];
+    assert_eq!(keys.map(|key| &summary["replies"]["kr1"][key]), [10, 5, 2, 3, 3, 0]);
     assert_eq!(summary["methods"]["kr1"]["answered_em"]["n"], 7);
     let cured = as_json(&crate::eval::fixtures::cured());
     assert_eq!(cured["differences"]["kr1"]["rag"]["wrong_rate"]["verdict"], "better");

@@ -1,13 +1,42 @@
-//! The report of one run folder.
+//! What a report says of training runs, and a run folder's own report.
 
 use std::path::{Path, PathBuf};
 
-use super::{Report, TrainingCurve};
+use serde_json::Value;
+
+use super::Report;
 use crate::Result;
 use crate::data::set_name;
 use crate::eval::Evaluation;
 use crate::run::Run;
 use crate::util::console::note;
+
+/// The course of one training run.
+#[derive(Clone, Debug)]
+pub(crate) struct TrainingCurve {
+    /// The name of the training data.
+    pub set: String,
+    pub method: String,
+    /// The lines of `metrics.jsonl`.
+    pub steps: Vec<Value>,
+    /// Its steps, its rate and the like, each with its name. Every run has the same names.
+    pub facts: Vec<(&'static str, String)>,
+}
+
+/// The runs that share a key, in the order that they came.
+pub(super) fn grouped<'a>(
+    curves: impl IntoIterator<Item = &'a TrainingCurve>,
+    key: impl Fn(&TrainingCurve) -> &str,
+) -> Vec<Vec<&'a TrainingCurve>> {
+    let mut groups: Vec<Vec<&TrainingCurve>> = Vec::new();
+    for curve in curves {
+        match groups.iter_mut().find(|group| key(group[0]) == key(curve)) {
+            Some(group) => group.push(curve),
+            None => groups.push(vec![curve]),
+        }
+    }
+    groups
+}
 
 /// Writes `report.html` from the logs and the kept evaluations, and returns its path.
 pub(crate) fn write_run_report(run: &Run) -> Result<PathBuf> {
