@@ -43,10 +43,6 @@ use crate::util::console::{Progress, note};
 use crate::util::signals::GracefulStop;
 use crate::{Error, Result};
 
-/// The rewards get a head start. Most examples teach following a passage, and the transfer term,
-/// which weighs an answer by its probability, cannot lift one that they have pushed to zero.
-const EXAMPLE_RAMP_STEPS: usize = 40;
-
 /// What a caller may add to the settings.
 #[derive(Default)]
 pub(crate) struct Options {
@@ -203,9 +199,11 @@ impl<'a> Learners<'a> {
         let (objective, seed) = (Objective::new(settings), settings.seed);
         let reinforcement = Reinforcement { objective, sampling, seed, rollout, advantage: None };
         let (example_weight, example_ramp, updates) = match settings.recipe().learning {
-            Learning::Reinforcement => {
-                (settings.distill.weight as f32, EXAMPLE_RAMP_STEPS, settings.train.updates)
-            }
+            Learning::Reinforcement => (
+                settings.distill.weight as f32,
+                schedule::example_ramp(settings),
+                settings.train.updates,
+            ),
             Learning::GoldAnswers | Learning::OwnReplies => (1.0, 1, 1),
         };
         Self { reinforcement, example_weight, example_ramp, updates }
@@ -225,8 +223,8 @@ impl<'a> Learners<'a> {
         let mut sequences = rl.sequences(&questions, &advantages);
         rl.score_under_reference(model, &mut sequences)?;
         let examples: Vec<_> = lessons.iter().flat_map(|lesson| &lesson.examples).collect();
-        let example_weight =
-            self.example_weight * (step as f32 / self.example_ramp as f32).min(1.0);
+        let risen = (step as f32 / self.example_ramp as f32).min(1.0);
+        let example_weight = self.example_weight * risen * risen;
 
         let mut log = StepLog::new(step, &questions, &advantages);
         log.metrics.learning_rate = adamw.learning_rate;

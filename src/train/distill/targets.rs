@@ -17,11 +17,10 @@ const WEIGHT_LATER_IN_ANSWER: f32 = 0.4;
 const WEIGHT_BEFORE_ANSWER: f32 = 0.05;
 const WEIGHT_IN_OWN_REPLY: f32 = 0.1;
 const WEIGHT_IN_CHAT: f32 = 0.2;
-const WEIGHT_IN_DECLINING: f32 = 0.3;
 /// A reply's first token decides whether it declines. Answering counts for more than declining,
-/// because an answer that is withheld costs more than one question that nothing answers.
+/// so that a model that cannot tell the two cases apart goes on answering.
 const WEIGHT_OF_ANSWERING: f32 = 0.8;
-const WEIGHT_OF_DECLINING: f32 = 0.6;
+const WEIGHT_OF_DECLINING: f32 = 0.3;
 /// A trusted update asks for the opposite of what the rewards teach on the very same question.
 const WEIGHT_OF_UPDATE: f32 = 2.5;
 
@@ -96,8 +95,7 @@ impl Target {
             Self::ReplyTo { .. } => return Ok(None),
             Self::Decline => {
                 let reply = chat.encode_reply(&format!("{ABSTENTION}."))?;
-                let mut weights = vec![WEIGHT_IN_DECLINING; reply.len()];
-                weights[0] = WEIGHT_OF_DECLINING;
+                let weights = vec![WEIGHT_OF_DECLINING; reply.len()];
                 return Ok(Some(Example { prompt, reply, weights: Some(weights) }));
             }
         };
