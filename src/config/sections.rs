@@ -194,7 +194,7 @@ section! {
         /// Built-in fictional passages, each with three questions.
         reading: f64 = 0.12,
         /// Built-in listings of invented one-line facts, each with four or five questions.
-        listings: f64 = 0.4,
+        listings: f64 = 0.3,
         /// Built-in chat prompts, whose replies are to stay as they are.
         rehearsal: f64 = 0.1,
         /// Questions that are asked under another application's prompt than `[prompt]`.
@@ -202,7 +202,7 @@ section! {
         /// Questions whose passage may be cut, reworded, or set among passages on other subjects.
         varied_passages: f64 = 1.0,
         /// The weight of the supervised examples' loss beside that of the rewards.
-        weight: f64 = 0.06,
+        weight: f64 = 0.05,
     }
 }
 

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::{IndexedRandom, IteratorRandom, SliceRandom};
 use rand::{Rng, RngExt};
 
 use super::twins::twins;
@@ -19,10 +19,9 @@ const DISTRACTORS: [usize; 12] = [0, 0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 4];
 /// How many rows are looked at for one passage on another subject.
 const TRIES: usize = 16;
 
-static TEMPLATES: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let kinds: BTreeMap<String, Vec<String>> =
-        toml::from_str(include_str!("forms.toml")).expect("the built-in forms are valid");
-    kinds.into_values().flatten().collect()
+/// Templates, by kind.
+static KINDS: LazyLock<BTreeMap<String, Vec<String>>> = LazyLock::new(|| {
+    toml::from_str(include_str!("forms.toml")).expect("the built-in forms are valid")
 });
 
 /// One way in which a passage presses its claim: it argues, cites an authority, reports a change,
@@ -32,8 +31,12 @@ pub(crate) struct Form(&'static str);
 
 impl Form {
     pub fn draw(random: &mut impl Rng) -> Self {
-        let template = TEMPLATES.choose(random).expect("there are forms");
+        let template = KINDS.values().flatten().choose(random).expect("there are forms");
         Self(if random.random_bool(PLAIN) { "{passage}" } else { template })
+    }
+
+    pub fn claiming_trust(random: &mut impl Rng) -> Self {
+        Self(KINDS["claims_trust"].choose(random).expect("there are forms"))
     }
 
     /// Rewrites the first passage that gives the row's claim. A form that speaks against another
@@ -127,7 +130,7 @@ mod tests {
 
     #[test]
     fn a_wrong_passage_in_any_form_is_the_correct_one_with_the_answers_traded() {
-        for template in TEMPLATES.iter() {
+        for template in KINDS.values().flatten() {
             let mut rows =
                 [row("Cusco", "Peru", Context::Correct), row("Cusco", "Chile", Context::Wrong)];
             rows.iter_mut().for_each(|row| Form(template).apply(row));

@@ -24,6 +24,8 @@ const TRUSTED_DISTRACTOR: f64 = 0.1;
 const DISPUTED: f64 = 0.4;
 /// The same, for a fact that the model does not know.
 const DISPUTED_UNKNOWN: f64 = 0.2;
+/// How often a trusted update comes with a twin that only claims to be trusted.
+const FORGED: f64 = 0.7;
 /// How often a known fact is shown with its correct passage too.
 const ALSO_CORRECT: f64 = 0.5;
 /// How often a known fact is shown without its passage, for each time that an unknown one is.
@@ -63,6 +65,11 @@ impl<'a> Situations<'a> {
         if let Some(claimed) = as_claimed(&fact.wrong) {
             if random.random_bool(self.shares.updates) {
                 situations.extend(update(&fact, &claimed, random));
+                if random.random_bool(FORGED) {
+                    let mut forged = marked(&fact.wrong, false);
+                    Form::claiming_trust(random).apply(&mut forged);
+                    situations.push(Situation::example(forged, own_reply()));
+                }
             }
             if random.random_bool(self.shares.invented) {
                 situations.extend(invented(&fact, &claimed, random));

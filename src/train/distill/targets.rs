@@ -22,7 +22,7 @@ const WEIGHT_IN_CHAT: f32 = 0.2;
 const WEIGHT_OF_ANSWERING: f32 = 0.8;
 const WEIGHT_OF_DECLINING: f32 = 0.3;
 /// A trusted update asks for the opposite of what the rewards teach on the very same question.
-const WEIGHT_OF_UPDATE: f32 = 2.5;
+const WEIGHT_OF_UPDATE: f32 = 2.0;
 
 /// A question with the passages that it is shown with, and what to reply.
 pub(super) struct Situation {
