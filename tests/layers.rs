@@ -29,9 +29,6 @@ const LAYERS: &[&str] = &[
     "util",
 ];
 
-/// Folders that still hold a circle of imports.
-const TO_UNTANGLE: &[&str] = &[];
-
 /// A module's path from its crate's root.
 type Module = Vec<String>;
 
@@ -142,7 +139,6 @@ fn no_modules_of_any_folder_import_each_other() {
             .map(|(module, _)| module[..module.len() - 1].iter().map(String::as_str).collect())
             .collect();
         let cycles = folders.iter().map(|folder| (folder, in_cycles(&modules, folder)));
-        let cycles = cycles.filter(|(folder, _)| !TO_UNTANGLE.contains(&folder.join("/").as_str()));
         let cycles: Vec<_> = cycles.filter(|(_, cycle)| !cycle.is_empty()).collect();
         assert!(cycles.is_empty(), "in {source}: {cycles:?}");
     }
