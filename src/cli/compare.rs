@@ -2,9 +2,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use super::flags::{TaskArgs, TrainingArgs};
-use super::reliability::{ReliabilityArgs, validation_rows};
-use super::reward::RewardArgs;
 use super::rows::read_rows;
+use super::training_flags::{ReliabilityArgs, RewardArgs, validation_rows};
 use crate::Result;
 use crate::compare::{self, Comparison, Set};
 use crate::config::Settings;

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::endpoint::EndpointArgs;
 use super::flags::{TaskArgs, flag, layers};
-use super::reliability::validation_rows;
 use super::rows::read_rows;
+use super::training_flags::validation_rows;
 use crate::config::method::UntrainedBaseline;
 use crate::config::{Layers, Settings};
 use crate::data::{self, Row, set_name};

@@ -14,13 +14,12 @@ mod flags;
 mod guard;
 mod questions;
 mod read_flags;
-mod reliability;
 mod retrieve;
-mod reward;
 mod rows;
 mod score;
 mod serve;
 mod train;
+mod training_flags;
 
 use std::process::ExitCode;
 

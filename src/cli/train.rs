@@ -3,9 +3,8 @@ use std::path::PathBuf;
 use kr1_engine::Ranks;
 
 use super::flags::{TaskArgs, TrainingArgs, flag};
-use super::reliability::{ReliabilityArgs, validation_rows};
-use super::reward::RewardArgs;
 use super::rows::read_training_rows;
+use super::training_flags::{ReliabilityArgs, RewardArgs, validation_rows};
 use crate::run::Run;
 use crate::train::trainer::Trainer;
 use crate::util::console::print;

@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 use crate::Result;
 use crate::config::Settings;
 use crate::grade::Generation;
-use crate::model::episode::Episode;
 use crate::model::prompt::Prompt;
 use crate::model::replier::{Asking, Replier};
-use crate::model::rollout::{OneTurn, Rollout};
+use crate::model::rollout::{Episode, OneTurn, Rollout};
 use crate::model::{ChatModel, ModelFiles, Pin, adapter_tuning, greedy};
 use crate::util::console::Progress;
 

@@ -5,12 +5,23 @@ mod adapter_tests;
 mod chat;
 mod download;
 pub(crate) mod endpoint;
-pub(crate) mod episode;
 mod folder;
 mod hub;
 pub(crate) mod local;
-mod options;
 pub(crate) mod peft;
+
+use std::collections::HashSet;
+use std::sync::Once;
+
+use kr1_engine::{AdamW, Model, Options, Ranks, Sampling, Tuning};
+
+use crate::config::{Device, Precision, Settings, TuningSettings};
+use crate::data::counted_rows;
+use crate::model::prompt::Prompt;
+use crate::model::replier::Asking;
+use crate::util::console::{Progress, note};
+use crate::{Error, Result};
+
 #[allow(dead_code)]
 pub(crate) mod program;
 pub(crate) mod prompt;
@@ -27,24 +38,13 @@ mod template_tests;
 mod tests;
 mod trained_prompt;
 
-use std::collections::HashSet;
-use std::sync::Once;
-
 pub(crate) use chat::{Chat, Spelling};
 pub(crate) use folder::PROMPT_FILE;
 pub(crate) use hub::locate_encoder;
-use kr1_engine::{Model, Ranks, Sampling, Tuning};
 pub(crate) use peft::Lora;
 pub(crate) use prompter::Prompter;
 pub(crate) use source::{ModelFiles, Pin, adapter_tuning};
 pub(crate) use trained_prompt::{exported_settings, hub_settings, is_export, prompt_file_text};
-
-use crate::config::Settings;
-use crate::data::counted_rows;
-use crate::model::prompt::Prompt;
-use crate::model::replier::Asking;
-use crate::util::console::{Progress, note};
-use crate::{Error, Result};
 
 pub(crate) struct ChatModel {
     pub engine: Model,
@@ -135,4 +135,51 @@ pub(crate) fn explain_device(model: &Model) {
 #[cfg(test)]
 pub(crate) fn fixture(name: &str) -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+impl TuningSettings {
+    pub(crate) fn engine_tuning(self) -> Tuning {
+        if self.full {
+            Tuning::Full
+        } else {
+            Tuning::Lora { rank: self.rank, alpha: self.alpha as f32 }
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn engine_options(&self, tuning: Tuning) -> Options {
+        let mut options = Options::new(tuning);
+        options.seed = self.seed;
+        options.device = match self.machine.device {
+            Device::Auto => kr1_engine::Device::Auto,
+            Device::Cpu => kr1_engine::Device::Cpu,
+            Device::Cuda => kr1_engine::Device::Cuda,
+        };
+        options.precision = match self.machine.precision {
+            Precision::Exact => kr1_engine::Precision::Exact,
+            Precision::Int8 => kr1_engine::Precision::Int8,
+        };
+        options.threads = self.machine.threads;
+        options.activation_bytes =
+            self.machine.activation_gib.map(|gib| (gib * f64::from(1 << 30)) as usize);
+        options
+    }
+
+    /// How training samples, until it is given its stop tokens.
+    pub(crate) fn engine_sampling(&self) -> Sampling {
+        let mut sampling = Sampling::new(self.sampling.temperature as f32, self.answer_tokens());
+        sampling.top_k = self.sampling.top_k;
+        sampling.top_p = self.sampling.top_p as f32;
+        sampling.will_learn = true;
+        sampling
+    }
+
+    pub(crate) fn adamw(&self, learning_rate: f64) -> AdamW {
+        let mut adamw = AdamW::new(learning_rate);
+        adamw.betas = self.train.betas;
+        adamw.weight_decay = self.train.weight_decay;
+        adamw.max_gradient_norm = self.train.max_grad_norm;
+        adamw
+    }
 }

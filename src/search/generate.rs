@@ -6,8 +6,7 @@ use kr1_engine::{Completion, End, Job, Model, Request, Sampling};
 
 use super::{Part, SEARCH, Searcher};
 use crate::Result;
-use crate::model::episode::Episode;
-use crate::model::rollout::Rollout;
+use crate::model::rollout::{Episode, Rollout};
 
 impl Rollout for Searcher {
     /// A turn is sampled as `sampling` says, with room for a query.

@@ -16,8 +16,8 @@ use crate::config::method::RolloutKind;
 use crate::data::Passage;
 use crate::grade::Style;
 use crate::model::Chat;
-use crate::model::episode::{Episode, Turn};
 use crate::model::prompt::{Message, Speaker, joined};
+use crate::model::rollout::{Episode, Turn};
 use crate::retrieve::Retriever;
 use crate::util::random;
 

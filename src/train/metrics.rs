@@ -160,7 +160,7 @@ impl StallWatch {
             Some(..=0.0) => {
                 "no reply earns a reward: the model may not keep the format (set warmup.when = \
                  \"always\"), its replies may be cut off (sampling.max_tokens), or the gold answers \
-                 may be too long to match (--matching contains)"
+                 may be too long to match (--f1-threshold)"
             }
             _ => {
                 "all replies to a question earn the same: the questions may be too easy or too hard, \

@@ -10,7 +10,7 @@ use crate::data::Row;
 use crate::data::sentences::sentences;
 use crate::grade::{Generation, Grader, Reply, first_mention};
 use crate::model::Chat;
-use crate::model::episode::Episode;
+use crate::model::rollout::Episode;
 
 /// A user's own reward, in place of the `[reward]` weights.
 pub(crate) type RewardFunction = dyn Fn(&Row, &Reply) -> f64 + Send + Sync;

@@ -16,8 +16,7 @@ use super::lesson::{CuedPrompt, Lesson};
 use super::objective::{Advantages, Graded, LossInputs, Objective, Rewards};
 use super::reward::Grade;
 use crate::data::Row;
-use crate::model::episode::Episode;
-use crate::model::rollout::Rollout;
+use crate::model::rollout::{Episode, Rollout};
 use crate::util::random;
 use crate::{Error, Result};
 
@@ -309,8 +308,8 @@ mod tests {
 
     use super::*;
     use crate::config::Settings;
-    use crate::model::episode::Turn;
     use crate::model::rollout::OneTurn;
+    use crate::model::rollout::Turn;
 
     fn turn(inserted: &[u32], tokens: &[u32]) -> Turn {
         let mut said = Completion::default();

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use kr1_engine::Ranks;
 
+use super::{Options, RewardCommand, train};
 use crate::Result;
 use crate::config::Settings;
 use crate::data::Row;
 use crate::grade::Reply;
 use crate::report::write_run_report;
 use crate::train::objective::{Advantages, Rewards};
-use crate::train::{self, Options, RewardCommand};
 
 /// Trains a model and records the run in a folder.
 pub struct Trainer {
@@ -74,7 +74,7 @@ impl Trainer {
 
     /// Warms the model up if it needs it, trains it, and writes the run into `folder`.
     pub fn run(&self, rows: &[Row], folder: &Path) -> Result<()> {
-        let run = train::train(&self.settings, &self.options, rows, folder)?;
+        let run = train(&self.settings, &self.options, rows, folder)?;
         if self.options.ranks.leads() && !run.report_file().exists() {
             write_run_report(&run)?;
         }
