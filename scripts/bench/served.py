@@ -250,7 +250,7 @@ def main() -> None:
     first = arguments.runs[0]
     with serving(arguments.serve, first) as client:
         published = Model(client, f"{first.name}-start", first / "served-published.json")
-        cases = {}
+        cases: dict[str, Cases] = {}
         for path in arguments.rows:
             of_file = cases_of_rows(published, read_rows(path, arguments.limit))
             cases |= {f"{path.stem}: {name}": it for name, it in of_file.items()}

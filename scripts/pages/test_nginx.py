@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import expect
-
 from support import BrowserTest
 
 # Buffering is on by default. The large buffer makes it hold back a fast stream as it would a slow one.

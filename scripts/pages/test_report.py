@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Locator, expect
-
 from support import MARKUP, PHONE, ROOT, BrowserTest, tiny_row
 
 ROWS = 400

@@ -5,7 +5,6 @@ import socket
 from typing import Any
 
 from playwright.sync_api import Locator, Route, expect
-
 from support import MARKUP, PHONE, BrowserTest
 
 CHAT = "**/v1/chat/completions"
