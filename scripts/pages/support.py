@@ -24,7 +24,7 @@ MARKUP = '<img src="x" onerror="document.title = 1"><b>bold</b>'
 # Settings under which a model of 24 dimensions learns one-letter answers in a moment.
 CONFIG = """
 model = "model"
-prompt = { instruction = "", context = "{passages}" }
+prompt = { style = "direct", instruction = "", context = "{passages}" }
 sampling = { parametric = 4, contextual = 4, max_tokens = 3 }
 train = { steps = 1, questions = 5, learning_rate = 0.003, schedule = "constant" }
 warmup = { when = "never" }

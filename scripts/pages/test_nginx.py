@@ -52,7 +52,9 @@ class BehindNginx(BrowserTest):
     def test_a_reply_streams_stops_and_a_bad_gateway_gets_plain_words(self) -> None:
         page = self.page
         ask = page.get_by_role("button", name="Ask", exact=True)
-        with self.project.serve("--model model --set sampling.max_tokens=100000") as upstream:
+        with self.project.serve(
+            "--model model --style direct --set sampling.max_tokens=100000"
+        ) as upstream:
             address = self.enterContext(nginx(self.project.folder, upstream))
             page.goto(address)
             page.get_by_label("Question").fill("q?")

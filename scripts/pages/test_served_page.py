@@ -61,7 +61,7 @@ class OneServer(ServedPageTest):
             {"id": "last.md", "text": "Peru " + "far " * 60},
         ]
         cls.project.write_lines("corpus.jsonl", documents)
-        cls.project.run("index corpus.jsonl --out index")
+        cls.project.run("index corpus.jsonl --out index --trust-records corpus.jsonl")
         cls.address = cls.enterClassContext(cls.project.serve("--model run --index index --top 3"))
 
     def setUp(self) -> None:
