@@ -8,7 +8,7 @@ use crate::grade::{Outcome, Reply};
 use crate::util::stats::percent;
 
 /// A model that knows a smaller share of the answers has nothing to weigh passages against.
-const LEAST_KNOWN_SHARE: f64 = 0.05;
+pub(crate) const LEAST_KNOWN_SHARE: f64 = 0.05;
 /// From this share of unread replies on, the figures say more about the format than about the model.
 pub(super) const MOST_UNREAD: f64 = 0.3;
 

@@ -23,6 +23,7 @@ use super::sft::Example;
 use crate::config::Settings;
 use crate::config::method::Learning;
 use crate::data::{Context, Row};
+use crate::eval::LEAST_KNOWN_SHARE;
 use crate::model::ChatModel;
 use crate::model::prompt::Prompt;
 use crate::model::replier::Asking;
@@ -84,6 +85,11 @@ pub(super) fn lessons(
         known.len(),
         unknown.len()
     ));
+    if (known.len() as f64) < LEAST_KNOWN_SHARE * screening.asked() as f64 {
+        note(
+            "warning: it knows next to none of them, as with private facts, so it cannot learn to resist wrong passages",
+        );
+    }
     Ok(lessons)
 }
 
