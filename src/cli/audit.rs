@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::endpoint::EndpointArgs;
 use super::eval::AppArgs;
+use super::flags::ColumnArgs;
 use super::flags::{ModelArgs, flag, layers};
-use super::read_flags::ColumnArgs;
 use crate::Result;
 use crate::audit::{self, Call, Target};
 use crate::grade::Style;

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::flags::ReadArgs;
 use super::flags::{Flag, RetrievalArgs, WrongIndexArgs, retrieval_settings};
 use super::questions::Questions;
-use super::read_flags::ReadArgs;
 use crate::config::RetrievalSettings;
 use crate::data::conflict::{Shares, forms};
 use crate::data::split::{SplitBy, split};

@@ -13,7 +13,6 @@ mod export;
 mod flags;
 mod guard;
 mod questions;
-mod read_flags;
 mod retrieve;
 mod rows;
 mod score;

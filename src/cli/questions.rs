@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use super::endpoint::EndpointArgs;
+use super::flags::ColumnArgs;
 use super::flags::{MachineArgs, layers};
-use super::read_flags::ColumnArgs;
 use crate::config::Settings;
 use crate::data::{self, counted_rows};
 use crate::model::reply_cache::Cached;

@@ -23,7 +23,7 @@ impl Settings {
         self.check_templates()?;
         self.check_method()?;
         self.retrieval.check()?;
-        super::retrieval::check_address(&self.search.index)?;
+        super::sections::check_address(&self.search.index)?;
         for name in self.name.iter().chain(self.variants.keys()) {
             let is_taken = is_untrained_system(name) || Method::from_str(name, true).is_ok();
             // It names a folder too.

@@ -4,7 +4,6 @@ mod checks;
 mod layers;
 pub(crate) mod method;
 mod presets;
-mod retrieval;
 mod sections;
 #[cfg(test)]
 mod tests;
@@ -15,7 +14,6 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 pub(crate) use layers::{Layers, nested};
 pub(crate) use presets::Preset;
-pub use retrieval::*;
 pub use sections::*;
 use serde::{Deserialize, Serialize};
 

@@ -1,12 +1,12 @@
-//! What a run is to be, and whether its folder already holds a run that it goes on with.
+//! What a run is to be: its settings, its rows and its base model's files.
 
 use std::borrow::Cow;
 use std::path::Path;
 
 use super::Options;
 use super::validation::{hold_out, without};
+use crate::config::Settings;
 use crate::config::method::Learning;
-use crate::config::{MachineSettings, Schedule, Settings};
 use crate::data::{self, ReadOptions, Row};
 use crate::model::{ChatModel, ModelFiles, Pin, adapter_tuning};
 use crate::run::{Origin, Run};
@@ -139,71 +139,8 @@ impl<'a> Plan<'a> {
         Ok(files)
     }
 
-    /// The run to go on with. Anything else in the folder is an error, never overwritten.
     pub fn earlier_run(&self) -> Result<Option<Run>> {
-        let Self { folder, settings, origin, .. } = self;
-        let refuse = |why: &str| Err(Error::Input(format!("{} {why}", folder.display())));
-        if files::is_vacant(folder) || Run::was_abandoned(folder) {
-            return Ok(None);
-        }
-        if !Run::exists(folder) {
-            return refuse("is not empty; choose another --out");
-        }
-        if !self.options.resumes {
-            return refuse(
-                "already holds a run; add --resume to go on with it, or choose another --out",
-            );
-        }
-        let mut run = Run::open(folder)?;
-        let mut before = run.settings.resolved();
-        // These change no step that was already taken.
-        if before.train.schedule == Schedule::Constant {
-            before.train.steps = settings.train.steps;
-        }
-        before.train.save_every = settings.train.save_every;
-        before.validation.patience = settings.validation.patience;
-        before.machine =
-            MachineSettings { precision: before.machine.precision, ..settings.machine };
-        // Once there is a score on the validation rows, the share is part of it.
-        if run.best.is_none() {
-            before.wrong_share = settings.wrong_share;
-        }
-        before.train_file.clone_from(&settings.train_file);
-        before.validation.file.clone_from(&settings.validation.file);
-        if let Some(change) = before.first_difference(settings)? {
-            return refuse(&format!("holds a run with other settings: {change}"));
-        }
-        match (&run.origin.reward_command, &origin.reward_command) {
-            (before, now) if before == now => {}
-            (None, _) => return refuse("holds a run that has no --reward-command"),
-            (Some(before), None) => {
-                return refuse(&format!(
-                    "holds a run with --reward-command {before:?}. A recorded command is never run; \
-                     if you trust it, give the flag again"
-                ));
-            }
-            (Some(before), Some(_)) => {
-                return refuse(&format!(
-                    "holds a run with another --reward-command, {before:?}; if only its spelling \
-                     has changed, correct it in {}",
-                    run.origin_file().display()
-                ));
-            }
-        }
-        if run.origin.rows_fingerprint != origin.rows_fingerprint {
-            return refuse("holds a run on other rows: the data has changed since it began");
-        }
-        // Rows that come after the last step only calibrate it.
-        if run.origin.validation_fingerprint.is_none() && run.saved_step() == settings.train.steps {
-            run.origin.validation_fingerprint.clone_from(&origin.validation_fingerprint);
-        }
-        if run.origin.validation_fingerprint != origin.validation_fingerprint {
-            return refuse("holds a run with other validation rows");
-        }
-        if run.saved_step() > settings.train.steps {
-            return refuse(&format!("holds a run that is already at step {}", run.saved_step()));
-        }
-        Ok(Some(Run { settings: settings.clone(), ..run }))
+        Run::to_resume(self.folder, self.options.resumes, &self.settings, &self.origin)
     }
 }
 

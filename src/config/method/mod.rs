@@ -1,9 +1,5 @@
 //! The training methods. Each is a table of `methods.toml`, not code of its own.
 
-mod untrained;
-
-pub(crate) use untrained::{QUERY_ONLY, RAG, UNTOUCHED, UntrainedBaseline, is_untrained_system};
-
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
@@ -211,6 +207,49 @@ impl Default for CaseWeights {
     fn default() -> Self {
         Self { both: 1.0, tife: 1.0, fite: 1.0, fife: 1.0 }
     }
+}
+
+/// The model as published, with passages, where a run began from other weights.
+pub(crate) const UNTOUCHED: &str = "untouched";
+/// The starting model without passages.
+pub(crate) const QUERY_ONLY: &str = "query-only";
+/// The starting model with passages.
+pub(crate) const RAG: &str = "rag";
+
+/// The untrained systems that must be asked for.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum UntrainedBaseline {
+    /// Chain of thought: the question alone, with reasoning
+    Cot,
+    /// A warning in the prompt that the passages may be wrong
+    Warning,
+    /// Context-aware decoding
+    Cad,
+    /// The model's own answer where it is confident
+    Router,
+    /// Searching an index while answering
+    SearchO1,
+}
+
+impl UntrainedBaseline {
+    /// Those that are tuned on validation rows.
+    pub const TUNED: [Self; 3] = [Self::Warning, Self::Cad, Self::Router];
+
+    pub fn rollout(self) -> RolloutKind {
+        if self == Self::SearchO1 { RolloutKind::SearchWithDigest } else { RolloutKind::OneTurn }
+    }
+
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no baseline is hidden").get_name().to_owned()
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::from_str(name, false).ok()
+    }
+}
+
+pub(crate) fn is_untrained_system(name: &str) -> bool {
+    [UNTOUCHED, QUERY_ONLY, RAG].contains(&name) || UntrainedBaseline::named(name).is_some()
 }
 
 #[cfg(test)]

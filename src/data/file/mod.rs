@@ -1,7 +1,6 @@
 //! Streams the records of a JSON, JSON Lines, CSV, TSV, Parquet or spreadsheet file, told apart by
 //! content.
 
-mod cells;
 mod json;
 pub(crate) mod office;
 mod parquet;
@@ -68,7 +67,7 @@ pub(crate) fn for_each_record_of_rows(
     let lines = rows
         .into_iter()
         .zip(1..)
-        .map(|(cells, row)| Ok(cells::Line { place: Place::Row(row), cells }));
+        .map(|(cells, row)| Ok(table::Line { place: Place::Row(row), cells }));
     table::Table { path, expected, header, separator: ',' }.read(lines, &mut visit)
 }
 
@@ -85,7 +84,7 @@ pub(crate) fn for_each_table_row(
         return Ok(false);
     }
     if let Some((_, separator)) = table::find_separator(&head, &expected_keys(expected_names)) {
-        let mut rows = cells::Rows::new(path, text, separator);
+        let mut rows = table::Rows::new(path, text, separator);
         while rows.next()?.is_some_and(|line| visit(line.cells)) {}
     }
     Ok(true)

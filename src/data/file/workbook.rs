@@ -5,7 +5,7 @@ use std::path::Path;
 use anydoc::Format;
 use anydoc::model::{Block, CellSlot, inlines_to_plain_text};
 
-use super::cells::Line;
+use super::table::Line;
 use super::table::{Table, find_header};
 use super::{Place, Visit, office};
 use crate::util::typography::spell_out;

@@ -1,9 +1,8 @@
 //! One reader per schema. To add one, write its function and give it a line in [`READERS`].
 
 mod chat;
-mod conflict_sets;
 mod own;
-mod qa_sets;
+mod published;
 
 use super::choice::Offer;
 use super::field::{Parsed, answers_in};
@@ -29,31 +28,27 @@ const fn reader(
 
 /// The first whose marks are all in a file's first record reads that file.
 const READERS: &[Reader] = &[
-    reader("ConFiQA", &["orig_answer", "cf_answer"], conflict_sets::confiqa),
-    reader("ConFiQA", &["answer_original", "gold_answers"], conflict_sets::confiqa_renamed),
-    reader("Knowledgeable-r1", &["mixcontext"], conflict_sets::authors),
-    reader("ConflictQA", &["memory_answer", "counter_answer"], conflict_sets::conflictqa),
-    reader("RGB", &["query", "positive", "negative"], conflict_sets::rgb),
-    reader("DynamicQA", &["obj", "replace_name"], conflict_sets::dynamicqa),
-    reader("2WikiMultiHopQA", &["supporting_facts", "evidences"], qa_sets::hotpot),
-    reader("HotpotQA", &["supporting_facts", "context"], qa_sets::hotpot),
-    reader("MuSiQue", &["paragraphs", "question_decomposition"], qa_sets::musique),
-    reader("verl", &["prompt", "reward_model"], qa_sets::verl),
+    reader("ConFiQA", &["orig_answer", "cf_answer"], published::confiqa),
+    reader("ConFiQA", &["answer_original", "gold_answers"], published::confiqa_renamed),
+    reader("Knowledgeable-r1", &["mixcontext"], published::authors),
+    reader("ConflictQA", &["memory_answer", "counter_answer"], published::conflictqa),
+    reader("RGB", &["query", "positive", "negative"], published::rgb),
+    reader("DynamicQA", &["obj", "replace_name"], published::dynamicqa),
+    reader("2WikiMultiHopQA", &["supporting_facts", "evidences"], published::hotpot),
+    reader("HotpotQA", &["supporting_facts", "context"], published::hotpot),
+    reader("MuSiQue", &["paragraphs", "question_decomposition"], published::musique),
+    reader("verl", &["prompt", "reward_model"], published::verl),
     reader("FlashRAG", &["golden_answers"], own::read),
-    reader("SQuAD", &["is_impossible", "context"], qa_sets::squad),
-    reader(
-        "FaithEval",
-        &["answerkey", "justification", "answer", "context"],
-        conflict_sets::faitheval,
-    ),
-    reader("ragas", &["contexts", "ground_truths"], qa_sets::ragas_old),
-    reader("ragas", &["contexts", "ground_truth", "answer"], qa_sets::ragas_old),
+    reader("SQuAD", &["is_impossible", "context"], published::squad),
+    reader("FaithEval", &["answerkey", "justification", "answer", "context"], published::faitheval),
+    reader("ragas", &["contexts", "ground_truths"], published::ragas_old),
+    reader("ragas", &["contexts", "ground_truth", "answer"], published::ragas_old),
 ];
 
 /// The same, for a record with no field that is a question by its name or by `--column`.
 const READERS_WITHOUT_QUESTION: &[Reader] = &[
-    reader("ragas", &["user_input"], qa_sets::ragas),
-    reader("ParaConflict", &["coherent_conflict", "distracted_token"], conflict_sets::paraconflict),
+    reader("ragas", &["user_input"], published::ragas),
+    reader("ParaConflict", &["coherent_conflict", "distracted_token"], published::paraconflict),
     reader("chat messages", &["messages"], chat::read),
     reader("chat messages", &["conversations"], chat::read),
 ];
