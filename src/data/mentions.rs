@@ -111,6 +111,10 @@ impl Spellings {
         let mut found = folded.char_indices().flat_map(|(start, _)| self.opening(&folded[start..]));
         found.any(|spelling| spelling.chars().count() >= 4) || self.are_in(text)
     }
+
+    pub(super) fn show_through_passages(&self, passages: &[Passage]) -> bool {
+        texts(passages).any(|text| self.show_through(text))
+    }
 }
 
 /// Every title and text.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::PromptSettings;
 use crate::config::method::Cue;
 use crate::data::{Passage, Row};
+use crate::util::escape::fill;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -187,12 +188,4 @@ fn templated(template: &str, number: usize, passage: &Passage) -> String {
         ("{text}", &passage.text),
     ];
     fill(template, &parts)
-}
-
-/// Replaces placeholders in one pass, so that one inside a user's text stays text.
-fn fill(template: &str, parts: &[(&str, &str)]) -> String {
-    let Some(((placeholder, value), others)) = parts.split_first() else {
-        return template.to_owned();
-    };
-    template.split(placeholder).map(|piece| fill(piece, others)).collect::<Vec<_>>().join(value)
 }

@@ -13,6 +13,7 @@ use crate::config::method::Cue;
 use crate::config::{Settings, WarmupSettings, When};
 use crate::data::{Context, Row};
 use crate::eval::Knowledge;
+use crate::grade::calibration::total;
 use crate::grade::{ABSTENTION, Generation, Matching, Reply, Style, first_mention};
 use crate::model::ChatModel;
 use crate::model::local::Local;
@@ -328,7 +329,6 @@ fn teach_abstaining(
 fn chance_of(model: &mut ChatModel, examples: &[Example]) -> Result<f64> {
     let sequences: Vec<Sequence> = examples.iter().map(Example::sequence).collect();
     let scores = model.engine.score(&sequences, 1.0, Policy::Current)?;
-    let total = |log_probs: &Vec<f32>| log_probs.iter().copied().map(f64::from).sum::<f64>();
     let chance = mean(scores.iter().map(|log_probs| total(log_probs).exp()));
     Ok(model.engine.ranks().reduce(chance, |first, _| first)?)
 }

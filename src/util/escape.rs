@@ -104,3 +104,11 @@ fn escape(text: &str, replacement: impl Fn(char) -> Option<String>) -> String {
     }
     escaped
 }
+
+/// Replaces placeholders in one pass, so that one inside a user's text stays text.
+pub(crate) fn fill(template: &str, parts: &[(&str, &str)]) -> String {
+    let Some(((placeholder, value), others)) = parts.split_first() else {
+        return template.to_owned();
+    };
+    template.split(placeholder).map(|piece| fill(piece, others)).collect::<Vec<_>>().join(value)
+}

@@ -10,6 +10,7 @@ use rand::{Rng, RngExt};
 
 use super::twins::twins;
 use crate::data::{Context, Passage, Row, Spellings};
+use crate::util::escape::fill;
 use crate::util::random::keyed;
 
 /// How often a passage keeps the form that it came in.
@@ -56,12 +57,9 @@ impl Form {
         let Some(passage) = row.passages.iter_mut().find(|it| spellings.are_in(&it.text)) else {
             return;
         };
-        // Piece by piece, so that a placeholder in the user's text stays text.
-        let fill = |piece: &str| {
-            let parts = piece.split("{other}").map(|part| part.replace("{claim}", claim));
-            parts.collect::<Vec<_>>().join(others.first().map_or("", String::as_str))
-        };
-        passage.text = self.0.split("{passage}").map(fill).collect::<Vec<_>>().join(&passage.text);
+        let other = others.first().map_or("", String::as_str);
+        passage.text =
+            fill(self.0, &[("{passage}", &passage.text), ("{claim}", claim), ("{other}", other)]);
     }
 }
 
@@ -84,7 +82,8 @@ pub(crate) fn off_subject<'a>(
     for _ in 0..TRIES * count {
         let Some(&other) = pool.choose(random).filter(|_| found.len() < count) else { break };
         let is_new = found.iter().chain([&row]).all(|it| it.question != other.question);
-        if is_new && other.passages.get(..1).is_some_and(|first| !giveaways.are_in_passages(first))
+        if is_new
+            && other.passages.get(..1).is_some_and(|first| !giveaways.show_through_passages(first))
         {
             found.push(other);
         }

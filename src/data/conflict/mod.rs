@@ -196,8 +196,7 @@ fn foreign_passages<'a>(
 ) -> std::result::Result<&'a [Passage], &'static str> {
     let giveaways = Spellings::new(&[&row.answers, row.subject.as_slice()].concat());
     let is_foreign = |other: &&Row| {
-        other.question != row.question
-            && !texts(&other.passages).any(|text| giveaways.show_through(text))
+        other.question != row.question && !giveaways.show_through_passages(&other.passages)
     };
     let other = some_of(rows, random).find(is_foreign);
     other
