@@ -212,7 +212,9 @@ impl Product<'_> {
                 let (scale, excess) = (record[0], bytemuck::cast::<f32, i32>(record[1]));
                 let mut values: [f32; STRIP] = if is_first { [0.0; STRIP] } else { *totals };
                 for (col, value) in values.iter_mut().enumerate() {
-                    *value += (sums[col] - excess - block.excess[col]) as f32 * scale;
+                    // A check for overflow would keep this loop from being vectorised.
+                    let sum = sums[col].wrapping_sub(excess).wrapping_sub(block.excess[col]);
+                    *value += sum as f32 * scale;
                 }
                 *totals = values;
             }
