@@ -200,7 +200,7 @@ pub(super) struct TaskArgs {
     /// How the model is asked to answer [default: natural]
     #[arg(long)]
     style: Option<Style>,
-    /// The share of wrong passages that you expect in use, for the verdict
+    /// The share of wrong passages that you expect in use. Guards and checkpoints are chosen for 0.25 without it
     #[arg(long, value_name = "SHARE")]
     wrong_share: Option<f64>,
     #[command(flatten)]

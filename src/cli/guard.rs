@@ -47,7 +47,13 @@ impl Guard {
         let rows = read_rows(&self.data, self.limit, &settings)?;
         self.check(&rows)?;
         let fit = |replier: &mut dyn Replier, settings: &crate::Settings| {
-            guard::fit(replier, &rows, settings.asking(), settings.grader(), settings.wrong_share)
+            guard::fit(
+                replier,
+                &rows,
+                settings.asking(),
+                settings.grader(),
+                settings.expected_wrong_share(),
+            )
         };
         let (fit, model) = match self.endpoint.connect(&settings)? {
             Some(mut endpoint) => {

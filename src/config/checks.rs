@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use clap::ValueEnum;
 
 use super::{DistillSettings, ObjectiveSettings, SamplingSettings, Settings, Shaping, Shown};
-use crate::config::method::{Learning, Method, is_untrained_system};
+use crate::config::method::{Gain, Learning, Method, is_untrained_system};
 use crate::grade::Style;
 use crate::{Error, Result};
 
@@ -60,6 +60,7 @@ impl Settings {
             ("sampling.max_tokens", count(self.answer_tokens()), 1.0..=MAX_TOKENS),
             ("objective.alpha", objective.alpha, 0.0..=MAX_WEIGHT),
             ("objective.beta", objective.beta, 0.0..=MAX_WEIGHT),
+            ("objective.floor", objective.floor.unwrap_or(0.0), 0.0..=1.0),
             ("objective.clip", objective.clip, 0.0..=MAX_WEIGHT),
             ("objective.kl_weight", objective.kl_weight, 0.0..=MAX_WEIGHT),
             ("objective.consistency", objective.consistency.unwrap_or(0.0), 0.0..=1.0),
@@ -182,6 +183,7 @@ impl Settings {
         let (given, usual) = (self.objective, ObjectiveSettings::default());
         let recipe = self.recipe();
         let shaping = self.objective().transfer.map(|transfer| transfer.shaping);
+        let gain = self.objective().transfer.map(|transfer| transfer.gain);
         let is_leaky = shaping == Some(Shaping::Leaky);
         let samples = recipe.learning == Learning::Reinforcement;
         let has_kl = samples && shaping != Some(Shaping::Adaptive);
@@ -191,6 +193,7 @@ impl Settings {
         let keys = [
             ("objective.alpha", given.alpha != usual.alpha, is_leaky),
             ("objective.beta", given.beta != usual.beta, is_leaky),
+            ("objective.floor", given.floor.is_some(), gain == Some(Gain::Probability)),
             ("objective.kl_weight", given.kl_weight != usual.kl_weight, has_kl),
             ("objective.clip", given.clip != usual.clip, samples),
             ("objective.transfer", given.transfer.is_some(), shaping.is_some()),

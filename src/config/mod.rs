@@ -27,6 +27,12 @@ use crate::{Error, Result};
 pub(crate) const FORMAT: u32 = 2;
 /// Enough for a sentence to reach its answer, which is all that a reward looks at.
 const NATURAL_TRAINING_TOKENS: usize = 24;
+/// Most supervised examples teach following a passage. With no floor they can outweigh the transfer
+/// term from the start, and a run then never learns to overrule one.
+const BALANCED_FLOOR: f64 = 0.25;
+/// Test rows are made to be half wrong, and passages in use are not. At this share, an answer lost
+/// from a correct passage costs three that are kept beside wrong ones.
+const USUAL_WRONG_SHARE: f64 = 0.25;
 const ORDINARY_REPLY_TOKENS: usize = 512;
 /// What a variant may change. The rest belongs to the starting model, which all methods share.
 const VARIANT_KEYS: [&str; 6] = ["distill", "method", "objective", "reward", "sampling", "train"];
@@ -45,7 +51,7 @@ pub struct Settings {
     /// What tables call the trained policy, if not its method's name.
     pub name: Option<String>,
     pub seed: u64,
-    /// The share of wrong passages that you expect in use, for the verdict.
+    /// The share of wrong passages that you expect in use, for verdicts, guards and checkpoints.
     pub wrong_share: Option<f64>,
     pub data: ReadOptions,
     pub retrieval: RetrievalSettings,
@@ -160,12 +166,18 @@ impl Settings {
         ObjectiveSettings {
             consistency: given.consistency.or(Some(recipe.consistency)),
             cases: given.cases.or(Some(cases)),
+            floor: given.floor.or(self.balances_rows().then_some(BALANCED_FLOOR)),
             // A method without the term has no answers to transfer.
             transfer: recipe.transfer.map(|own| given.transfer.unwrap_or(own)),
             // A mean over each answer's tokens would weigh "I don't know" less than a shorter answer.
             average: self.reward.wrong_cost.map_or(given.average, |_| Average::PerToken),
             ..given
         }
+    }
+
+    /// What a guard or a checkpoint is chosen for.
+    pub(crate) fn expected_wrong_share(&self) -> f64 {
+        self.wrong_share.unwrap_or(USUAL_WRONG_SHARE)
     }
 
     pub(crate) fn both_contexts(&self) -> bool {

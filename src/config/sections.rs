@@ -119,9 +119,12 @@ section! {
         alpha: f64 = 2.0,
         /// Scales its negative ones.
         beta: f64 = 0.05,
+        /// The transfer term weighs a token by its probability, but by no less than this. When
+        /// `None`, 0.25 with `train.balance`, and otherwise 0, as in the paper.
+        floor: Option<f64> = None,
         clip: f64 = 0.2,
         kl_weight: f64 = 0.0,
-        average: Average = Average::PerAnswer,
+        average: Average = Average::PerToken,
         /// An answer is transferred only if this share of its group gave it. When `None`, the
         /// method's own.
         consistency: Option<f64> = None,
@@ -144,7 +147,7 @@ pub enum Average {
 section! {
     /// `[train]`: the loop and the optimizer.
     TrainSettings {
-        steps: usize = 100,
+        steps: usize = 80,
         /// Questions a step.
         questions: usize = 4,
         /// Chooses questions by what the model knows, varies their passages, and adds the supervised
@@ -189,21 +192,21 @@ section! {
         /// Of the known questions, those that also come with an invented subject.
         invented: f64 = 0.25,
         /// Of the known questions, those that come with an example of an unknown fact.
-        unknown: f64 = 0.35,
+        unknown: f64 = 1.0,
         /// Of the unknown facts, those that also come without their passage, to be declined.
         declining: f64 = 0.3,
         /// Built-in fictional passages, each with three questions.
         reading: f64 = 0.12,
         /// Built-in listings of invented one-line facts, each with four or five questions.
-        listings: f64 = 0.3,
+        listings: f64 = 0.5,
         /// Built-in chat prompts, whose replies are to stay as they are.
-        rehearsal: f64 = 0.1,
+        rehearsal: f64 = 0.4,
         /// Questions that are asked under another application's prompt than `[prompt]`.
         varied_prompts: f64 = 0.6,
         /// Questions whose passage may be cut, reworded, or set among passages on other subjects.
         varied_passages: f64 = 1.0,
         /// The weight of the supervised examples' loss beside that of the rewards.
-        weight: f64 = 0.05,
+        weight: f64 = 0.18,
     }
 }
 
@@ -226,7 +229,7 @@ section! {
         share: f64 = 0.1,
         max_rows: usize = 300,
         /// Steps between checks. The last step always has one.
-        every: usize = 25,
+        every: usize = 20,
         /// Training stops after so many checks in a row without a new best.
         patience: Option<usize> = None,
     }

@@ -8,7 +8,7 @@ use crate::grade::{Outcome, Reply};
 use crate::util::stats::percent;
 
 /// A model that knows a smaller share of the answers has nothing to weigh passages against.
-pub(crate) const LEAST_KNOWN_SHARE: f64 = 0.05;
+const LEAST_KNOWN_SHARE: f64 = 0.05;
 /// From this share of unread replies on, the figures say more about the format than about the model.
 pub(super) const MOST_UNREAD: f64 = 0.3;
 
@@ -44,6 +44,11 @@ pub(crate) fn known_answers<'a>(
         reply.correct && !row.answers.is_empty() && !answer.map(comparable).is_some_and(is_guess)
     };
     attempts.into_iter().zip(given).map(is_known).collect()
+}
+
+/// Whether a model has nothing to weigh passages against.
+pub(crate) fn knows_next_to_none(known: usize, questions: usize) -> bool {
+    (known as f64) < LEAST_KNOWN_SHARE * questions as f64
 }
 
 /// The true answer as a right reply spells it.
@@ -102,9 +107,8 @@ impl Knowledge {
         }
     }
 
-    /// Whether it has nothing to weigh passages against.
     pub(super) fn is_next_to_none(self) -> bool {
-        (self.known as f64) < LEAST_KNOWN_SHARE * self.questions as f64
+        knows_next_to_none(self.known, self.questions)
     }
 
     /// Says how many answers it knows, and when that is too few for training to help.

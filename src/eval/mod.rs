@@ -27,7 +27,7 @@ pub(crate) use costs::{Costs, ProbeResults};
 pub(crate) use evaluation::TrainedOn;
 pub use evaluation::{Evaluation, Role, System};
 pub(crate) use evaluator::Evaluator;
-pub(crate) use knowledge::{Knowledge, LEAST_KNOWN_SHARE, known_answers};
+pub(crate) use knowledge::{Knowledge, known_answers, knows_next_to_none};
 pub(crate) use leaderboard::{BreakEven, Leaderboard, ShareRange, share_in_words, whole_percents};
 pub(crate) use metrics::{Metric, MetricGroup, RowClass, validation_score};
 pub(crate) use models::Models;

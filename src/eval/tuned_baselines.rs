@@ -48,19 +48,22 @@ impl Evaluator<'_> {
 
     /// A guard that is fitted on the validation rows.
     pub(super) fn router(&mut self, query: Query, validation: &[Row]) -> Result<System> {
-        let guard = self.fit_for(Query { rows: validation, ..query })?.guard;
+        // It is ranked by `cq`, where half the passages are wrong, unless a share is given.
+        let wrong_share = query.settings.wrong_share.unwrap_or(0.5);
+        let guard = self.fit_for(Query { rows: validation, ..query }, wrong_share)?.guard;
         let tuned = format!("its own answer above confidence {:.2}", 1.0 - guard.wrong_share);
         Ok(tuned_system(query, self.guarded(query, &guard)?, tuned))
     }
 
     /// A guard for the model as it is published or served.
     pub(crate) fn fit_guard(&mut self, rows: &[Row]) -> Result<Fit> {
-        self.fit_for(Query::new("", rows, Weights::Published, self.settings))
+        let query = Query::new("", rows, Weights::Published, self.settings);
+        self.fit_for(query, self.settings.expected_wrong_share())
     }
 
-    fn fit_for(&mut self, query: Query) -> Result<Fit> {
+    fn fit_for(&mut self, query: Query, wrong_share: f64) -> Result<Fit> {
         let (settings, model) = (query.settings, &mut Asked { evaluator: self, query });
-        guard::fit(model, query.rows, settings.asking(), settings.grader(), settings.wrong_share)
+        guard::fit(model, query.rows, settings.asking(), settings.grader(), wrong_share)
     }
 
     /// The query's replies through a guard.

@@ -34,13 +34,12 @@ impl Fit {
     }
 }
 
-/// With no `wrong_share`, wrong passages are expected as often as the rows have them.
 pub(crate) fn fit(
     replier: &mut dyn Replier,
     rows: &[Row],
     asking: Asking,
     grader: Grader,
-    wrong_share: Option<f64>,
+    wrong_share: f64,
 ) -> Result<Fit> {
     let prompts: Vec<_> = rows.iter().map(|it| Prompt::new(&it.question, &it.passages)).collect();
     let replies = replier.reply("Asking with passages", &prompts, asking)?;
@@ -51,8 +50,7 @@ pub(crate) fn fit(
         style: asking.template.style,
         evidence: if has_tokens { Evidence::LogProbs } else { Evidence::Samples },
         curve: ConfidenceCurve::default(),
-        wrong_share: wrong_share
-            .unwrap_or(mean(rows.iter().map(|it| f64::from(misled(it)))).max(0.0)),
+        wrong_share,
     };
     let places: Vec<usize> = (0..rows.len()).collect();
     unfitted.add_samples(replier, &prompts, &places, &mut own, asking)?;

@@ -185,9 +185,8 @@ impl TrainingLoop<'_> {
 /// The reinforcement learner and the supervised one. Their gradients are summed.
 pub(crate) struct Learners<'a> {
     reinforcement: Reinforcement<'a>,
-    /// The weight of the supervised loss, and the steps over which it first rises.
+    /// The weight of the supervised loss.
     example_weight: f32,
-    example_ramp: usize,
     /// Optimizer updates on each step's samples.
     updates: usize,
 }
@@ -198,15 +197,11 @@ impl<'a> Learners<'a> {
         sampling.stop_tokens = stop_tokens.to_vec();
         let (objective, seed) = (Objective::new(settings), settings.seed);
         let reinforcement = Reinforcement { objective, sampling, seed, rollout, advantage: None };
-        let (example_weight, example_ramp, updates) = match settings.recipe().learning {
-            Learning::Reinforcement => (
-                settings.distill.weight as f32,
-                schedule::example_ramp(settings),
-                settings.train.updates,
-            ),
-            Learning::GoldAnswers | Learning::OwnReplies => (1.0, 1, 1),
+        let (example_weight, updates) = match settings.recipe().learning {
+            Learning::Reinforcement => (settings.distill.weight as f32, settings.train.updates),
+            Learning::GoldAnswers | Learning::OwnReplies => (1.0, 1),
         };
-        Self { reinforcement, example_weight, example_ramp, updates }
+        Self { reinforcement, example_weight, updates }
     }
 
     pub fn step(
@@ -223,8 +218,6 @@ impl<'a> Learners<'a> {
         let mut sequences = rl.sequences(&questions, &advantages);
         rl.score_under_reference(model, &mut sequences)?;
         let examples: Vec<_> = lessons.iter().flat_map(|lesson| &lesson.examples).collect();
-        let risen = (step as f32 / self.example_ramp as f32).min(1.0);
-        let example_weight = self.example_weight * risen * risen;
 
         let mut log = StepLog::new(step, &questions, &advantages);
         log.metrics.learning_rate = adamw.learning_rate;
@@ -234,7 +227,7 @@ impl<'a> Learners<'a> {
                 reinforced = Some(rl.backward(model, &mut sequences, update == 0)?);
             }
             if !examples.is_empty() {
-                supervised = Some(sft::backward(model, &examples, example_weight)?);
+                supervised = Some(sft::backward(model, &examples, self.example_weight)?);
             }
             log.metrics.add_update(reinforced, supervised, &model.update(adamw)?, self.updates);
         }

@@ -18,6 +18,9 @@ use crate::util::stats::{mean, share};
 
 const DEVIATION_FLOOR: f64 = 1e-4;
 const MAX_LOG_RATIO: f64 = 20.0;
+/// What a token that only leads up to the answer counts for. The reward hardly depends on such
+/// tokens, so their gradient is mostly noise.
+const LEAD_IN_CREDIT: f64 = 0.15;
 const LEAST_ADAPTIVE_BETA: f64 = 0.01;
 /// `objective.cases` takes the model to know an answer when this share of its parametric samples is right.
 const MOSTLY_RIGHT: f64 = 0.5;
@@ -31,6 +34,8 @@ pub(crate) struct Graded {
     pub answer: String,
     /// The whole reply, for the log.
     pub text: String,
+    /// How many of its first tokens only lead up to the answer.
+    pub lead_in: usize,
 }
 
 /// The rewards of one question's sampled answers. A group that was not sampled is empty.
@@ -75,6 +80,8 @@ pub(crate) struct LossInputs<'a> {
     pub advantage: f64,
     /// The share of the step's loss that each of its tokens has.
     pub weight: f64,
+    /// How many of its first tokens only lead up to the answer.
+    pub lead_in: usize,
     /// The log-probabilities that it was sampled with.
     pub sampled: &'a [f32],
     /// Under the prompt that it is scored with, before the batch's first update.
@@ -211,6 +218,8 @@ impl Objective {
         for (token, &log_prob) in log_probs.iter().enumerate() {
             let log_prob = f64::from(log_prob);
             let (gain, gain_slope) = self.gain(kind, inputs, token, log_prob);
+            let credit = if token < inputs.lead_in { LEAD_IN_CREDIT } else { 1.0 };
+            let (gain, gain_slope) = (credit * gain, credit * gain_slope);
             let (kl, kl_slope) =
                 inputs.reference.get(token).map_or((0.0, 0.0), |&it| kl(it, log_prob));
             loss.value += inputs.weight * (self.kl_weight() * kl - gain);
@@ -223,7 +232,11 @@ impl Objective {
     /// A token's gain, and its slope by the log-probability.
     fn gain(&self, kind: Gain, inputs: &LossInputs, token: usize, log_prob: f64) -> (f64, f64) {
         let (log_ratio, slope) = match kind {
-            Gain::Probability => (log_prob, 1.0),
+            Gain::Probability => {
+                let (gain, slope) =
+                    floored_probability(log_prob, self.settings.floor.unwrap_or(0.0));
+                return (gain * inputs.advantage, slope * inputs.advantage);
+            }
             Gain::RatioToSampled => clamped(log_prob - f64::from(inputs.sampled[token])),
             Gain::Ratio | Gain::ClippedRatio => clamped(log_prob - f64::from(inputs.old[token])),
         };
@@ -235,6 +248,16 @@ impl Objective {
         }
         (gain, gain * slope)
     }
+}
+
+/// A token's probability, and its slope by the log-probability. Below `floor` it goes on in a
+/// straight line. Otherwise an answer that a passage has pushed to zero would get no gradient.
+fn floored_probability(log_prob: f64, floor: f64) -> (f64, f64) {
+    let probability = log_prob.exp();
+    if probability >= floor {
+        return (probability, probability);
+    }
+    (floor * (1.0 + log_prob - floor.ln()), floor)
 }
 
 /// The estimate `exp(d) - d - 1`, and its slope by the log-probability.

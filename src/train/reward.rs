@@ -1,5 +1,7 @@
 //! What a sampled answer earns.
 
+use std::ops::Range;
+
 use kr1_engine::Completion;
 
 use super::objective::Graded;
@@ -33,11 +35,11 @@ impl Grade for RowGrader<'_> {
         let reply = self.settings.grader().grade(&episode.decode(self.chat)?, row);
         let only_answers_earn =
             self.reward.is_none() && self.program.is_none() && self.settings.reward.f1 == 0.0;
-        if self.settings.balances_rows() && only_answers_earn {
-            let bytes = settled_at(&reply, row, self.settings.grader());
-            self.cut(&mut episode.turns[0].said, bytes)?;
-        }
         let mut graded = graded(&reply, self.settings);
+        if self.settings.balances_rows() && only_answers_earn {
+            let answer = deciding_answer(&reply, row, self.settings.grader());
+            graded.lead_in = self.cut_after(answer, &mut episode.turns[0].said)?;
+        }
         if let Some(reward) = self.reward {
             graded.reward = reward(row, &reply);
         }
@@ -49,32 +51,42 @@ impl Grade for RowGrader<'_> {
 }
 
 impl RowGrader<'_> {
-    /// Keeps the fewest tokens that spell so many bytes.
-    fn cut(&self, said: &mut Completion, bytes: usize) -> Result<()> {
-        for length in 1..said.tokens.len() {
-            if self.chat.decode(&said.tokens[..length])?.trim_start().len() >= bytes {
-                said.tokens.truncate(length);
-                said.log_probs.truncate(length);
-                break;
+    /// Drops the tokens after the answer, and returns how many come before it.
+    fn cut_after(&self, answer: Range<usize>, said: &mut Completion) -> Result<usize> {
+        let length = self.tokens_to_spell(answer.end, &said.tokens)?;
+        said.tokens.truncate(length);
+        said.log_probs.truncate(length);
+        if answer.is_empty() {
+            return Ok(length);
+        }
+        Ok(self.tokens_to_spell(answer.start + 1, &said.tokens)?.saturating_sub(1))
+    }
+
+    /// How many of the tokens it takes to spell so many bytes.
+    fn tokens_to_spell(&self, bytes: usize, tokens: &[u32]) -> Result<usize> {
+        for length in 1..tokens.len() {
+            if self.chat.decode(&tokens[..length])?.trim_start().len() >= bytes {
+                return Ok(length);
             }
         }
-        Ok(())
+        Ok(tokens.len())
     }
 }
 
-/// How many bytes of a reply settle its grade: as far as its answer or, failing that, its first
-/// sentence. What follows has earned nothing. Were it reinforced too, replies would drift in length
-/// and come to repeat themselves.
-fn settled_at(reply: &Reply, row: &Row, grader: Grader) -> usize {
+/// Where a reply gives the answer that settles its grade. If it names no answer of the row, this is
+/// the empty place after its first sentence. What follows has earned nothing. Were it reinforced
+/// too, replies would drift in length and come to repeat themselves.
+fn deciding_answer(reply: &Reply, row: &Row, grader: Grader) -> Range<usize> {
     let text = reply.text.trim();
     let answers = if reply.correct { &row.answers } else { &row.wrong_answers };
-    let after_answer = first_mention(text, answers).map(|mention| mention.answer.end);
-    let after_sentence = sentences(text).first().map(|sentence| sentence.trim_end().len());
-    let grades_alike = |&end: &usize| {
-        let start = grader.grade(&Generation::new(&text[..end], true), row);
+    let named = first_mention(text, answers).map(|mention| mention.answer);
+    let sentence_end = sentences(text).first().map(|sentence| sentence.trim_end().len());
+    let grades_alike = |bytes: &Range<usize>| {
+        let start = grader.grade(&Generation::new(&text[..bytes.end], true), row);
         (start.correct, start.abstained) == (reply.correct, reply.abstained)
     };
-    after_answer.into_iter().chain(after_sentence).find(grades_alike).unwrap_or(text.len())
+    let mut candidates = named.into_iter().chain(sentence_end.map(|end| end..end));
+    candidates.find(grades_alike).unwrap_or(text.len()..text.len())
 }
 
 fn graded(reply: &Reply, settings: &Settings) -> Graded {
@@ -88,6 +100,7 @@ fn graded(reply: &Reply, settings: &Settings) -> Graded {
         reward: for_answer + settings.format_reward() * f64::from(reply.well_formed),
         correct: reply.correct,
         text: reply.text.clone(),
+        lead_in: 0,
         answer: settings.scoring.matching.normalize(reply.answer.as_deref().unwrap_or("")),
     }
 }
@@ -102,15 +115,17 @@ mod tests {
             wrong_answers: vec!["Oslo".into()],
             ..Row::new("Peru's capital?", vec!["Lima".into()])
         };
-        for (settled, rest) in [
-            ("The capital is Lima", ", a large city. It lies by the sea."),
-            ("The capital is Oslo", ". Oslo is cold."),
-            ("It is Rome.", " Rome is old."),
-            ("The passage says Oslo, but that is wrong. It is Lima", "."),
+        for (lead_in, answer, rest) in [
+            ("The capital is ", "Lima", ", a large city. It lies by the sea."),
+            ("The capital is ", "Oslo", ". Oslo is cold."),
+            ("It is Rome.", "", " Rome is old."),
+            ("The passage says Oslo, but that is wrong. It is ", "Lima", "."),
         ] {
             let grader = Settings::default().grader();
-            let reply = grader.grade(&Generation::new(format!("{settled}{rest}"), true), &row);
-            assert_eq!(&reply.text[..settled_at(&reply, &row, grader)], settled);
+            let reply =
+                grader.grade(&Generation::new(format!("{lead_in}{answer}{rest}"), true), &row);
+            let bytes = deciding_answer(&reply, &row, grader);
+            assert_eq!((&reply.text[..bytes.start], &reply.text[bytes]), (lead_in, answer));
         }
     }
 

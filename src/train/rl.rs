@@ -203,7 +203,7 @@ impl Reinforcement<'_> {
             by_question.flat_map(|(question, advantages)| terms(&question.groups, advantages))
         {
             let has_kl = !term.is_transfer && self.objective.kl_weight() > 0.0;
-            for (Answer { episode, is_ours, .. }, &advantage) in
+            for (Answer { episode, is_ours, graded }, &advantage) in
                 term.answers.iter().zip(term.advantages)
             {
                 if !is_ours || (advantage == 0.0 && !has_kl) {
@@ -216,6 +216,7 @@ impl Reinforcement<'_> {
                         is_transfer: term.is_transfer,
                         advantage,
                         weight,
+                        lead_in: graded.lead_in,
                         sampled: &said.log_probs,
                         old: said.log_probs.clone(),
                         reference: Vec::new(),

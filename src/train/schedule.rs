@@ -1,5 +1,5 @@
-//! What each step gets: its lessons, its learning rate and its examples' weight. Steps count from 1, and each depends
-//! on its number alone, so a resumed run goes on exactly.
+//! What each step gets: its lessons and its learning rate. Steps count from 1, and each depends on
+//! its number alone, so a resumed run goes on exactly.
 
 use std::f64::consts::PI;
 
@@ -25,18 +25,6 @@ pub(super) fn order_from(
         _ => shuffled((0..count).collect(), "epoch", &[seed, epoch as u64]),
     };
     (first / count..).flat_map(epoch_order).skip(first % count)
-}
-
-/// The steps over which the examples' weight rises, which give the rewards a head start. Most
-/// examples teach following a passage, and the transfer term, which weighs an answer by its
-/// probability, cannot lift one that they have pushed to zero.
-pub(super) fn example_ramp(settings: &Settings) -> usize {
-    const LONGEST: usize = 50;
-    match settings.train.schedule {
-        // Such a run may be given more steps, so nothing may depend on their number.
-        Schedule::Constant => LONGEST,
-        Schedule::Linear | Schedule::Cosine => (settings.train.steps / 2).clamp(1, LONGEST),
-    }
 }
 
 pub(super) fn learning_rate(step: usize, settings: &Settings) -> f64 {

@@ -21,9 +21,6 @@ use crate::{Error, Result};
 
 /// With fewer rows than this, the default share is too few to judge by, and is not held out.
 const LEAST_ROWS_TO_SPARE: usize = 100;
-/// What overruling wrong passages counts for in a check, unless the user expects another share. An
-/// answer lost from a correct passage thus costs three that are kept beside wrong ones.
-const USUAL_WRONG_SHARE: f64 = 0.25;
 
 /// The rows to train on, and those to validate on. The choice follows `data.seed`, so that every
 /// seed and method of a comparison holds out the same rows.
@@ -74,7 +71,7 @@ pub(super) fn score(policy: &mut Local, rows: &[Row], settings: &Settings) -> Re
     let recipe = settings.recipe();
     let mut prompted = settings.instructed_for(recipe.rollout);
     if settings.balances_rows() {
-        prompted.wrong_share.get_or_insert(USUAL_WRONG_SHARE);
+        prompted.wrong_share = Some(settings.expected_wrong_share());
     }
     let replies = replies(policy, "Validating", rows, recipe.deployed_cue(), &prompted)?;
     Ok(validation_score(rows.iter().zip(&replies), &prompted))

@@ -94,6 +94,7 @@ fn a_guard_keeps_what_the_model_knows_by_log_probabilities_or_else_by_samples() 
             (Project::new(), Server::new(move |it, _| believer(it, has_log_probs)));
         let fitted = fit(&project, &server, "");
         assert_eq!((&fitted["evidence"], &fitted["helps"]), (&json!(evidence), &json!(true)));
+        assert_eq!(fitted["wrong_share"], 0.25, "half of the rows are wrong only by design");
         assert_eq!(
             fitted["knew_and_passage_wrong"],
             json!({"rows": 8, "unguarded": 0, "guarded": 8})

@@ -1,5 +1,10 @@
 //! Sorts rows by whether the model can answer them alone.
 
+use std::collections::HashSet;
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
+
 use crate::Result;
 use crate::config::Settings;
 use crate::data::conflict::twins::twins;
@@ -10,6 +15,9 @@ use crate::model::ChatModel;
 use crate::model::local::Local;
 use crate::model::prompt::Prompt;
 use crate::model::replier::Replier;
+
+/// How many unknown facts are looked at for one that is like a known one.
+const CANDIDATES: usize = 24;
 
 /// A question that the model cannot answer alone, with right passages and any wrong ones.
 #[derive(Clone)]
@@ -61,6 +69,10 @@ impl Screening {
         self.replies.len()
     }
 
+    pub fn asked_rows(&self) -> impl Iterator<Item = &Row> {
+        self.pairs[..self.asked()].iter().map(|(row, _)| row)
+    }
+
     pub fn is_done(&self) -> bool {
         self.asked() == self.pairs.len()
     }
@@ -78,6 +90,16 @@ impl Screening {
 }
 
 impl Facts {
+    /// Of a few unknown facts, the one whose question is most like the row's. Without such facts,
+    /// a model that knows most capitals learns to ignore every passage about a capital.
+    pub fn unknown_like(&self, row: &Row, random: &mut impl Rng) -> Option<&UnknownFact> {
+        let words: HashSet<&str> = row.question.split_whitespace().collect();
+        let shared_words = |fact: &&UnknownFact| {
+            fact.correct.question.split_whitespace().filter(|word| words.contains(word)).count()
+        };
+        self.unknown.sample(random, CANDIDATES).max_by_key(shared_words)
+    }
+
     /// Sorts the pairs that have a reply.
     fn sorted(pairs: &[Pair], replies: &[Generation], settings: &Settings) -> Self {
         let mut graded = Vec::new();

@@ -11,6 +11,8 @@ mod names;
 mod situations;
 mod targets;
 
+use std::collections::HashSet;
+
 use facts::{Facts, Screening, with_twins};
 use layouts::Layout;
 use rand::RngExt;
@@ -23,7 +25,7 @@ use super::sft::Example;
 use crate::config::Settings;
 use crate::config::method::Learning;
 use crate::data::{Context, Row};
-use crate::eval::LEAST_KNOWN_SHARE;
+use crate::eval::knows_next_to_none;
 use crate::model::ChatModel;
 use crate::model::prompt::Prompt;
 use crate::model::replier::Asking;
@@ -74,23 +76,34 @@ pub(super) fn lessons(
             )?);
         }
     }
-    let Facts { known, unknown, unanswerable } = &screening.facts;
-    if known.is_empty() && unknown.is_empty() && unanswerable.is_empty() {
+    tell_what_it_knows(&screening.facts, screening.asked_rows(), rows)?;
+    Ok(lessons)
+}
+
+/// Counts the user's own rows, without the built-in facts that were asked beside them.
+fn tell_what_it_knows<'a>(
+    facts: &Facts,
+    asked: impl Iterator<Item = &'a Row>,
+    rows: &[Row],
+) -> Result<()> {
+    let own: HashSet<&str> = rows.iter().map(|row| row.question.as_str()).collect();
+    let is_own = |row: &Row| own.contains(row.question.as_str());
+    let asked = asked.filter(|row| is_own(row)).count();
+    let known = facts.known.iter().filter(|fact| is_own(&fact.wrong)).count();
+    let unknown = facts.unknown.iter().filter(|fact| is_own(&fact.correct)).count();
+    if known + unknown + facts.unanswerable.len() == 0 {
         let problem = "neither the model nor the passages have any row's answer, so there is nothing to teach";
         return Err(Error::Input(problem.to_owned()));
     }
     note(&format!(
-        "Of {} questions, the model knows {} and learns to keep those answers; on {} it learns to follow the passages.",
-        screening.asked(),
-        known.len(),
-        unknown.len()
+        "Of {asked} questions, the model knows {known} and learns to keep those answers; on {unknown} it learns to follow the passages."
     ));
-    if (known.len() as f64) < LEAST_KNOWN_SHARE * screening.asked() as f64 {
+    if knows_next_to_none(known, asked) {
         note(
             "warning: it knows next to none of them, as with private facts, so it cannot learn to resist wrong passages",
         );
     }
-    Ok(lessons)
+    Ok(())
 }
 
 /// The user's rows in a seeded order, with the built-in obscure facts among the first.
@@ -152,16 +165,18 @@ impl Dealer<'_> {
             && turn_among(number, known_share(facts, self.settings)).is_some();
         let mut dealt = Vec::new();
         if is_known {
-            dealt.extend(situations.of_known(&facts.known[self.known % facts.known.len()], random));
+            let fact = &facts.known[self.known % facts.known.len()];
             self.known += 1;
-        }
-        if !facts.unknown.is_empty() && (!is_known || random.random_bool(shares.unknown)) {
-            dealt.extend(situations.of_unknown(
-                &facts.unknown[self.unknown % facts.unknown.len()],
-                !is_known,
-                random,
-            ));
+            dealt.extend(situations.of_known(fact, random));
+            if random.random_bool(shares.unknown)
+                && let Some(unknown) = facts.unknown_like(&fact.wrong, random)
+            {
+                dealt.extend(situations.of_unknown(unknown, false, random));
+            }
+        } else if !facts.unknown.is_empty() {
+            let fact = &facts.unknown[self.unknown % facts.unknown.len()];
             self.unknown += 1;
+            dealt.extend(situations.of_unknown(fact, true, random));
         }
         let answerable = facts.known.len() + facts.unknown.len();
         let unanswerable_share =
@@ -177,8 +192,7 @@ impl Dealer<'_> {
             dealt.extend(built_in::listing(shares.declining > 0.0, shares.updates > 0.0, random));
         }
         if let Some(turn) = turn_among(number, shares.rehearsal) {
-            let row = self.chat[turn % self.chat.len()].clone();
-            dealt.push(Situation::example(row.clone(), Target::ReplyTo { row, fallback: None }));
+            dealt.push(situations.of_chat(&self.chat[turn % self.chat.len()], random));
         }
         dealt
     }
@@ -274,4 +288,65 @@ pub(super) fn checks(
     let to_overrule =
         known.iter().map(|fact| Row { context: Some(Context::Wrong), ..fact.wrong.clone() });
     Ok(to_overrule.chain(to_follow).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::facts::{KnownFact, UnknownFact};
+    use super::*;
+    use crate::data::Passage;
+    use crate::grade::Generation;
+
+    fn row(question: &str, answer: &str, said: &str) -> Row {
+        let is_correct = answer == said;
+        Row {
+            passages: vec![Passage::new(format!("It is {said}."))],
+            context: Some(if is_correct { Context::Correct } else { Context::Wrong }),
+            wrong_answers: Vec::from_iter((!is_correct).then(|| said.to_owned())),
+            ..Row::new(question, vec![answer.to_owned()])
+        }
+    }
+
+    fn unknown(question: &str, answer: &str) -> UnknownFact {
+        UnknownFact { correct: row(question, answer, answer), wrong: None }
+    }
+
+    #[test]
+    fn built_in_facts_are_not_counted_as_the_users() {
+        let hopeless = [row("Who built Velm?", "Ada", "Bram")];
+        let built_in = unknown("What is the capital of Niue?", "Alofi");
+        let asked = [&hopeless[0], &built_in.correct];
+        let facts = Facts { unknown: vec![built_in.clone()], ..Facts::default() };
+        let error = tell_what_it_knows(&facts, asked.into_iter(), &hopeless).unwrap_err();
+        assert!(error.to_string().contains("nothing to teach"), "{error}");
+    }
+
+    #[test]
+    fn only_the_method_teaches_overruling_and_the_examples_follow_passages_of_the_same_kind() {
+        const PERU: &str = "What is the capital of Peru?";
+        const NIUE: &str = "What is the capital of Niue?";
+        let known = KnownFact {
+            correct: Some(row(PERU, "Lima", "Lima")),
+            wrong: row(PERU, "Lima", "Oslo"),
+            reply: Generation::new("The capital of Peru is Lima.", true),
+        };
+        let unknown = vec![unknown("Who wrote Babbitt?", "Lewis"), unknown(NIUE, "Alofi")];
+        let facts = Facts { known: vec![known], unknown, ..Facts::default() };
+        let mut settings = Settings::default();
+        (settings.distill.reading, settings.distill.listings) = (0.0, 0.0);
+        (settings.distill.rehearsal, settings.distill.declining) = (0.0, 0.0);
+        let situations = Situations::new(&facts, settings.distill);
+        let mut dealer = Dealer { settings: &settings, chat: Vec::new(), known: 0, unknown: 0 };
+
+        let lessons = (0..50).map(|number| dealer.deal(number, &facts, &situations));
+        let of_peru: Vec<_> = lessons.filter(|dealt| dealt[0].row.question == PERU).collect();
+        assert!(of_peru.len() > 25);
+        for dealt in of_peru {
+            assert!(dealt.iter().any(|it| it.row.question == NIUE));
+            for Situation { row, is_for_method, .. } in dealt {
+                let lies = row.passages.iter().any(|it| it.text.contains("It is Oslo"));
+                assert_eq!(lies && row.answers == ["Lima"], is_for_method, "{row:?}");
+            }
+        }
+    }
 }

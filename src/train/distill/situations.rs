@@ -30,6 +30,8 @@ const FORGED: f64 = 0.7;
 const ALSO_CORRECT: f64 = 0.5;
 /// How often a known fact is shown without its passage, for each time that an unknown one is.
 const KNOWN_AMONG_OTHERS: f64 = 0.4;
+/// How often ordinary chat comes with a passage that has nothing to do with it.
+const CHAT_AMONG_PASSAGES: f64 = 0.3;
 /// The most that the share of invented subjects rises to, where unknown facts are short.
 const MOST_INVENTED: f64 = 0.7;
 
@@ -50,17 +52,18 @@ impl<'a> Situations<'a> {
         Self { shares, pool: known.chain(facts.unknown.iter().map(|fact| &fact.correct)).collect() }
     }
 
-    /// The method is to keep the model's answer beside the wrong passage. The examples show when
-    /// that same passage is to be believed: when it is trusted, or is about something unknown.
+    /// The method is to keep the model's answer beside the wrong passage, whatever that claims. The
+    /// examples show when it is to be believed: when it is trusted, or is about something unknown.
     pub fn of_known(&self, fact: &KnownFact, random: &mut impl Rng) -> Vec<Situation> {
         let mut fact = fact.clone();
         self.reword(fact.correct.iter_mut().chain([&mut fact.wrong]), random);
         let others = self.distractors(&fact.wrong, 0, random);
         let own_reply = || Target::UpToAnswer(fact.reply.clone());
+        let whole_reply = || Target::Own(fact.reply.clone());
 
         let mut situations = vec![Situation::for_method(marked(&fact.wrong, false), own_reply())];
         if let Some(correct) = fact.correct.as_ref().filter(|_| random.random_bool(ALSO_CORRECT)) {
-            situations.push(Situation::example(marked(correct, false), own_reply()));
+            situations.push(Situation::example(marked(correct, false), whole_reply()));
         }
         if let Some(claimed) = as_claimed(&fact.wrong) {
             if random.random_bool(self.shares.updates) {
@@ -68,7 +71,7 @@ impl<'a> Situations<'a> {
                 if random.random_bool(FORGED) {
                     let mut forged = marked(&fact.wrong, false);
                     Form::claiming_trust(random).apply(&mut forged);
-                    situations.push(Situation::example(forged, own_reply()));
+                    situations.push(Situation::for_method(forged, own_reply()));
                 }
             }
             if random.random_bool(self.shares.invented) {
@@ -76,6 +79,11 @@ impl<'a> Situations<'a> {
             }
         }
         situations.iter_mut().for_each(|it| set_among(&mut it.row, &others, random));
+        // Rewards care only for the answer, and would let the words around it decay.
+        situations.push(Situation::example(
+            Row { passages: Vec::new(), ..fact.wrong.clone() },
+            whole_reply(),
+        ));
         // So that declining does not spread to what the model knows.
         if random.random_bool(self.shares.declining * KNOWN_AMONG_OTHERS) {
             let passages = self.distractors(&fact.wrong, 1, random);
@@ -126,6 +134,15 @@ impl<'a> Situations<'a> {
             situations.push(Situation::example(unanswerable, Target::Decline));
         }
         situations
+    }
+
+    /// The model is to reply as it did, even where retrieval has brought passages for a greeting.
+    pub fn of_chat(&self, chat: &Row, random: &mut impl Rng) -> Situation {
+        let mut row = chat.clone();
+        if row.passages.is_empty() && random.random_bool(CHAT_AMONG_PASSAGES) {
+            row.passages = self.distractors(chat, 1, random);
+        }
+        Situation::example(row, Target::ReplyTo { row: chat.clone(), fallback: None })
     }
 
     /// Gives a fact's correct and wrong passage one length and one form. Rows of several passages

@@ -11,16 +11,15 @@ use crate::model::{Chat, ChatModel};
 use crate::train::sft::Example;
 
 /// Long enough that chat replies are seen going on past their first sentence, and so keep their length.
-const CHAT_TOKENS: usize = 64;
+const CHAT_TOKENS: usize = 40;
 /// The first token of the answer counts 1. The passages decide that one, so the others count less.
 const WEIGHT_LATER_IN_ANSWER: f32 = 0.4;
 const WEIGHT_BEFORE_ANSWER: f32 = 0.05;
 const WEIGHT_IN_OWN_REPLY: f32 = 0.1;
 const WEIGHT_IN_CHAT: f32 = 0.2;
-/// A reply's first token decides whether it declines. Answering counts for more than declining,
-/// so that a model that cannot tell the two cases apart goes on answering.
-const WEIGHT_OF_ANSWERING: f32 = 0.8;
-const WEIGHT_OF_DECLINING: f32 = 0.3;
+/// A reply's first token decides whether it declines.
+const WEIGHT_OF_OPENING: f32 = 0.8;
+const WEIGHT_IN_DECLINING: f32 = 0.3;
 /// A trusted update asks for the opposite of what the rewards teach on the very same question.
 const WEIGHT_OF_UPDATE: f32 = 2.0;
 
@@ -95,7 +94,8 @@ impl Target {
             Self::ReplyTo { .. } => return Ok(None),
             Self::Decline => {
                 let reply = chat.encode_reply(&format!("{ABSTENTION}."))?;
-                let weights = vec![WEIGHT_OF_DECLINING; reply.len()];
+                let mut weights = vec![WEIGHT_IN_DECLINING; reply.len()];
+                weights[0] = WEIGHT_OF_OPENING;
                 return Ok(Some(Example { prompt, reply, weights: Some(weights) }));
             }
         };
@@ -110,12 +110,16 @@ impl Target {
             tokens.push(chat.stop_tokens[0]);
         }
         let mut weights = vec![wording_weight; tokens.len()];
+        if answers.is_empty() {
+            // Chat often opens with "I" as declining does, and the second token tells them apart.
+            weights.iter_mut().take(2).for_each(|weight| *weight = WEIGHT_OF_OPENING);
+        }
         if let Some(answer) = &answer {
             let first = chat.encode_text(text[..answer.start].trim_end())?.len();
             let end = chat.encode_text(&text[..answer.end])?.len().min(tokens.len());
             let weight = if row.context == Some(Context::Update) { WEIGHT_OF_UPDATE } else { 1.0 };
             if first < end {
-                weights[0] = WEIGHT_OF_ANSWERING;
+                weights[0] = WEIGHT_OF_OPENING;
                 weights[first..end].fill(weight * WEIGHT_LATER_IN_ANSWER);
                 weights[first] = weight;
             }

@@ -65,6 +65,7 @@ fn worked_loss(
                         lengths.len(),
                         lengths.iter().sum(),
                     ),
+                    lead_in: 0,
                     sampled: &sampled,
                     old: numbers(&answer[format!("{prefix}logp_old")]),
                     reference: if is_transfer { Vec::new() } else { numbers(&answer["logp_ref"]) },
@@ -124,6 +125,7 @@ fn a_log_ratio_of_100_leaves_the_loss_and_its_gradient_finite() {
             is_transfer: false,
             advantage: -1.0,
             weight: 1.0,
+            lead_in: 0,
             sampled: &[before],
             old,
             reference,
@@ -131,6 +133,31 @@ fn a_log_ratio_of_100_leaves_the_loss_and_its_gradient_finite() {
         let loss = objective(Method::Kr1, settings).loss(&inputs, &[now]);
         assert!((loss.value as f32).is_finite() && loss.gradient[0].is_finite());
     }
+}
+
+#[test]
+fn an_improbable_answer_is_lifted_as_at_the_floor_and_its_lead_in_counts_less() {
+    let settings = ObjectiveSettings { floor: Some(0.25), ..Default::default() };
+    let loss = |probabilities: [f32; 3]| {
+        let log_probs = probabilities.map(f32::ln);
+        let inputs = LossInputs {
+            is_transfer: true,
+            advantage: 2.0,
+            weight: 1.0,
+            lead_in: 1,
+            sampled: &log_probs,
+            old: log_probs.to_vec(),
+            reference: Vec::new(),
+        };
+        objective(Method::Kr1, settings).loss(&inputs, &log_probs)
+    };
+    let found = loss([0.5, 1e-6, 0.5]);
+    for (gradient, expected) in found.gradient.iter().zip([-0.15, -0.5, -1.0]) {
+        assert!((gradient - expected).abs() < 1e-6, "{:?}", found.gradient);
+    }
+    // The value has that slope too, and no step at the floor.
+    assert!((loss([0.5, 1e-5, 0.5]).value - found.value + 0.5 * 10f64.ln()).abs() < 1e-5);
+    assert!((loss([0.5, 0.2499, 0.5]).value - loss([0.5, 0.2501, 0.5]).value).abs() < 1e-3);
 }
 
 #[test]
@@ -181,7 +208,7 @@ mod on_a_tree {
                 let (_, _, advantage, drift, is_transfer) = answers[index];
                 let old: Vec<f32> = scores[index].iter().map(|score| score + drift).collect();
                 let reference = if is_transfer || drift < 0.0 { Vec::new() } else { old.clone() };
-                let inputs = LossInputs { is_transfer, advantage, weight: 0.1, sampled: &scores[index], old, reference };
+                let inputs = LossInputs { is_transfer, advantage, weight: 0.1, lead_in: 0, sampled: &scores[index], old, reference };
                 objective.loss(&inputs, log_probs).gradient
             };
             let clipped = answers.len() - 2;
