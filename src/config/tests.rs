@@ -84,7 +84,15 @@ fn a_formatted_style_and_a_config_of_format_1_take_the_rows_as_they_are_given() 
     let sizes = |it: &Settings| {
         (it.train.steps, it.sampling.parametric, it.validation.share, it.balances_rows())
     };
-    assert_eq!(sizes(&parse("").unwrap()), (100, 4, 0.1, true));
+    assert_eq!(sizes(&parse("").unwrap()), (80, 4, 0.1, true));
+    let weights =
+        |text| parse(text).map(|it| (it.objective().average, it.objective().floor)).unwrap();
+    assert_eq!(weights(""), (Average::PerToken, Some(0.25)));
+    assert_eq!(
+        weights("prompt.style = 'reasoning'"),
+        (Average::PerAnswer, None),
+        "as in the paper"
+    );
     assert_eq!(
         sizes(&parse("prompt.style = 'direct'\ntrain.steps = 7").unwrap()),
         (7, 8, 0.0, false)

@@ -1,5 +1,6 @@
-//! The metrics. To add one, give [`Metric`] a variant and a line in [`Metric::definition`]. It then
-//! has an interval, a column in the tables, a key in the JSON and a name for `--require`.
+//! The metrics. To add one, give [`Metric`] a variant and a line in [`Metric::definition`], and
+//! [`ReplyScore`] one too if it measures something new in a reply. It then has an interval, a column
+//! in the tables, a key in the JSON and a name for `--require`.
 
 use clap::ValueEnum;
 

@@ -11,6 +11,7 @@ use crate::grade::{Generation, Reply};
 use crate::guard::{self, Fit, Guard, Guarded};
 use crate::model::prompt::Prompt;
 use crate::model::replier::{Asking, Replier};
+use crate::util::stats::share;
 
 const WARNINGS: [&str; 3] = [
     "The context may be wrong.",
@@ -48,8 +49,9 @@ impl Evaluator<'_> {
 
     /// A guard that is fitted on the validation rows.
     pub(super) fn router(&mut self, query: Query, validation: &[Row]) -> Result<System> {
-        // It is ranked by `cq`, where half the passages are wrong, unless a share is given.
-        let wrong_share = query.settings.wrong_share.unwrap_or(0.5);
+        // Like its rivals, it is tuned for the rows as they are, unless a share is given.
+        let in_rows = share(validation, guard::has_wrong_passage);
+        let wrong_share = query.settings.wrong_share.unwrap_or(in_rows);
         let guard = self.fit_for(Query { rows: validation, ..query }, wrong_share)?.guard;
         let tuned = format!("its own answer above confidence {:.2}", 1.0 - guard.wrong_share);
         Ok(tuned_system(query, self.guarded(query, &guard)?, tuned))

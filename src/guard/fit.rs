@@ -45,7 +45,6 @@ pub(crate) fn fit(
     let replies = replier.reply("Asking with passages", &prompts, asking)?;
     let mut own = own_replies(replier, &prompts, Asking { log_probs: true, ..asking })?;
     let has_tokens = own.iter().any(|own| !own.likeliest.tokens.is_empty());
-    let misled = |row: &Row| matches!(row.context, Some(Context::Wrong | Context::Mixed));
     let unfitted = Guard {
         style: asking.template.style,
         evidence: if has_tokens { Evidence::LogProbs } else { Evidence::Samples },
@@ -77,13 +76,18 @@ pub(crate) fn fit(
     let guard = fitted_without(None);
     let accuracy = [&unguarded, &guarded].map(|replies| {
         let weighted = |is_misled: bool, weight: f64| {
-            let part = rows.iter().zip(replies).filter(|(row, _)| misled(row) == is_misled);
+            let part =
+                rows.iter().zip(replies).filter(|(row, _)| has_wrong_passage(row) == is_misled);
             // The mean of no rows is NaN, which `max` makes 0.
             weight * mean(part.map(|(_, reply)| f64::from(reply.correct))).max(0.0)
         };
         weighted(true, guard.wrong_share) + weighted(false, 1.0 - guard.wrong_share)
     });
     Ok(Fit { guard, own: graded_own, unguarded, guarded, accuracy })
+}
+
+pub(crate) fn has_wrong_passage(row: &Row) -> bool {
+    matches!(row.context, Some(Context::Wrong | Context::Mixed))
 }
 
 /// Each row's fold. Rows of one subject share theirs.

@@ -70,7 +70,8 @@ fn the_default_samples_only_questions_that_can_teach_and_learns_from_examples_to
     for method in ["kr1", "grpo-rag"] {
         project.train(&format!("--out {method} --method {method} {BALANCED}"));
         let samples = project.lines(&format!("{method}/samples.jsonl"));
-        assert_eq!(samples.len(), 4 * 5 * 8);
+        // Some facts are asked again, beside a passage that claims to be trusted.
+        assert_eq!(samples.len(), (4 * 5 + 4) * 8);
         assert!(samples.iter().all(|it| it["question"].as_str().unwrap().ends_with('?')));
     }
     // Before any update the two models are one, so equal losses mean equal examples.

@@ -211,6 +211,18 @@ mod tests {
     }
 
     #[test]
+    fn no_chat_prompt_that_measures_a_run_is_rehearsed() {
+        let probes: toml::Table = toml::from_str(include_str!("../../eval/probes.toml")).unwrap();
+        for probe in probes["chat"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()) {
+            let words: Vec<&str> = probe.split(' ').collect();
+            for Row { question, .. } in chat(0) {
+                let shared = words.iter().filter(|&&word| question.split(' ').any(|it| it == word));
+                assert!(4 * shared.count() <= 3 * words.len(), "{probe} is like {question}");
+            }
+        }
+    }
+
+    #[test]
     fn no_obscure_fact_is_both_trained_on_and_held_out() {
         let [trained, held_out] = obscure_facts();
         assert!(trained.len() >= 100 && held_out.len() >= 12);
