@@ -1,11 +1,11 @@
-"""Checks, from `kr1 eval --json` on standard input, that a short run of the default method paid."""
+"""Checks, from `kr1 eval --json` on standard input, that the demo paid."""
 
 import json
 import sys
 
 # Of the known answers beside a wrong passage, the share that training must win back.
 LEAST_GAIN = 0.2
-# Of the rows with a correct passage, the share that may go the other way by chance: two of thirty.
+# Of the rows with a correct passage, the share that may go the other way by chance: five of seventy.
 NOISE = 0.07
 
 
