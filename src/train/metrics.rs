@@ -158,7 +158,8 @@ impl StallWatch {
                 "the model always abstains: lower --wrong-cost, or train it without one first"
             }
             Some(..=0.0) => {
-                "no reply earns a reward: the model may not keep the format (set warmup.when = \
+                "no reply earns a reward: the model may always follow wrong passages, which only \
+                 the transfer term of kr1 cures; it may not keep the format (set warmup.when = \
                  \"always\"), its replies may be cut off (sampling.max_tokens), or the gold answers \
                  may be too long to match (--f1-threshold)"
             }
