@@ -41,6 +41,10 @@ impl Run {
         if run.best.is_none() {
             before.wrong_share = settings.wrong_share;
         }
+        // Unused, and its defaults differ between releases.
+        if !before.balances_rows() {
+            before.distill = settings.distill;
+        }
         before.train_file.clone_from(&settings.train_file);
         before.validation.file.clone_from(&settings.validation.file);
         if let Some(change) = before.first_difference(settings)? {

@@ -178,3 +178,11 @@ fn long_passages_are_cut_and_counted() {
     // The gold answer stands tagged in the passage, which earns nothing.
     assert_eq!(project.json(command)["methods"]["rag"]["em"]["value"], 0.0);
 }
+
+#[test]
+fn shares_of_examples_that_a_run_never_used_do_not_keep_it_from_resuming() {
+    let project = Project::new();
+    project.train("--out run --steps 2 --set distill.reading=0.15");
+    let notes = project.ok("train --out run --resume --steps 3 --set distill.reading=0.12").notes;
+    assert!(notes.contains("steps 3 to 3"), "{notes}");
+}
