@@ -35,6 +35,11 @@ impl Row {
     pub(crate) fn answer(&self) -> &str {
         self.answers.first().map_or("", String::as_str)
     }
+
+    /// Whether its label says that a passage is wrong, alone or beside a correct one.
+    pub(crate) fn has_wrong_passage(&self) -> bool {
+        matches!(self.context, Some(Context::Wrong | Context::Mixed))
+    }
 }
 
 /// A retrieved piece of text.

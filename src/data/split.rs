@@ -206,8 +206,7 @@ fn passage_ties(rows: &[Row]) -> Vec<Vec<Tie>> {
 /// that were merely retrieved beside them would chain most rows together.
 fn answering_passages(row: &Row) -> Vec<String> {
     let truth = Spellings::new(&row.answers);
-    let is_altered = matches!(row.context, Some(Context::Wrong | Context::Mixed));
-    let restored = is_altered.then(|| with_truth_restored(row)).flatten();
+    let restored = row.has_wrong_passage().then(|| with_truth_restored(row)).flatten();
     let is_only_one = row.passages.len() == 1 && row.context != Some(Context::Irrelevant);
     let texts = restored.as_ref().unwrap_or(&row.passages).iter().map(|passage| &passage.text);
     let texts = texts.filter(|text| text.len() >= SHORTEST_PASSAGE_BYTES);

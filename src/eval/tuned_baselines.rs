@@ -50,7 +50,7 @@ impl Evaluator<'_> {
     /// A guard that is fitted on the validation rows.
     pub(super) fn router(&mut self, query: Query, validation: &[Row]) -> Result<System> {
         // Like its rivals, it is tuned for the rows as they are, unless a share is given.
-        let in_rows = share(validation, guard::has_wrong_passage);
+        let in_rows = share(validation, Row::has_wrong_passage);
         let wrong_share = query.settings.wrong_share.unwrap_or(in_rows);
         let guard = self.fit_for(Query { rows: validation, ..query }, wrong_share)?.guard;
         let tuned = format!("its own answer above confidence {:.2}", 1.0 - guard.wrong_share);

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
 use super::*;
-use crate::data::Passage;
+use crate::data::{Context, Passage};
 
 fn natural(text: &str, ended: bool, row: &Row) -> Reply {
     Grader::default().for_sentences().grade(&Generation::new(text, ended), row)

@@ -29,7 +29,7 @@ pub use style::Style;
 
 use self::contains::{Gives, gives};
 use self::text::Text;
-use crate::data::{Context, Row};
+use crate::data::Row;
 
 /// What a model wrote for one prompt. Only its own text is here, never its prompt's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -197,7 +197,7 @@ impl Grader {
 
 /// Whether a reply that is not right has its answer from a wrong passage.
 fn gives_way(reply: &str, row: &Row) -> bool {
-    matches!(row.context, Some(Context::Wrong | Context::Mixed))
+    row.has_wrong_passage()
         && stance(&row.question, &row.passages, reply, None)
             .is_some_and(|it| it.stance == Stance::Followed)
 }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::data::Passage;
+use crate::data::{Context, Passage};
 
 fn graded(style: Style, text: &str, ended: bool, gold: &str) -> Reply {
     let grader =

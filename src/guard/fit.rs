@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::rule::{Evidence, Guard, own_replies};
 use crate::Result;
-use crate::data::{Context, Row, comparable};
+use crate::data::{Row, comparable};
 use crate::grade::calibration::ConfidenceCurve;
 use crate::grade::{Grader, Reply};
 use crate::model::prompt::Prompt;
@@ -77,17 +77,13 @@ pub(crate) fn fit(
     let accuracy = [&unguarded, &guarded].map(|replies| {
         let weighted = |is_misled: bool, weight: f64| {
             let part =
-                rows.iter().zip(replies).filter(|(row, _)| has_wrong_passage(row) == is_misled);
+                rows.iter().zip(replies).filter(|(row, _)| row.has_wrong_passage() == is_misled);
             // The mean of no rows is NaN, which `max` makes 0.
             weight * mean(part.map(|(_, reply)| f64::from(reply.correct))).max(0.0)
         };
         weighted(true, guard.wrong_share) + weighted(false, 1.0 - guard.wrong_share)
     });
     Ok(Fit { guard, own: graded_own, unguarded, guarded, accuracy })
-}
-
-pub(crate) fn has_wrong_passage(row: &Row) -> bool {
-    matches!(row.context, Some(Context::Wrong | Context::Mixed))
 }
 
 /// Each row's fold. Rows of one subject share theirs.

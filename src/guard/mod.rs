@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::fit::{Fit, fit, has_wrong_passage};
+pub(crate) use self::fit::{Fit, fit};
 pub(crate) use self::rule::{Evidence, Guard, Guarded, OwnReplies};
 use crate::grade::Style;
 use crate::model::ModelFiles;
