@@ -9,7 +9,7 @@ set -u
 kr1=${1:?usage: gpu_check.sh KR1 [FOLDER FOR LOGS]}
 logs=${2:-$(mktemp -d)}
 mkdir -p "$logs"
-failures=0
+: >"$logs/failed"
 
 # check NAME SECONDS COMMAND...
 check() {
@@ -17,7 +17,7 @@ check() {
     shift 2
     if ! timeout "$limit" "$@" >"$logs/$name.out" 2>"$logs/$name.err"; then
         verdict=FAILED
-        failures=$((failures + 1))
+        echo "$name" >>"$logs/failed"
         tail -qn 12 "$logs/$name.out" "$logs/$name.err"
     fi
     printf '%-14s%-8s%4d s\n' "$name" "$verdict" $((SECONDS - started))
@@ -34,9 +34,10 @@ for tool in memcheck racecheck synccheck initcheck; do
         *) only_ours=() ;;
     esac
     # NCCL tries features that a GPU may lack, which would count as errors.
-    check $tool 36 compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 \
-        "${only_ours[@]}" "$kr1" doctor --device cuda
+    check $tool 120 compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 \
+        "${only_ours[@]}" "$kr1" doctor --device cuda &
 done
+wait
 # A fixed activation memory gives the two runs the same batches, and keeps a larger card to 80 GB.
 bench=("$kr1" bench --device cuda --activation-gib 48 --steps 1 --json)
 check kr1-3b 55 "${bench[@]}" gpu
@@ -46,5 +47,5 @@ check kr1-7b 100 "${bench[@]}" gpu-7b --warm-steps 0
 check goals 5 python3 "$(dirname "$0")/bench/gpu_goals.py" "$logs"/{kr1-3b,kr1-3b-again,pytorch-3b,kr1-7b}.out
 
 cat "$logs/doctor.out" "$logs/goals.out"
-echo "$failures failed; the logs are in $logs"
-[ "$failures" = 0 ]
+echo "$(wc -l <"$logs/failed") failed; the logs are in $logs"
+[ ! -s "$logs/failed" ]
