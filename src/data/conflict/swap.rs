@@ -99,6 +99,7 @@ pub(crate) fn replace(text: &str, old: &Spellings, new: &str) -> String {
         result.push_str(&text[copied..mention.start]);
         mend_article(&mut result, new);
         mend_article_of_country(&mut result, &text[mention.clone()], new);
+        let new = without_neighbours(new, &result, &text[mention.end..]);
         let opens_sentence = result.is_empty() || result.trim_end().ends_with(['.', '!', '?']);
         let mut letters = new.chars();
         if opens_sentence && text[mention.start..].starts_with(char::is_uppercase) {
@@ -115,6 +116,27 @@ pub(crate) fn replace(text: &str, old: &Spellings, new: &str) -> String {
         }
     }
     result + &text[copied..]
+}
+
+/// Leaves out a word or a sign that already stands beside the old answer: "100 pounds" takes the
+/// place of the number in "75 pounds", and "$9" of that in "$5".
+fn without_neighbours<'a>(mut new: &'a str, before: &str, after: &str) -> &'a str {
+    let is_word = char::is_alphanumeric;
+    if let Some((at, sign)) = new.char_indices().find(|&(_, it)| !is_word(it))
+        && let (head, rest) = new.split_at(at + sign.len_utf8())
+        && rest.contains(is_word)
+        && before.strip_suffix(head).is_some_and(|earlier| !earlier.ends_with(is_word))
+    {
+        new = rest;
+    }
+    if let Some((rest, tail)) = new.rfind(|it| !is_word(it)).map(|at| new.split_at(at))
+        && rest.contains(is_word)
+        && tail != "."
+        && after.strip_prefix(tail).is_some_and(|later| !later.starts_with(is_word))
+    {
+        new = rest;
+    }
+    new
 }
 
 /// The stop of "Lima." ended a sentence elsewhere. That of "Jr." or "U.S." is part of the answer.
@@ -154,5 +176,24 @@ fn mend_article(before: &mut String, next: &str) {
         let opens_with_vowel = next.starts_with(['a', 'e', 'i', 'o', 'u']) && !sounds_like_you;
         before.truncate(before.len() - article.len());
         before.push_str(if opens_with_vowel { "n " } else { " " });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_or_a_title_that_both_the_text_and_the_new_answer_have_stands_once() {
+        for [text, old, new, expected] in [
+            ["The fee is 75 pounds.", "75", "100 pounds", "The fee is 100 pounds."],
+            ["It costs $5 a day.", "5", "$9", "It costs $9 a day."],
+            ["It rose by 3%.", "3", "8%", "It rose by 8%."],
+            ["She climbed Mount Kenya.", "Kenya", "Mount Fuji", "She climbed Mount Fuji."],
+            ["See Ada Street.", "Ada", "Bo S", "See Bo S Street."],
+            ["It is 75.", "75", "100 pounds", "It is 100 pounds."],
+        ] {
+            assert_eq!(replace(text, &Spellings::new(&[old.to_owned()]), new), expected);
+        }
     }
 }
