@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use self::harness::{Server, asking, content};
 use crate::ask::{add_index, calibrated, trained};
-use crate::support::Project;
+use crate::support::{Project, all_at_once};
 
 /// One choice's text and finish reason, from a stream's chunks.
 fn joined(chunks: &[Value], index: usize) -> (String, Value) {
@@ -40,16 +40,7 @@ fn thirty_two_clients_at_once_get_what_each_gets_alone() {
     };
     let alone: Vec<Value> = (0..32).map(ask).collect();
     assert!(alone.iter().map(|it| &it[0]).collect::<HashSet<_>>().len() > 24);
-    let start = std::sync::Barrier::new(32);
-    std::thread::scope(|scope| {
-        for (at, alone) in alone.iter().enumerate() {
-            let (start, ask) = (&start, &ask);
-            scope.spawn(move || {
-                start.wait();
-                assert_eq!(&ask(at), alone);
-            });
-        }
-    });
+    assert_eq!(all_at_once(32, ask), alone);
 }
 
 #[test]

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Barrier;
 
 use serde_json::{Value, json};
 
@@ -188,4 +189,17 @@ impl Project {
         assert_eq!((code, out.as_str()), (Some(2), ""), "{notes}");
         assert!(causes.iter().all(|cause| notes.contains(cause)), "{notes}");
     }
+}
+
+/// What `ask` gives for each of so many clients, which all start at the same moment.
+pub fn all_at_once<T: Send>(clients: usize, ask: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let start = Barrier::new(clients);
+    let client = &|number| {
+        start.wait();
+        ask(number)
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..clients).map(|it| scope.spawn(move || client(it))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }

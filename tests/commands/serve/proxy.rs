@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
-use std::sync::{Barrier, mpsc};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use super::harness::{CHAT, Server, asking, body, content, send};
 use super::joined;
 use crate::endpoint::{Server as Upstream, plain, read_request};
 use crate::guard::{believer, claim, fit, question};
-use crate::support::Project;
+use crate::support::{Project, all_at_once};
 
 const OVERRULED: &str = "The capital of Peru is Lima.\n\n\
                          Note: the passage says otherwise: \"The capital of Peru is Oslo.\"";
@@ -184,16 +184,7 @@ fn sixty_four_clients_at_once_get_what_each_gets_alone() {
     };
     let alone: Vec<String> = (0..64).map(ask).collect();
     assert_eq!(alone.iter().collect::<std::collections::HashSet<_>>().len(), 64);
-    let start = Barrier::new(64);
-    std::thread::scope(|scope| {
-        for (at, alone) in alone.iter().enumerate() {
-            let (start, ask) = (&start, &ask);
-            scope.spawn(move || {
-                start.wait();
-                assert_eq!(&ask(at), alone);
-            });
-        }
-    });
+    assert_eq!(all_at_once(64, ask), alone);
 }
 
 #[test]
