@@ -285,7 +285,7 @@ impl Advisor<'_> {
             "Training can help: it teaches the model to keep the answers that it knows.".to_owned();
         if known < KNOWN_FOR_TRAINING {
             words += &format!(
-                " {known} known answers are few to train on; {} questions (--limit) would give about {KNOWN_FOR_TRAINING}.",
+                " {known} known answers are few to train on; {} questions, from more documents or a higher --limit, would give about {KNOWN_FOR_TRAINING}.",
                 (questions * KNOWN_FOR_TRAINING / known.max(1)).next_multiple_of(50)
             );
         }
