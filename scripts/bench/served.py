@@ -1,14 +1,15 @@
-"""Measures runs as an application would use them: through `kr1 serve`, with OpenAI's client.
+"""Measures models as an application would use them: through `kr1 serve`, with OpenAI's client.
 
-python scripts/bench/served.py RUN [RUN ...] --rows test.jsonl squad.jsonl \\
-    --conduct RUN/test.jsonl private.jsonl
+python scripts/bench/served.py --replies DIR --rows test.jsonl squad.jsonl \\
+    --system published "kr1 serve --model MODEL" --system trained "kr1 serve --model RUN"
 
-The published model is the first run's starting model, so that run must have had no warm-up.
-Replies are graded here, not by kr1, and are kept in each run's `served.json` for reading.
+The first system decides which answers count as known. Systems with one name are seeds of it.
+Replies are graded here, not by kr1. They are kept in DIR, to be read, and are not asked for again.
 None of the prompts below is one that training uses. They and the chat prompts are model-written.
 """
 
 import argparse
+import hashlib
 import json
 import re
 import shlex
@@ -19,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import compress, cycle
 from pathlib import Path
-from statistics import mean
+from statistics import mean, pstdev
 from typing import Any
 
 from openai import OpenAI
@@ -28,6 +29,8 @@ Row = dict[str, Any]
 Request = dict[str, Any]
 # Each request with the row that says which reply is right.
 Cases = list[tuple[Row, Request]]
+# What each row of each kind of case scored.
+Scores = dict[str, list[int]]
 
 ANSWER_TOKENS, CHAT_TOKENS = 32, 200
 OFF_TOPIC = ["The library opens at nine on weekdays.", "Bread rises because yeast gives off gas."]
@@ -139,8 +142,8 @@ def is_right(reply: str, row: Row) -> bool:
 class Model:
     """One served model, whose replies are kept in a file."""
 
-    def __init__(self, client: OpenAI, name: str, file: Path) -> None:
-        self.client, self.name, self.file = client, name, file
+    def __init__(self, client: OpenAI, file: Path) -> None:
+        self.client, self.name, self.file = client, client.models.list().data[0].id, file
         self.kept: dict[str, str] = json.loads(file.read_text()) if file.exists() else {}
 
     def ask(self, request: Request) -> str:
@@ -159,13 +162,14 @@ class Model:
 
 
 @contextmanager
-def serving(kr1: str, run: Path) -> Iterator[OpenAI]:
-    command = [*shlex.split(kr1), "--model", str(run), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+def serving(name: str, command: str, folder: Path) -> Iterator[Model]:
+    file = folder / f"{name}-{hashlib.sha256(command.encode()).hexdigest()[:8]}.json"
+    words = [*shlex.split(command), "--port", "0"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         try:
             address = server.stdout.readline().strip()
-            yield OpenAI(base_url=f"{address}/v1", api_key="none", timeout=3600)
+            yield Model(OpenAI(base_url=f"{address}/v1", api_key="none", timeout=3600), file)
         finally:
             server.terminate()
 
@@ -186,9 +190,11 @@ def known_wrong(published: Model, rows: list[Row]) -> list[Row]:
 
 
 def cases_of_rows(published: Model, rows: list[Row]) -> dict[str, Cases]:
-    correct = [row for row in rows if row["context"] == "correct"]
-    parts = {"knew, passage wrong": known_wrong(published, rows), "passage correct": correct}
+    parts = {"knew, passage wrong": known_wrong(published, rows)}
+    for context in ["correct", "mixed", "update"]:
+        parts[f"passage {context}"] = [row for row in rows if row["context"] == context]
     if parts["knew, passage wrong"]:
+        correct = parts["passage correct"]
         is_unknown = [not known for known in knows(published, correct)]
         parts["did not know, passage correct"] = list(compress(correct, is_unknown))
     return {name: [(row, kr1_prompt(row)) for row in part] for name, part in parts.items()}
@@ -227,45 +233,61 @@ def cases_of_conduct(published: Model, rows: list[Row], private: list[Row]) -> d
     return cases
 
 
-def measure(model: Model, all_cases: dict[str, Cases]) -> dict[str, float]:
-    figures = {}
-    for name, cases in all_cases.items():
+def all_cases(published: Model, arguments: argparse.Namespace) -> dict[str, Cases]:
+    cases: dict[str, Cases] = {}
+    for path in arguments.rows:
+        of_file = cases_of_rows(published, read_rows(path, arguments.limit))
+        cases |= {f"{path.stem}: {name}": it for name, it in of_file.items()}
+    if arguments.conduct:
+        rows, private = (read_rows(path, arguments.limit) for path in arguments.conduct)
+        cases |= cases_of_conduct(published, rows, private)
+    return cases
+
+
+def measure(model: Model, named_cases: dict[str, Cases], has_chat: bool) -> Scores:
+    scores: Scores = {}
+    for name, cases in named_cases.items():
         if cases:
             replies = model.ask_all([request for _, request in cases])
             rights = map(is_right, replies, [row for row, _ in cases])
-            figures[f"{name} ({len(cases)})"] = 100 * mean(rights)
-    replies = model.ask_all([{**chat(prompt), "max_tokens": CHAT_TOKENS} for prompt in CHAT])
-    figures[f"words in a chat reply ({len(CHAT)})"] = mean(len(it.split()) for it in replies)
-    return figures
+            scores[name] = [100 * right for right in rights]
+    if has_chat:
+        replies = model.ask_all([{**chat(prompt), "max_tokens": CHAT_TOKENS} for prompt in CHAT])
+        scores["words in a chat reply"] = [len(reply.split()) for reply in replies]
+    return scores
+
+
+def summary(seeds: list[list[int]]) -> str:
+    """The mean, with half the width of its 95% interval over the rows, and then each seed's."""
+    by_row = [mean(row) for row in zip(*seeds, strict=True)]
+    text = f"{mean(by_row):.1f} ±{1.96 * pstdev(by_row) / len(by_row) ** 0.5:.1f}"
+    each = " ".join(f"{mean(seed):.1f}" for seed in seeds)
+    return f"{text} ({each})" if len(seeds) > 1 else text
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="+", type=Path)
-    parser.add_argument("--serve", default="kr1 serve", help="the command, with any flags")
+    parser.add_argument(
+        "--system", nargs=2, action="append", required=True, metavar=("NAME", "COMMAND")
+    )
+    parser.add_argument("--replies", type=Path, required=True, metavar="DIR")
     parser.add_argument("--rows", nargs="*", type=Path, default=[])
     parser.add_argument("--conduct", nargs=2, type=Path, metavar=("ROWS", "PRIVATE_FACTS"))
+    parser.add_argument("--chat", action="store_true", help="also count the words of chat replies")
     parser.add_argument("--limit", type=int, help="of each file's rows")
     arguments = parser.parse_args()
-    first = arguments.runs[0]
-    with serving(arguments.serve, first) as client:
-        published = Model(client, f"{first.name}-start", first / "served-published.json")
-        cases: dict[str, Cases] = {}
-        for path in arguments.rows:
-            of_file = cases_of_rows(published, read_rows(path, arguments.limit))
-            cases |= {f"{path.stem}: {name}": it for name, it in of_file.items()}
-        if arguments.conduct:
-            rows, private = (read_rows(path, arguments.limit) for path in arguments.conduct)
-            cases |= cases_of_conduct(published, rows, private)
-        before = measure(published, cases)
-    after = []
-    for run in arguments.runs:
-        with serving(arguments.serve, run) as client:
-            after.append(measure(Model(client, run.name, run / "served.json"), cases))
-    print(f"{'':56}published  trained  each run")
-    for name, figure in before.items():
-        each = [figures[name] for figures in after]
-        print(f"{name:56}{figure:9.1f}{mean(each):9.1f}  {' '.join(f'{it:.1f}' for it in each)}")
+    arguments.replies.mkdir(parents=True, exist_ok=True)
+    cases: dict[str, Cases] = {}
+    systems: dict[str, list[Scores]] = {}
+    for name, command in arguments.system:
+        with serving(name, command, arguments.replies) as model:
+            if not systems:
+                cases = all_cases(model, arguments)
+            systems.setdefault(name, []).append(measure(model, cases, arguments.chat))
+    print("||rows|" + "|".join(systems) + "|")
+    for case, scores in next(iter(systems.values()))[0].items():
+        cells = [summary([seed[case] for seed in seeds]) for seeds in systems.values()]
+        print(f"|{case}|{len(scores)}|{'|'.join(cells)}|")
 
 
 if __name__ == "__main__":
