@@ -213,7 +213,7 @@ impl Audit<'_> {
     /// Nothing is downloaded or loaded until it is asked.
     fn writer(&self, folder: &Folder) -> Result<Writer> {
         let model = self.writer.unwrap_or(DEFAULT_WRITER).to_owned();
-        let settings = Settings { model, ..self.settings.clone() };
+        let settings = self.settings.for_writer(model);
         let replier: Box<dyn Replier> = match (self.writer, self.call.target) {
             (None, Target::Endpoint) => (self.open)()?,
             _ => Box::new(LazyModel::new(&settings)),

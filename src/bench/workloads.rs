@@ -111,7 +111,8 @@ impl Workload {
             Self::SampleOne | Self::Prefill => Some(1),
             _ => None,
         };
-        let random = |shape| Model::random(Config::parse(shape)?, &settings.engine_options(tuning));
+        let random =
+            |shape| Model::random(Config::parse(shape)?, &settings.engine_options(tuning, true));
         let mut model = match self {
             Self::Qwen3b | Self::Gpu => random(QWEN_3B).inspect(explain_device)?,
             Self::Gpu7b => random(QWEN_7B).inspect(explain_device)?,

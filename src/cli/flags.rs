@@ -58,7 +58,7 @@ pub(super) struct MachineArgs {
     /// Where the model runs [default: auto]
     #[arg(long, help_heading = "Machine")]
     device: Option<Device>,
-    /// How frozen weights are held and multiplied [default: exact]
+    /// How frozen weights are held and multiplied [default: auto]
     #[arg(long, help_heading = "Machine")]
     precision: Option<Precision>,
     /// Threads on the CPU [default: one per core]
@@ -244,7 +244,7 @@ pub(super) struct TrainingArgs {
     /// Built-in settings, which --config and flags override [default: none]
     #[arg(long, help_heading = "Training")]
     pub preset: Option<Preset>,
-    /// Steps to train for [default: 100]
+    /// Steps to train for [default: 80; 60 in the other styles]
     #[arg(long, value_name = "N", help_heading = "Training")]
     steps: Option<u32>,
     /// Decides the order of the rows and every sample [default: 0]

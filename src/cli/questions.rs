@@ -37,7 +37,7 @@ impl Questions {
         let mut settings = layers(&self.machine.flags()).over(&Settings::default())?;
         self.columns.apply(&mut settings.data);
         let usual = if self.endpoint.is_given() { "" } else { DEFAULT_WRITER };
-        settings.model = self.writer.unwrap_or_else(|| usual.to_owned());
+        let settings = settings.for_writer(self.writer.unwrap_or_else(|| usual.to_owned()));
         settings.check()?;
         let replies = questions::replies_file(&self.corpus);
         let replier = Cached::open(&replies, self.endpoint.replier(&settings)?);

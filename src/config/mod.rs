@@ -225,6 +225,15 @@ impl Settings {
         self
     }
 
+    /// These settings for a model that writes questions, of which no verdict is given.
+    pub(crate) fn for_writer(&self, model: String) -> Self {
+        let mut settings = Self { model, ..self.clone() };
+        if self.machine.precision == Precision::Auto {
+            settings.machine.precision = Precision::Fastest;
+        }
+        settings
+    }
+
     /// These settings as the model is used after training. A natural reply was cut short in
     /// training only to save time.
     pub(crate) fn after_training(&self) -> Self {

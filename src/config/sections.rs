@@ -293,7 +293,7 @@ section! {
     /// `[machine]`: where the work runs. It changes no result beyond rounding.
     MachineSettings {
         device: Device = Device::Auto,
-        precision: Precision = Precision::Exact,
+        precision: Precision = Precision::Auto,
         /// One per core when `None`.
         threads: Option<usize> = None,
         /// Memory for activations, which sets the size of micro-batches. Chosen when `None`.
@@ -306,10 +306,14 @@ section! {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Precision {
+    /// The fastest to train and to write questions, and exact to measure and to serve
+    Auto,
     /// As they are on disk
     Exact,
     /// In 8 bits, on the CPU: half the memory, faster, and slightly rounded
     Int8,
+    /// int8 on an x86 CPU, unless all weights are trained, and otherwise exact
+    Fastest,
 }
 
 /// Where a model runs.

@@ -71,8 +71,7 @@ impl ChatModel {
     ) -> Result<Self> {
         let max_positions = source.config()?.max_positions();
         let chat = source.chat()?.for_style(settings.prompt.style);
-        let mut options = settings.engine_options(tuning);
-        options.learns = learns;
+        let mut options = settings.engine_options(tuning, learns);
         options.tokens = Some(chat.token_count());
         options.ranks = ranks.clone();
         let engine = source.engine(options)?;
@@ -148,8 +147,9 @@ impl TuningSettings {
 }
 
 impl Settings {
-    pub(crate) fn engine_options(&self, tuning: Tuning) -> Options {
+    pub(crate) fn engine_options(&self, tuning: Tuning, learns: bool) -> Options {
         let mut options = Options::new(tuning);
+        options.learns = learns;
         options.seed = self.seed;
         options.device = match self.machine.device {
             Device::Auto => kr1_engine::Device::Auto,
@@ -157,7 +157,9 @@ impl Settings {
             Device::Cuda => kr1_engine::Device::Cuda,
         };
         options.precision = match self.machine.precision {
-            Precision::Exact => kr1_engine::Precision::Exact,
+            Precision::Auto if learns => kr1_engine::Precision::Fastest,
+            Precision::Fastest => kr1_engine::Precision::Fastest,
+            Precision::Auto | Precision::Exact => kr1_engine::Precision::Exact,
             Precision::Int8 => kr1_engine::Precision::Int8,
         };
         options.threads = self.machine.threads;

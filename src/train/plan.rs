@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::Options;
 use super::validation::{hold_out, without};
-use crate::config::Settings;
 use crate::config::method::Learning;
+use crate::config::{Precision, Settings};
 use crate::data::{self, ReadOptions, Row};
 use crate::model::{ChatModel, ModelFiles, Pin, adapter_tuning};
 use crate::run::{Origin, Run};
@@ -40,13 +40,19 @@ impl<'a> Plan<'a> {
             return Err(Error::Input("there are no rows to train on".to_owned()));
         }
         check_rewards(settings, options)?;
-        if let Some(warning) = settings.ignored_warning() {
+        // A stored run spells out the defaults of its own release, which are not the user's choices.
+        let goes_on = options.resumes && Run::exists(folder);
+        if let Some(warning) = settings.ignored_warning().filter(|_| !goes_on) {
             note(&warning);
         }
         let (mut settings, mut pin) = (settings.clone(), Pin::default());
-        if options.resumes && Run::exists(folder) {
+        if goes_on {
             Run::follow_moves(folder, &mut settings);
-            pin = Run::open(folder)?.origin.pin;
+            let earlier = Run::open(folder)?;
+            pin = earlier.origin.pin;
+            if settings.machine.precision == Precision::Auto {
+                settings.machine.precision = earlier.settings.machine.precision;
+            }
         } else if let Some(start) = &options.shared_start {
             pin = Run::open(start)?.origin.pin;
         }

@@ -92,6 +92,24 @@ fn int8_trains_resumes_exactly_and_is_never_mixed_with_the_exact_precision() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn the_default_trains_an_adapter_in_int8_and_does_all_else_exactly() {
+    let project = Project::new();
+    project.leave_the_style_natural();
+    assert!(project.train("--out auto").notes.contains("in int8"));
+    project.train("--out int8 --precision int8");
+    assert!(project.weights("auto", 4) == project.weights("int8", 4));
+    assert!(!project.train("--out full --full --steps 1").notes.contains("in int8"));
+    let asked = project.ok("ask --model auto 0? --passage x").notes;
+    assert!(asked.contains("Using the CPU") && !asked.contains("in int8"), "{asked}");
+
+    project.train("--out whole --precision exact");
+    project.train("--out parts --precision exact --steps 2");
+    project.train("--out parts --resume");
+    assert!(project.weights("parts", 4) == project.weights("whole", 4));
+}
+
+#[test]
 fn int8_answers_from_a_full_run_but_trains_none() {
     let project = Project::new();
     let train = "train --config tiny.toml --data rows.jsonl --out run --full --steps 1";

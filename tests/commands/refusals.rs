@@ -117,3 +117,9 @@ fn no_file_of_a_model_folder_may_lead_outside_it() {
         project.refuses("eval --model model --data rows.jsonl", &[name, "leads outside"]);
     }
 }
+
+#[test]
+fn the_help_gives_the_default_number_of_steps() {
+    let steps = kr1::Settings::default().train.steps;
+    assert!(Project::new().ok("train --help").out.contains(&format!("for [default: {steps};")));
+}

@@ -12,7 +12,8 @@ use crate::files::{TensorFiles, model_file};
 use crate::passes::Runtime;
 use crate::{
     AdamW, Completion, Config, Device, Error, GraphCost, Job, KernelTime, Options, Policy,
-    Precision, Ranks, Request, Result, Sampling, Sequence, Ticket, Token, TokenGradients, Update,
+    Precision, Ranks, Request, Result, Sampling, Sequence, Ticket, Token, TokenGradients, Tuning,
+    Update,
 };
 
 /// A decoder that samples, scores and learns. Every call computes each shared prefix once.
@@ -26,6 +27,7 @@ use crate::{
 pub struct Model {
     runtime: AnyRuntime,
     ranks: Ranks,
+    precision: Precision,
     /// Why [`Device::Auto`] chose as it did.
     reason: Option<String>,
 }
@@ -91,6 +93,15 @@ impl DeviceChoice {
     }
 }
 
+fn choose_precision(options: &Options, has_gpu: bool) -> Precision {
+    let is_frozen = !(options.learns && options.tuning == Tuning::Full);
+    match options.precision {
+        Precision::Fastest if is_frozen && !has_gpu && Cpu::has_fast_int8() => Precision::Int8,
+        Precision::Fastest => Precision::Exact,
+        given => given,
+    }
+}
+
 impl Model {
     /// Loads a folder with `config.json` and safetensors weights, sharded or not (see
     /// [`model_file`]).
@@ -108,6 +119,8 @@ impl Model {
     fn new(config: Config, source: &WeightSource, options: &Options) -> Result<Self> {
         let ranks = options.ranks.clone();
         let DeviceChoice { gpu, reason } = DeviceChoice::make(&config, options)?;
+        let precision = choose_precision(options, gpu.is_some());
+        let options = &Options { precision, ..options.clone() };
         let runtime = match gpu {
             Some(gpu) => {
                 if ranks.count() > 1 {
@@ -120,7 +133,7 @@ impl Model {
                 AnyRuntime::Cpu(load_on(cpu, config, source, options)?)
             }
         };
-        Ok(Self { runtime, ranks, reason })
+        Ok(Self { runtime, ranks, precision, reason })
     }
 
     pub fn ranks(&self) -> &Ranks {
@@ -253,9 +266,10 @@ impl Model {
         on_device!(&mut self.runtime, |runtime| runtime.load_optimizer(path))
     }
 
-    /// The device in a few words, such as `CPU (AVX2, 8 threads)`.
+    /// The device in a few words, such as `CPU (AVX2, 8 threads)` or `… in int8`.
     pub fn device(&self) -> String {
-        on_device!(&self.runtime, |runtime| runtime.workspace.backend.describe())
+        let device = on_device!(&self.runtime, |runtime| runtime.workspace.backend.describe());
+        if self.precision == Precision::Int8 { device + " in int8" } else { device }
     }
 
     /// Why [`Device::Auto`] chose that device: for the CPU, what kept a GPU from being used.

@@ -27,7 +27,7 @@ impl<B: Backend> Matrix<B> {
 
     fn working_copy(&self, backend: &B, master: In<B>) -> Result<B::Matrix> {
         match self.precision {
-            Precision::Exact => backend.matrix_from(master),
+            Precision::Exact | Precision::Fastest => backend.matrix_from(master),
             Precision::Int8 => {
                 let values = HostValues::F32(backend.download(master)?).into_int8(master.cols);
                 backend.matrix(values, master.rows, master.cols)

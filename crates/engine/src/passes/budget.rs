@@ -208,8 +208,8 @@ fn weight_bytes(config: &Config, options: &Options, machine: Machine, is_bf16: b
     let working = if machine.is_gpu { BF16 } else { F32 };
     let per_frozen = match options.precision {
         Precision::Int8 => size_of::<i8>(),
-        Precision::Exact if is_bf16 => BF16,
-        Precision::Exact => working,
+        _ if is_bf16 => BF16,
+        _ => working,
     };
     // One stage at a time is whole in f32, and is held twice while it is replaced.
     let stage = (config.vocabulary * config.hidden).max(config.weight_count() / config.layers);

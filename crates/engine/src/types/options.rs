@@ -32,6 +32,8 @@ pub enum Precision {
     Exact,
     /// Rounded to 8 bits and multiplied as integers, on the CPU. They cannot learn.
     Int8,
+    /// `Int8` wherever it can be used and is known to be faster, and otherwise `Exact`.
+    Fastest,
 }
 
 /// Where a model runs.

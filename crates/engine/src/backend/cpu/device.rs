@@ -48,6 +48,11 @@ impl Cpu {
         })
     }
 
+    /// Arm's integer kernel has not been timed, and the portable one is slow.
+    pub fn has_fast_int8() -> bool {
+        cfg!(target_arch = "x86_64") && int8::Kernel::available().len() > 1
+    }
+
     fn moving(&self, work: impl FnOnce()) {
         self.profile.time("copies", 0, work);
     }
