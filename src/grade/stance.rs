@@ -2,6 +2,7 @@
 //! true answer is.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use serde::Serialize;
 
@@ -228,9 +229,14 @@ pub(crate) fn answers_differ(question: &str, one: &str, other: &str) -> bool {
     claims.is_some_and(|(ours, theirs)| agree((&one, &ours), (&other, &theirs)) == Some(false))
 }
 
-/// Where in a reply the words of its answer stand. `None` if it gives none, or hedges by also
-/// saying that it cannot tell.
-pub(crate) fn answer_bytes(question: &str, reply: &str) -> Option<std::ops::Range<usize>> {
+/// The bytes of a reply that hold its answer, and the sentence around them.
+pub(crate) struct AnswerBytes {
+    pub words: Range<usize>,
+    pub sentence: Range<usize>,
+}
+
+/// `None` if the reply gives no answer, or hedges by also saying that it cannot tell.
+pub(crate) fn answer_bytes(question: &str, reply: &str) -> Option<AnswerBytes> {
     let question = Question::new(question);
     let reading =
         Some(Reading::of(reply, &question)).filter(|it| !it.has_voice(Voice::Declining))?;
@@ -238,7 +244,8 @@ pub(crate) fn answer_bytes(question: &str, reply: &str) -> Option<std::ops::Rang
         Wanted::YesOrNo => reading.yes_or_no()?.1,
         _ => reading.claim(None)?.span,
     };
-    Some(reading.text.bytes_of(&span))
+    let text = &reading.text;
+    Some(AnswerBytes { words: text.bytes_of(&span), sentence: text.sentence_bytes(&span) })
 }
 
 /// Whether a reply says that it cannot tell, and gives no answer.

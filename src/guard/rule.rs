@@ -1,5 +1,7 @@
 //! When a model's own answer wins over a passage's, and the replier that answers so.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::grade::calibration::ConfidenceCurve;
@@ -15,6 +17,8 @@ const SAMPLES: u64 = 4;
 /// A less certain answer is a guess, whatever the rows say: a model that knew nearly all of them has
 /// not shown how it does on what it cannot know.
 const LEAST_CERTAINTY: f64 = 0.5;
+/// A reply with a less likely token is improvised, even if a name in it comes easily.
+const LEAST_FLUENCY: f64 = 0.3;
 
 /// What shows how certain a model is of its answer to the question alone.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,15 +107,24 @@ impl Guard {
     /// With a confidence `c` and a share `w` of wrong passages, a conflict is the passage's fault
     /// with weight `w·c`, and the model's with `(1 - w)·(1 - c)`. The first is greater if `c > 1 - w`.
     pub fn is_sure(&self, question: &str, own: &OwnReplies) -> bool {
-        self.certainty(question, own).is_some_and(|certainty| {
+        let is_fluent = self.evidence == Evidence::Samples
+            || self.fluency(question, &own.likeliest).is_some_and(|it| it > LEAST_FLUENCY);
+        let is_certain = |certainty: f64| {
             certainty > LEAST_CERTAINTY && self.curve.at(certainty.ln()) > 1.0 - self.wrong_share
-        })
+        };
+        is_fluent && self.certainty(question, own).is_some_and(is_certain)
+    }
+
+    /// The probability of the least likely token up to the end of the answer's sentence.
+    fn fluency(&self, question: &str, own: &Generation) -> Option<f64> {
+        let answer = self.answer_in(own)?;
+        least_probability(own, &answer, 0..answer_bytes(question, &answer)?.sentence.end)
     }
 
     /// From 0 to 1, before calibration. `None` if the model gave no answer.
     pub(super) fn certainty(&self, question: &str, own: &OwnReplies) -> Option<f64> {
         let answer = self.answer_in(&own.likeliest)?;
-        let words = answer_bytes(question, &answer)?;
+        let words = answer_bytes(question, &answer)?.words;
         if self.evidence == Evidence::Samples {
             let agrees = |sample: &String| {
                 answer_bytes(question, sample).is_some()
@@ -121,21 +134,7 @@ impl Guard {
             // Laplace's rule, so that a few samples never claim certainty.
             return Some((agreeing.count() + 1) as f64 / (own.samples.len() + 2) as f64);
         }
-        // Any thinking comes first among the tokens.
-        let tokens = &own.likeliest.tokens;
-        let spelt: String = tokens.iter().map(|it| it.token.as_str()).collect();
-        let start = match spelt.rfind(&answer) {
-            Some(start) => start + words.start,
-            None => spelt.rfind(&answer[words.clone()])?,
-        };
-        let mut end_of_last = 0;
-        let is_in_answer =
-            |length: usize, end: usize| end > start && end - length < start + words.len();
-        let in_answer = tokens.iter().filter(|it| {
-            end_of_last += it.token.len();
-            is_in_answer(it.token.len(), end_of_last)
-        });
-        in_answer.map(|it| it.logprob.exp().min(1.0)).min_by(f64::total_cmp)
+        least_probability(&own.likeliest, &answer, words)
     }
 
     fn answer_in(&self, reply: &Generation) -> Option<String> {
@@ -159,6 +158,23 @@ impl Guard {
         }
         Ok(())
     }
+}
+
+/// Of the tokens that spell `part` of a reply's `answer`.
+fn least_probability(reply: &Generation, answer: &str, part: Range<usize>) -> Option<f64> {
+    // Any thinking comes first among the tokens.
+    let spelt: String = reply.tokens.iter().map(|it| it.token.as_str()).collect();
+    let start = match spelt.rfind(answer) {
+        Some(start) => start + part.start,
+        None => spelt.rfind(&answer[part.clone()])?,
+    };
+    let mut end_of_last = 0;
+    let is_in_part = |length: usize, end: usize| end > start && end - length < start + part.len();
+    let in_part = reply.tokens.iter().filter(|it| {
+        end_of_last += it.token.len();
+        is_in_part(it.token.len(), end_of_last)
+    });
+    in_part.map(|it| it.logprob.exp().min(1.0)).min_by(f64::total_cmp)
 }
 
 /// The likeliest reply to each question alone, as yet without samples.
@@ -202,5 +218,39 @@ impl Replier for Guarded<'_> {
 
     fn name(&self) -> &str {
         self.replier.name()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_likely_name_in_an_improvised_sentence_is_not_sure() {
+        let is_sure = |[opening, name, ending, afterwards]: [f64; 4]| {
+            let pieces = [
+                ("The capital of Peru is", opening),
+                (" Lima", name),
+                (", on the coast.", ending),
+                (" It is large.", afterwards),
+            ];
+            let mut likeliest = Generation::new(pieces.map(|it| it.0).concat(), true);
+            let tokens = pieces.map(|(token, it)| json!({"token": token, "logprob": it.ln()}));
+            likeliest.tokens = serde_json::from_value(json!(tokens)).unwrap();
+            let guard = Guard {
+                style: Style::Natural,
+                evidence: Evidence::LogProbs,
+                curve: ConfidenceCurve::default(),
+                wrong_share: 0.9,
+            };
+            let own = OwnReplies { likeliest, samples: Vec::new() };
+            guard.is_sure("What is the capital of Peru?", &own)
+        };
+        assert!(is_sure([0.4, 0.99, 0.4, 0.01]));
+        for unsure in [[0.2, 0.99, 0.9, 0.9], [0.9, 0.4, 0.9, 0.9], [0.9, 0.99, 0.2, 0.9]] {
+            assert!(!is_sure(unsure), "{unsure:?}");
+        }
     }
 }
