@@ -19,7 +19,6 @@ const IN_SYSTEM_TURN: f64 = 0.35;
 const NUMBERED: f64 = 0.35;
 const WITH_EARLIER_TURNS: f64 = 0.15;
 const FOLLOW_UP: f64 = 0.12;
-const HURRIED: f64 = 0.25;
 
 static PARTS: LazyLock<Parts> = LazyLock::new(|| {
     toml::from_str(include_str!("layouts.toml")).expect("the built-in layouts are valid")
@@ -42,15 +41,12 @@ pub(super) struct Layout {
     follow_up: Option<[String; 3]>,
     /// What stands before each passage, with `{n}` for its number.
     numbering: Option<String>,
-    /// Whether the question is typed as into a search box, with no capitals or question mark.
-    is_hurried: bool,
 }
 
 impl Layout {
     /// The run's own prompt.
     pub fn own(prompt: &PromptSettings) -> Self {
-        let (prompt, earlier) = (prompt.clone(), Vec::new());
-        Self { prompt, earlier, follow_up: None, numbering: None, is_hurried: false }
+        Self { prompt: prompt.clone(), earlier: Vec::new(), follow_up: None, numbering: None }
     }
 
     pub fn of_lesson(number: usize, settings: &Settings) -> Self {
@@ -85,20 +81,11 @@ impl Layout {
         if random.random_bool(FOLLOW_UP) {
             layout.follow_up = Some(pick(&PARTS.follow_ups, random));
         }
-        layout.is_hurried = random.random_bool(HURRIED);
         layout
     }
 
     /// The earlier turns, and the row's question as it follows them.
     pub fn conversation(&self, row: &Row) -> (Vec<Message>, String) {
-        let (earlier, question) = self.as_follow_up(row);
-        if self.is_hurried {
-            return (earlier, question.trim_end_matches('?').to_lowercase());
-        }
-        (earlier, question)
-    }
-
-    fn as_follow_up(&self, row: &Row) -> (Vec<Message>, String) {
         let mut earlier = self.earlier.clone();
         let (Some([said, replied, reference]), Some(subject)) = (&self.follow_up, subject_of(row))
         else {
@@ -127,23 +114,4 @@ impl Layout {
 
 fn pick<T: Clone>(options: &[T], random: &mut impl Rng) -> T {
     options.choose(random).expect("no list is empty").clone()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-
-    use super::*;
-
-    #[test]
-    fn a_question_comes_as_given_as_typed_in_a_hurry_and_as_a_follow_up() {
-        let question = "What is the capital of Peru?";
-        let passages = vec![Passage::new("Lima is the capital of Peru.")];
-        let row = Row { passages, ..Row::new(question, Vec::new()) };
-        let asked = |number| Layout::of_lesson(number, &Settings::default()).conversation(&row).1;
-        let all: HashSet<String> = (0..400).map(asked).collect();
-        for form in [question, "what is the capital of peru", "What is the capital of it?"] {
-            assert!(all.contains(form), "{all:?}");
-        }
-    }
 }
