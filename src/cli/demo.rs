@@ -22,7 +22,7 @@ pub(super) struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<()> {
-        let defaults = [flag("model", &Some(demo::MODEL))];
+        let defaults = [flag("model", &Some(demo::MODEL)), flag("train.steps", &Some(demo::STEPS))];
         let settings =
             self.model.settings(self.training.defaults(&defaults), None, &self.training.flags())?;
         print(&demo::run(&settings, &self.out, self.limit.get())?)

@@ -244,7 +244,7 @@ pub(super) struct TrainingArgs {
     /// Built-in settings, which --config and flags override [default: none]
     #[arg(long, help_heading = "Training")]
     pub preset: Option<Preset>,
-    /// Steps to train for [default: 80; 60 in the other styles]
+    /// Steps to train for [default: 80; 60 in the other styles, and 160 in the demo]
     #[arg(long, value_name = "N", help_heading = "Training")]
     steps: Option<u32>,
     /// Decides the order of the rows and every sample [default: 0]

@@ -16,6 +16,8 @@ use crate::util::random::keyed;
 use crate::{Result, data};
 
 pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+/// Its facts are of sixteen kinds, and take longer to learn from than a few kinds do.
+pub(crate) const STEPS: u32 = 160;
 const EXAMPLES: usize = 4;
 /// Enough for a verdict. The rest stay in `test.jsonl`.
 pub(crate) const TEST_ROWS: usize = 160;
