@@ -37,7 +37,7 @@ def main() -> None:
     contests: dict[str, tuple[list[object], list[object]]] = {
         "long": (["bench", "long", "--steps", 5], ["peer_trl.py", arguments.trl_steps]),
         "facts": (
-            ["bench", "facts", "--data", train, "--steps", 9],
+            ["bench", "facts", "--data", train, "--steps", 9, "--precision", "exact"],
             ["peer_prefix_tree.py", train, 9],
         ),
         "prefill-int8": (

@@ -50,7 +50,7 @@ impl<'a> Plan<'a> {
             Run::follow_moves(folder, &mut settings);
             let earlier = Run::open(folder)?;
             pin = earlier.origin.pin;
-            if settings.machine.precision == Precision::Auto {
+            if matches!(settings.machine.precision, Precision::Auto | Precision::Fastest) {
                 settings.machine.precision = earlier.settings.machine.precision;
             }
         } else if let Some(start) = &options.shared_start {
