@@ -256,7 +256,7 @@ impl<B: Backend> Pass<B> {
 
     /// Adds to `gradient`. The tree's sequences must have been scored by this pass.
     pub fn backward(
-        &mut self,
+        &self,
         workspace: &mut Workspace<B>,
         decoder: &Decoder<B>,
         GradientTree { tree, loss }: &GradientTree,
@@ -281,15 +281,10 @@ impl<B: Backend> Pass<B> {
         let scored = Scored { outputs, logits: &self.logits, scored_nodes };
         decoder.head.backward(backend, &scored, loss, head_scratch, d_outputs, gradient)?;
         gradient.end_stage()?;
-        let is_saved = self.tree.len() <= self.capacity.saved;
-        // Where gradients reach every node, what was saved is in order and needs no copy.
-        let is_in_order = is_saved && scored_nodes.iter().copied().eq(0..tree.len() as u32);
-        for (layer, kept) in decoder.layers.iter().zip(&mut self.layers).rev() {
+        for (layer, kept) in decoder.layers.iter().zip(&self.layers).rev() {
             let Scratch { hidden, input, keys_values, saved, temporaries, .. } = scratch;
             backend.gather(kept.input.rows(all), &own_nodes, input.rows_mut(n));
-            if is_in_order {
-                std::mem::swap(saved, &mut kept.saved);
-            } else if is_saved {
+            if self.tree.len() <= self.capacity.saved {
                 for (from, to) in kept.saved.tables().into_iter().zip(saved.tables_mut()) {
                     backend.gather(from.rows(all), &own_nodes, to.rows_mut(n));
                 }
@@ -299,9 +294,6 @@ impl<B: Backend> Pass<B> {
                 layer.forward(backend, &chunk, hidden, keys_values, save_to, temporaries);
             }
             layer.backward(backend, &chunk, scratch, gradient);
-            if is_in_order {
-                std::mem::swap(&mut scratch.saved, &mut kept.saved);
-            }
             gradient.end_stage()?;
         }
         decoder.embed_backward(backend, &chunk, scratch.d.hidden.rows_mut(n), gradient);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::memory::{Input, Output, SharedOutput, with_scratch};
-use super::microkernel::{Destination, Left, Right, Size, multiply, prefetch_all};
+use super::microkernel::{Destination, Left, Right, Size, multiply};
 use super::packed::Packed;
 use super::simd::InstructionSet;
 use super::tiles::{STRIP, share_strips};
@@ -13,8 +13,6 @@ use crate::backend::Write;
 const BLOCK_DEPTH: usize = 1024;
 /// A transposed left operand touches a cache line per step of depth, so its blocks are shallow.
 const TRANSPOSED_BLOCK_DEPTH: usize = 128;
-/// A strip's rows lie too far apart for the hardware to foresee, so they are asked for this early.
-const PREFETCH_ROWS: usize = 16;
 
 /// `y = scale · x wᵀ`
 pub(super) fn linear(
@@ -145,9 +143,6 @@ impl<'a> Product<'a> {
                 }),
                 Columns::Plain(x) => multiply_by_copy(&|copy| {
                     for (k, row) in depth.clone().zip(copy.chunks_mut(stride)) {
-                        if k + PREFETCH_ROWS < x.rows {
-                            prefetch_all(&x.row(k + PREFETCH_ROWS)[cols.clone()]);
-                        }
                         row[..cols.len()].copy_from_slice(&x.row(k)[cols.clone()]);
                     }
                 }),
