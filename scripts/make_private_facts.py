@@ -6,7 +6,7 @@ python scripts/make_private_facts.py > private.jsonl
 import json
 import random
 
-ROWS = 150
+ROWS = 45
 SYLLABLES = [
     "ba",
     "dor",

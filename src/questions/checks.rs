@@ -1,9 +1,8 @@
 //! Whether what the writer drafted is fit to be a row. Each error is a reason to leave it out.
 
-use super::excerpts::mentions;
+use super::mentions::mentions;
 use super::writer::Draft;
 use crate::data::conflict::is_asking;
-use crate::data::conflict::swap::own_false_answer;
 use crate::data::sentences::is_stop;
 use crate::data::terms::{SMALL_WORDS, folded_terms};
 use crate::data::{Row, Spellings, is_sentence, is_statement, is_yes_or_no};
@@ -13,14 +12,15 @@ pub(super) type Checked<T> = Result<T, &'static str>;
 const NO_DRAFT: &str = "the writer's reply was not in the form asked for";
 const LONGEST_ANSWER_WORDS: usize = 5;
 /// English words by which a question points at a text, or at something that only the text names.
-const POINTERS: &str = "text, passage, excerpt, sentence, paragraph, the document, the article, \
+const POINTERS: &str = "the text, given, passage, excerpt, sentence, paragraph, the document, the article, \
     the section, the chapter, the author, the table, the example, the title, mentioned, described, \
     discussed, referred, at the time, above, below, following, here, this, these, those, he, she, \
     they, we, i";
-/// How English questions begin that ask for an explanation or a list.
+/// How English questions begin that ask for an explanation, a list, or a yes or no.
 const OPEN_BEGINNINGS: &str = "why, how can, how do, how does, how is, what are, what can, \
     what changes, what happens, what is a, what is an, what is one, what is the main, \
-    what is the purpose, what is the reason, what is the significance";
+    what is the purpose, what is the reason, what is the significance, \
+    is, are, can, do, does, has, have";
 /// An answer is found again if it comes with no more words than this, such as its unit.
 const SPARE_WORDS: usize = 2;
 
@@ -33,7 +33,7 @@ pub(super) fn written_row(row: Row, excerpt: &str, draft: &Draft) -> Checked<Row
     if points_at_text(&row.question) {
         return Err("the question makes no sense without its passage");
     }
-    if is_open(&row.question) {
+    if !has_short_answer(&row.question) {
         return Err("the question has no one short answer");
     }
     if invents_something(&row) {
@@ -42,8 +42,8 @@ pub(super) fn written_row(row: Row, excerpt: &str, draft: &Draft) -> Checked<Row
     Ok(with_subject(row))
 }
 
-/// The row of a `draft`, if the writer's `reading` of the text for that question finds its answer.
-pub(super) fn confirmed(row: Row, draft: &Draft, reading: &Draft) -> Checked<Row> {
+/// The row, if the writer's `reading` of the text for its question finds its answer.
+pub(super) fn confirmed(row: Row, reading: &Draft) -> Checked<Row> {
     let (answer, found) = (&row.answers[0], bare(&reading.answer));
     let words = |text: &str| text.split_whitespace().count();
     let is_in = |part: &str, whole: &str| Spellings::new(&[part.to_owned()]).are_in(whole);
@@ -52,12 +52,13 @@ pub(super) fn confirmed(row: Row, draft: &Draft, reading: &Draft) -> Checked<Row
     if !is_same {
         return Err("the question asks for something other than its answer");
     }
-    with_false_answer(row.clone(), draft).or_else(|_| with_false_answer(row, reading))
+    Ok(row)
 }
 
-fn is_open(question: &str) -> bool {
+/// Whether a question asks for a name or a number, as far as its English beginning tells.
+pub(super) fn has_short_answer(question: &str) -> bool {
     let words = folded_terms(question);
-    OPEN_BEGINNINGS.split(", ").any(|beginning| words.starts_with(&folded_terms(beginning)))
+    !OPEN_BEGINNINGS.split(", ").any(|beginning| words.starts_with(&folded_terms(beginning)))
 }
 
 fn invents_something(row: &Row) -> bool {
@@ -107,7 +108,8 @@ pub(super) fn with_short_answer(row: Row, text: &str, draft: &Draft) -> Checked<
     let asked = folded_terms(&row.question);
     let is_known = |term: &String| asked.contains(term) || SMALL_WORDS.contains(&term.as_str());
     if Spellings::new(&row.answers).show_through(&row.question)
-        || folded_terms(answer).iter().all(is_known)
+        // The words of an identifier do not tell how it is put together.
+        || (!answer.contains('_') && folded_terms(answer).iter().all(is_known))
     {
         return Err("the question gives its answer away");
     }
@@ -123,31 +125,14 @@ pub(super) fn with_subject(row: Row) -> Row {
     Row { subject: row.subject.or(subject), ..row }
 }
 
-pub(super) fn with_false_answer(row: Row, draft: &Draft) -> Checked<Row> {
-    let row = Row { wrong_answers: vec![bare(&draft.false_answer).to_owned()], ..row };
-    let (truth, wrong) = (&row.answers[0], &row.wrong_answers[0]);
-    let has_digit = |text: &str| text.contains(char::is_numeric);
-    let is_same_kind = has_digit(truth) == has_digit(wrong)
-        && !is_sentence(wrong)
-        && !["no", "not", "none", "unknown"]
-            .iter()
-            .any(|word| folded_terms(wrong).iter().any(|it| it == word));
-    // What the passage itself names may be true as well.
-    let is_news = !Spellings::new(&row.wrong_answers).are_in_passages(&row.passages);
-    if is_same_kind && is_news && own_false_answer(&row).is_some() {
-        Ok(row)
-    } else {
-        Err("no false answer of the same kind could take the true one's place")
-    }
-}
-
 fn points_at_text(question: &str) -> bool {
-    let pointers: Vec<_> = POINTERS.split(", ").map(str::to_owned).collect();
-    Spellings::new(&pointers).are_in(question)
+    let words = folded_terms(question);
+    let mut pointers = POINTERS.split(", ").map(folded_terms);
+    pointers.any(|pointer| words.windows(pointer.len()).any(|part| part == pointer))
 }
 
 /// Without the quotes and the stop that a writer may put around it.
-fn bare(text: &str) -> &str {
+pub(super) fn bare(text: &str) -> &str {
     text.trim_end_matches(is_stop).trim_matches(['"', '“', '”', '`', '*', ' '])
 }
 
@@ -155,6 +140,7 @@ fn bare(text: &str) -> &str {
 mod tests {
     use super::*;
     use crate::data::Passage;
+    use crate::questions::false_answers::with_false_answer;
 
     const TEXT: &str = "The Alder mill was built by Ada Quill in 1820, and sold in 1901.";
 
@@ -162,22 +148,20 @@ mod tests {
         let [question, answer, false_answer] = [question, answer, false_answer].map(str::to_owned);
         let row = Row { passages: vec![Passage::new(TEXT)], ..Row::default() };
         let draft = Draft { question, answer, false_answer };
-        confirmed(written_row(row, TEXT, &draft)?, &draft, &draft)
+        with_false_answer(written_row(row, TEXT, &draft)?, &draft, Vec::new())
     }
 
     #[test]
     fn a_question_is_kept_only_if_the_writer_answers_it_alike() {
         let row = checked(["Who built the Alder mill?", "Ada Quill", "Bram"]).unwrap();
-        let false_answer_after = |found: &str| {
-            let reading =
-                Draft { answer: found.into(), false_answer: "Cora".into(), ..Draft::default() };
-            confirmed(row.clone(), &Draft::default(), &reading).ok().map(|it| it.wrong_answers)
+        let is_kept_after = |found: &str| {
+            confirmed(row.clone(), &Draft { answer: found.into(), ..Draft::default() }).is_ok()
         };
         for same in ["Ada Quill.", "Quill", "by Ada Quill"] {
-            assert_eq!(false_answer_after(same).unwrap(), ["Cora"], "{same}");
+            assert!(is_kept_after(same), "{same}");
         }
         for other in ["1820", TEXT, ""] {
-            assert_eq!(false_answer_after(other), None, "{other}");
+            assert!(!is_kept_after(other), "{other}");
         }
     }
 
@@ -185,6 +169,26 @@ mod tests {
     fn a_sound_draft_takes_the_passages_spelling() {
         let row = checked(["Who built the Alder mill?", "\"ada quill\".", "Bram Oake."]).unwrap();
         assert_eq!([&row.answers[0], &row.wrong_answers[0]], ["Ada Quill", "Bram Oake"]);
+    }
+
+    #[test]
+    fn a_figure_stands_in_for_a_false_answer_that_does_not_fit() {
+        for (written, kept) in [
+            ("1830", "1830"),
+            ("Norway", "1818"),
+            ("1901", "1818"),
+            ("18.20", "1818"),
+            ("the year 1830", "1818"),
+        ] {
+            let row = checked(["When was the Alder mill built?", "1820", written]).unwrap();
+            assert_eq!(row.wrong_answers, [kept]);
+        }
+    }
+
+    #[test]
+    fn a_word_for_a_text_points_at_one_only_with_its_article() {
+        assert!(points_at_text("Which port does the table list?"));
+        assert!(!points_at_text("Which table of Quill holds TEXT values?"));
     }
 
     #[test]
@@ -203,9 +207,8 @@ mod tests {
             (["Who built the Birch mill?", "Ada Quill", "Bram"], "that the passage lacks"),
             (["Why was the Alder mill built?", "1820", "1830"], "no one short answer"),
             ([when, "was built by Ada Quill in 1820", "Bram"], "no short name"),
-            ([when, "1820", "Norway"], "no false answer"),
-            ([when, "1820", "1901"], "no false answer"),
-            ([when, "1820", "18.20"], "no false answer"),
+            (["Who built the Alder mill?", "Ada Quill", "1830"], "no false answer"),
+            (["Who built the Alder mill?", "Ada Quill", "Alder"], "no false answer"),
             (["", "", ""], "not in the form"),
         ] {
             assert!(checked(draft).is_err_and(|found| found.contains(reason)), "{draft:?}");

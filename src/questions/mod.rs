@@ -1,7 +1,10 @@
 //! Has a model write questions from a corpus, and complete those that a user has.
 
+mod answers;
 mod checks;
 mod excerpts;
+mod false_answers;
+mod mentions;
 mod writer;
 
 use std::collections::{BTreeMap, HashSet};
@@ -13,6 +16,7 @@ use indicatif::HumanDuration;
 
 use self::checks::Checked;
 use self::excerpts::{Excerpt, Excerpts};
+use self::false_answers::with_false_answer;
 use self::writer::Draft;
 pub(crate) use self::writer::{DEFAULT_WRITER, Writer};
 use crate::data::{self, Context, Passage, ReadOptions, Row, Spellings, comparable, is_statement};
@@ -115,7 +119,8 @@ fn write(writer: &mut Writer, excerpts: Excerpts, limit: usize) -> Result<Vec<Ro
         return Err(Error::Input("the corpus has no sentences to ask about".to_owned()));
     }
     note(&format!("{} is writing up to {limit} questions.", writer.name()));
-    let (mut rows, mut left_out, mut asked) = (Vec::new(), LeftOut::default(), HashSet::new());
+    let (mut rows, mut left_out, mut asked) =
+        (Vec::<Row>::new(), LeftOut::default(), HashSet::new());
     let mut rest = excerpts.as_slice();
     while rows.len() < limit && !rest.is_empty() {
         // Enough to finish, at the rate so far.
@@ -125,10 +130,15 @@ fn write(writer: &mut Writer, excerpts: Excerpts, limit: usize) -> Result<Vec<Ro
         let size = needed(tried, rows.len()).clamp(8, EXCERPTS_PER_BATCH).min(rest.len());
         let (batch, started) = (rest.split_off(..size).unwrap_or_default(), Instant::now());
         for row in rows_of(writer, batch)? {
-            let is_new = |row: &Row| asked.insert(comparable(&row.question));
-            let row =
-                row.and_then(|row| Some(row).filter(is_new).ok_or("the question came up twice"));
-            rows.extend(left_out.keep(row, None));
+            let Some(row) = left_out.keep(row, None) else { continue };
+            if asked.insert(comparable(&row.question)) {
+                rows.push(row);
+            } else {
+                // With two answers, it does not say what it is about.
+                let is_same = |it: &Row| comparable(&it.question) == comparable(&row.question);
+                rows.retain(|it| !is_same(it) || it.answers == row.answers);
+                left_out.keep(Err("the question came up twice"), None);
+            }
         }
         rows.truncate(limit);
         let batches_left = needed(tried + size, rows.len()).min(rest.len()) as f64 / size as f64;
@@ -172,15 +182,17 @@ fn rows_of(writer: &mut Writer, excerpts: &[Excerpt]) -> Result<Vec<Checked<Row>
     let (mut rows, mut written) = (Vec::new(), Vec::new());
     for (excerpt, draft) in answered.into_iter().chain(open).zip(drafts) {
         match checks::written_row(blank(excerpt), &excerpt.text, &draft) {
-            Ok(row) => written.push((row, excerpt, draft)),
+            Ok(row) => written.push((row, excerpt)),
             Err(reason) => rows.push(Err(reason)),
         }
     }
     // A small writer often asks for something other than the answer, so it answers its own question.
-    let to_answer = written.iter().map(|(row, excerpt, _)| (&row.question, &excerpt.text));
+    let to_answer = written.iter().map(|(row, excerpt)| (&row.question, &excerpt.text));
     let readings = writer.key_phrases(to_answer)?;
-    for ((row, _, draft), reading) in written.into_iter().zip(readings) {
-        rows.push(checks::confirmed(row, &draft, &reading));
+    for ((row, excerpt), reading) in written.into_iter().zip(readings) {
+        let spare = excerpt.names_like_its_own(excerpts);
+        let row = checks::confirmed(row, &reading);
+        rows.push(row.and_then(|row| with_false_answer(row, &reading, spare)));
     }
     let faq: Vec<Row> = faq.into_iter().map(blank).collect();
     let drafts = writer.key_phrases(faq.iter().map(question_and_answer))?;
@@ -239,5 +251,5 @@ fn completed(mut row: Row, draft: &Draft) -> Checked<Row> {
         }
     }
     row.context = Some(Context::Correct);
-    checks::with_false_answer(checks::with_subject(row), draft)
+    with_false_answer(checks::with_subject(row), draft, Vec::new())
 }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::answers::Answer;
 use super::excerpts::Excerpt;
 use crate::Result;
 use crate::config::Settings;
@@ -85,14 +86,15 @@ impl Writer {
 
     /// A question for each excerpt's answer.
     pub(super) fn questions(&mut self, excerpts: &[&Excerpt]) -> Result<Vec<Draft>> {
-        let answer = |excerpt: &Excerpt| excerpt.answer.clone().unwrap_or_default();
-        let requests = excerpts.iter().map(|it| format!("{}\nAnswer: {}", it.titled(), answer(it)));
+        let answers = excerpts.iter().filter_map(|excerpt| excerpt.answer.as_ref());
+        let requests = excerpts.iter().zip(answers.clone()).map(|(excerpt, answer)| {
+            let opening = answer.opening().map(|it| format!("\nAsk: {it}")).unwrap_or_default();
+            format!("{}\nAnswer: {}{opening}", excerpt.titled(), answer.text)
+        });
         let drafts = self.ask("Writing questions", &TASKS.question, requests.collect())?;
-        Ok(drafts
-            .into_iter()
-            .zip(excerpts)
-            .map(|(draft, it)| Draft { answer: answer(it), ..draft })
-            .collect())
+        let answered =
+            |(draft, answer): (Draft, &Answer)| Draft { answer: answer.text.clone(), ..draft };
+        Ok(drafts.into_iter().zip(answers).map(answered).collect())
     }
 
     pub(super) fn questions_and_answers(&mut self, excerpts: &[&Excerpt]) -> Result<Vec<Draft>> {

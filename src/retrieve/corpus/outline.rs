@@ -33,6 +33,8 @@ pub(super) struct Outline {
     /// The open headings, with their levels.
     headings: Vec<(usize, String)>,
     has_own_heading: bool,
+    stated_title: Option<String>,
+    top_headings: usize,
     /// What has been read since the last heading.
     text: String,
     sections: Vec<Section>,
@@ -49,6 +51,8 @@ impl Outline {
         Self {
             headings: vec![(1, name.to_owned())],
             has_own_heading: false,
+            stated_title: None,
+            top_headings: 0,
             text: String::new(),
             sections: Vec::new(),
             notes: Vec::new(),
@@ -61,6 +65,7 @@ impl Outline {
     pub fn set_title(&mut self, title: &str) {
         if (1..=MAX_HEADING_BYTES).contains(&title.len()) {
             self.headings = vec![(1, title.to_owned())];
+            self.stated_title = Some(title.to_owned());
         }
     }
 
@@ -72,6 +77,7 @@ impl Outline {
         self.headings.retain(|&(open, _)| open < level);
         self.headings.push((level, heading.to_owned()));
         self.has_own_heading = true;
+        self.top_headings += usize::from(level == 1);
     }
 
     /// Adds text as it is, after `gap`.
@@ -85,7 +91,13 @@ impl Outline {
         self.close(0);
         let composed = |text: String| if text.is_ascii() { text } else { text.nfc().collect() };
         let mut passages = Vec::new();
+        // One top heading names the document. Several name only its parts, as "Overview" does.
+        let document = self.stated_title.filter(|_| self.top_headings > 1);
         for Section { title, text } in self.sections {
+            let title = match &document {
+                Some(document) if !title.starts_with(document) => format!("{document} > {title}"),
+                _ => title,
+            };
             let title = Some(composed(title));
             let passage = |piece| Passage { title: title.clone(), ..Passage::new(piece) };
             passages.extend(pieces(&composed(text)).into_iter().map(passage));
@@ -254,6 +266,22 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_stated_title_stands_above_several_top_headings_and_gives_way_to_one() {
+        let under = |headings: &[&str]| {
+            passages_of(|outline| {
+                outline.set_title("Quill");
+                for heading in headings {
+                    outline.open_heading(1, heading);
+                    outline.add(PARAGRAPH, "Text.");
+                }
+                Ok(())
+            })
+        };
+        assert_eq!(under(&["The manual"]), ["The manual: Text."]);
+        assert_eq!(under(&["Quill", "Limits"]), ["Quill: Text.", "Quill > Limits: Text."]);
+    }
 
     #[test]
     fn long_text_breaks_at_a_paragraph_before_a_sentence() {
