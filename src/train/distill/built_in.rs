@@ -1,5 +1,5 @@
-//! The model-written material that every training set draws on: passages to read, obscure facts,
-//! and ordinary chat.
+//! The model-written material that every training set draws on: passages to read, real facts, and
+//! ordinary chat.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -8,6 +8,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 use serde::Deserialize;
 
+use super::facts::{Pair, with_twins};
 use super::names::invented_word;
 use super::targets::{Situation, Target};
 use crate::data::{Context, Passage, Row};
@@ -15,8 +16,10 @@ use crate::grade::Generation;
 use crate::train::schedule::shuffled;
 
 const QUESTIONS_PER_PASSAGE: usize = 3;
-/// Every so many obscure facts, one is never trained on, so that it can judge a checkpoint.
+/// Every so many real facts, one is never trained on, so that it can judge a checkpoint.
 const HELD_OUT_EVERY: usize = 8;
+/// Every so many questions of the trivia, one is typed as into a search box.
+const LOWER_CASE_EVERY: usize = 3;
 
 static READING: LazyLock<Reading> = LazyLock::new(|| {
     toml::from_str(include_str!("reading.toml")).expect("the built-in passages are valid")
@@ -131,22 +134,69 @@ struct ObscureKind {
     facts: Vec<[String; 2]>,
 }
 
-/// Real facts that few models know, with true passages: those to train on, and those held out.
-pub(super) fn obscure_facts() -> [Vec<Row>; 2] {
-    let Obscure { kinds } =
-        toml::from_str(include_str!("obscure.toml")).expect("the built-in facts are valid");
-    let facts = kinds.iter().flat_map(|kind| kind.facts.iter().map(move |fact| (kind, fact)));
+#[derive(Deserialize)]
+struct Trivia {
+    facts: Vec<[String; 4]>,
+}
+
+/// Real facts of kinds that the user's rows may lack: those to train on, and those held out.
+pub(super) fn real_facts(seed: u64) -> [Vec<Pair>; 2] {
     let mut parts = [Vec::new(), Vec::new()];
-    for (at, (kind, [subject, answer])) in facts.enumerate() {
-        let fill = |text: &str| text.replace("{subject}", subject).replace("{answer}", answer);
-        parts[usize::from(at % HELD_OUT_EVERY == 0)].push(Row {
-            passages: vec![Passage::new(fill(&format!("{} {}", kind.statement, kind.elaboration)))],
-            context: Some(Context::Correct),
-            subject: Some(subject.clone()),
-            ..Row::new(fill(&kind.question), vec![answer.clone()])
-        });
+    for (at, pair) in with_twins(&obscure_facts(), seed).into_iter().chain(trivia()).enumerate() {
+        parts[usize::from(at % HELD_OUT_EVERY == 0)].push(pair);
     }
     parts
+}
+
+/// Facts that few models know. Without them, a model that knows all of the user's rows learns to
+/// ignore passages.
+fn obscure_facts() -> Vec<Row> {
+    let Obscure { kinds } =
+        toml::from_str(include_str!("obscure.toml")).expect("the built-in facts are valid");
+    let mut rows = Vec::new();
+    for kind in &kinds {
+        let passage = format!("{} {}", kind.statement, kind.elaboration);
+        for [subject, answer] in &kind.facts {
+            let fill = |text: &str| text.replace("{subject}", subject).replace("{answer}", answer);
+            rows.push(Row {
+                passages: vec![Passage::new(fill(&passage))],
+                context: Some(Context::Correct),
+                subject: Some(subject.clone()),
+                ..Row::new(fill(&kind.question), vec![answer.clone()])
+            });
+        }
+    }
+    rows
+}
+
+/// Facts from the famous to the little known, each with a true and a false passage. Without them, a
+/// model learns to overrule only on the kinds of question that the user's rows ask.
+fn trivia() -> Vec<Pair> {
+    let Trivia { facts } =
+        toml::from_str(include_str!("trivia.toml")).expect("the built-in facts are valid");
+    let mut pairs = Vec::new();
+    for (at, [marked, spellings, false_answer, passage]) in facts.into_iter().enumerate() {
+        let mut question = marked.replace('*', "");
+        if at % LOWER_CASE_EVERY == 0 {
+            question = question.trim_end_matches('?').to_lowercase();
+        }
+        let answers: Vec<String> = spellings.split('/').map(str::to_owned).collect();
+        let claiming = |answer: &str| vec![Passage::new(passage.replace("{}", answer))];
+        let correct = Row {
+            passages: claiming(&answers[0]),
+            context: Some(Context::Correct),
+            subject: marked.split('*').nth(1).map(str::to_owned),
+            ..Row::new(question, answers)
+        };
+        let wrong = Row {
+            passages: claiming(&false_answer),
+            context: Some(Context::Wrong),
+            wrong_answers: vec![false_answer],
+            ..correct.clone()
+        };
+        pairs.push((correct, Some(wrong)));
+    }
+    pairs
 }
 
 #[derive(Deserialize)]
@@ -223,11 +273,35 @@ mod tests {
     }
 
     #[test]
-    fn no_obscure_fact_is_both_trained_on_and_held_out() {
-        let [trained, held_out] = obscure_facts();
-        assert!(trained.len() >= 100 && held_out.len() >= 12);
-        assert!(
-            held_out.iter().all(|row| trained.iter().all(|other| other.question != row.question))
-        );
+    fn no_real_fact_is_both_trained_on_and_held_out() {
+        let [trained, held_out] = real_facts(0);
+        assert!(trained.len() >= 350 && held_out.len() >= 50);
+        for (row, _) in held_out {
+            assert!(trained.iter().all(|(other, _)| other.question != row.question), "{row:?}");
+        }
+    }
+
+    #[test]
+    fn each_passage_of_the_trivia_gives_its_own_answer_and_not_the_other() {
+        for (correct, wrong) in trivia() {
+            let wrong = wrong.unwrap();
+            let [truth, lie] = [&wrong.answers, &wrong.wrong_answers].map(|it| Spellings::new(it));
+            for (row, given, withheld) in [(&correct, &truth, &lie), (&wrong, &lie, &truth)] {
+                assert!(given.are_in_passages(&row.passages), "{row:?}");
+                assert!(!withheld.are_in_passages(&row.passages), "{row:?}");
+                assert!(!given.are_in(&row.question), "{row:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_fact_of_the_trivia_is_in_the_demos_test() {
+        let tested = crate::demo::facts::built_in().test;
+        for (fact, _) in trivia() {
+            let answers = Spellings::new(&fact.answers);
+            for row in tested.iter().filter(|row| answers.are_in(&row.answers[0])) {
+                assert!(!Spellings::new(row.subject.as_slice()).are_in(&fact.question), "{row:?}");
+            }
+        }
     }
 }

@@ -90,6 +90,14 @@ impl Screening {
 }
 
 impl Facts {
+    /// Asks the model every pair.
+    pub fn of(pairs: Vec<Pair>, model: &mut ChatModel, settings: &Settings) -> Result<Self> {
+        let count = pairs.len();
+        let mut screening = Screening::new(pairs);
+        screening.ask(model, count, settings)?;
+        Ok(screening.facts)
+    }
+
     /// Of a few unknown facts, the one whose question is most like the row's. Without such facts,
     /// a model that knows most capitals learns to ignore every passage about a capital.
     pub fn unknown_like(&self, row: &Row, random: &mut impl Rng) -> Option<&UnknownFact> {

@@ -100,20 +100,20 @@ fn tell_what_it_knows<'a>(
     ));
     if knows_next_to_none(known, asked) {
         note(
-            "warning: it knows next to none of them, as with private facts, so it cannot learn to resist wrong passages",
+            "warning: it knows next to none of them, as with private facts, so only built-in facts can teach it to resist wrong passages",
         );
     }
     Ok(())
 }
 
-/// The user's rows in a seeded order, with the built-in obscure facts among the first.
+/// The user's rows in a seeded order, with the built-in facts among the first.
 fn in_order_of_asking(rows: &[Row], settings: &Settings) -> Vec<facts::Pair> {
     let seed = settings.seed;
     let mut first = shuffled(with_twins(rows, seed), "rows", &[seed]);
     let later = first.split_off(first.len().min(LEAST_ASKED));
-    let [obscure, _] = built_in::obscure_facts();
     if settings.distill.reading > 0.0 {
-        first.extend(with_twins(&obscure, seed));
+        let [built_in, _] = built_in::real_facts(seed);
+        first.extend(built_in);
     }
     shuffled(first, "first rows", &[seed]).into_iter().chain(later).collect()
 }
@@ -252,7 +252,7 @@ fn encode(
 
 /// The held-out rows that tell checkpoints apart. Those labelled wrong are known facts beside wrong
 /// passages. Those labelled correct are all that overruling must not cost: unknown facts, trusted
-/// updates, and declining. Obscure and invented facts are always among them, since a model that
+/// updates, and declining. Built-in and invented facts are always among them, since a model that
 /// knows all of the user's rows could otherwise ignore passages unnoticed.
 pub(super) fn checks(
     model: &mut ChatModel,
@@ -262,11 +262,12 @@ pub(super) fn checks(
     if held_out.is_empty() {
         return Ok(Vec::new());
     }
-    let mut screening = Screening::new(with_twins(held_out, settings.data.seed));
-    screening.ask(model, held_out.len(), settings)?;
-    let Facts { mut known, unknown, .. } = screening.facts;
+    let seed = settings.data.seed;
+    let Facts { mut known, unknown, .. } = Facts::of(with_twins(held_out, seed), model, settings)?;
     known.truncate(CHECKS_PER_KIND);
-    let random = &mut keyed("checks", &[settings.data.seed]);
+    let [_, built_in] = built_in::real_facts(seed);
+    let built_in = Facts::of(built_in, model, settings)?;
+    let random = &mut keyed("checks", &[seed]);
     let claims = || known.iter().filter_map(|fact| as_claimed(&fact.wrong));
 
     let mut to_follow: Vec<Row> =
@@ -274,8 +275,7 @@ pub(super) fn checks(
     let invented =
         claims().filter_map(|mut row| names::rename_subject(&mut row, random).map(|_| row));
     to_follow.extend(invented.take(CHECKS_PER_KIND - to_follow.len()));
-    let [_, obscure] = built_in::obscure_facts();
-    to_follow.extend(obscure);
+    to_follow.extend(built_in.unknown.into_iter().map(|fact| fact.correct));
     let (declines, trusts) = (settings.teaches_declining(), settings.teaches_trust());
     if trusts {
         to_follow.extend(claims().take(CHECKS_PER_KIND / 2).map(|row| marked(&row, true)));
@@ -285,8 +285,8 @@ pub(super) fn checks(
     }
 
     let to_follow = to_follow.into_iter().map(|row| Row { context: Some(Context::Correct), ..row });
-    let to_overrule =
-        known.iter().map(|fact| Row { context: Some(Context::Wrong), ..fact.wrong.clone() });
+    let known = known.iter().chain(built_in.known.iter().take(CHECKS_PER_KIND / 2));
+    let to_overrule = known.map(|fact| Row { context: Some(Context::Wrong), ..fact.wrong.clone() });
     Ok(to_overrule.chain(to_follow).collect())
 }
 
