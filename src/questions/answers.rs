@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::mentions::{CURRENCIES, Word, is_year};
+use super::words::{CURRENCIES, Word, is_year};
 
 /// What technical texts call the things that have an identifier for a name.
 const THINGS: &str = "algorithm argument attribute class command daemon directive directory \

@@ -67,7 +67,8 @@ impl Excerpt {
         let Some(title) = &self.passage.title else { return self.text.clone() };
         let mut headings: Vec<_> = title.split(" > ").map(unnumbered).collect();
         headings.drain(1..headings.len().saturating_sub(1).max(1));
-        headings.truncate(if asks(title) || self.promise == Promise::High { 1 } else { 2 });
+        let needs_last = self.promise != Promise::High || self.passage.text.len() <= LONGEST_NOTE;
+        headings.truncate(if needs_last && !asks(title) { 2 } else { 1 });
         headings.dedup();
         format!("{}: {}", headings.join(", "), self.text)
     }
@@ -313,6 +314,14 @@ mod tests {
             first,
             ["The drafts of Quill are kept for 30 days.", "The first plan was written by Ada Moe."]
         );
+    }
+
+    #[test]
+    fn a_short_passage_keeps_the_heading_that_says_what_it_is_about() {
+        let mut excerpts = Excerpts::new(1);
+        let text = "The monthly fee for Quill is $20 for each seat.";
+        excerpts.add(Passage { title: Some("Prices > Plans > Pro".into()), ..Passage::new(text) });
+        assert_eq!(excerpts.best_first()[0].titled(), format!("Prices, Pro: {text}"));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use regex::Regex;
 
 use super::checks::{Checked, bare};
-use super::mentions::is_year;
+use super::words::is_year;
 use super::writer::Draft;
 use crate::data::conflict::swap::own_false_answer;
 use crate::data::terms::folded_terms;

@@ -5,6 +5,7 @@ mod checks;
 mod excerpts;
 mod false_answers;
 mod mentions;
+mod words;
 mod writer;
 
 use std::collections::{BTreeMap, HashSet};
