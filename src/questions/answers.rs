@@ -3,11 +3,18 @@
 use std::ops::Range;
 
 use super::words::{CURRENCIES, Word, is_year};
+use crate::data::terms::folded_terms;
 
 /// What technical texts call the things that have an identifier for a name.
 const THINGS: &str = "algorithm argument attribute class command daemon directive directory \
     extension file flag function header keyword library method module option package parameter \
     pragma program protocol server service setting table tool utility variable";
+
+/// How English questions begin that ask for an explanation, a list, or a yes or no.
+const OPEN_BEGINNINGS: &str = "why, how can, how do, how does, how is, what are, what can, \
+    what changes, what happens, what is a, what is an, what is one, what is the main, \
+    what is the purpose, what is the reason, what is the significance, \
+    is, are, can, do, does, has, have";
 
 /// What an answer is, as far as the English words around it tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +66,12 @@ impl Answer {
         );
         is_same_kind && self.text != other.text
     }
+}
+
+/// Whether a question asks for a name or a number, as far as its English beginning tells.
+pub(super) fn has_short_answer(question: &str) -> bool {
+    let words = folded_terms(question);
+    !OPEN_BEGINNINGS.split(", ").any(|beginning| words.starts_with(&folded_terms(beginning)))
 }
 
 /// Whether these words lead up to a default, as in "timeout (default: 30 seconds)".

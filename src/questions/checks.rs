@@ -1,5 +1,6 @@
 //! Whether what the writer drafted is fit to be a row. Each error is a reason to leave it out.
 
+use super::answers::has_short_answer;
 use super::mentions::mentions;
 use super::writer::Draft;
 use crate::data::conflict::is_asking;
@@ -16,11 +17,6 @@ const POINTERS: &str = "the text, given, passage, excerpt, sentence, paragraph, 
     the section, the chapter, the author, the table, the example, the title, mentioned, described, \
     discussed, referred, at the time, above, below, following, here, this, these, those, he, she, \
     they, we, i";
-/// How English questions begin that ask for an explanation, a list, or a yes or no.
-const OPEN_BEGINNINGS: &str = "why, how can, how do, how does, how is, what are, what can, \
-    what changes, what happens, what is a, what is an, what is one, what is the main, \
-    what is the purpose, what is the reason, what is the significance, \
-    is, are, can, do, does, has, have";
 /// An answer is found again if it comes with no more words than this, such as its unit.
 const SPARE_WORDS: usize = 2;
 
@@ -53,12 +49,6 @@ pub(super) fn confirmed(row: Row, reading: &Draft) -> Checked<Row> {
         return Err("the question asks for something other than its answer");
     }
     Ok(row)
-}
-
-/// Whether a question asks for a name or a number, as far as its English beginning tells.
-pub(super) fn has_short_answer(question: &str) -> bool {
-    let words = folded_terms(question);
-    !OPEN_BEGINNINGS.split(", ").any(|beginning| words.starts_with(&folded_terms(beginning)))
 }
 
 fn invents_something(row: &Row) -> bool {

@@ -4,8 +4,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::answers::{Answer, Kind};
-use super::checks::has_short_answer;
+use super::answers::{Answer, Kind, has_short_answer};
 use super::mentions::mentions;
 use crate::data::sentences::{is_stop, run_on_words, sentences};
 use crate::data::{Passage, Spellings};
