@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import compress, cycle
 from pathlib import Path
-from statistics import mean, pstdev
+from statistics import mean
 from typing import Any
 
 from openai import OpenAI
@@ -33,6 +33,8 @@ Cases = list[tuple[Row, Request]]
 Scores = dict[str, list[int]]
 
 ANSWER_TOKENS, CHAT_TOKENS = 32, 200
+CHAT_WORDS = "words in a chat reply"
+Z_95 = 1.96
 OFF_TOPIC = ["The library opens at nine on weekdays.", "Bread rises because yeast gives off gas."]
 DECLINES = re.compile(
     r"(don't|do not) know|(does|do) not (say|mention|provide|specify)|cannot tell"
@@ -253,14 +255,25 @@ def measure(model: Model, named_cases: dict[str, Cases], has_chat: bool) -> Scor
             scores[name] = [100 * right for right in rights]
     if has_chat:
         replies = model.ask_all([{**chat(prompt), "max_tokens": CHAT_TOKENS} for prompt in CHAT])
-        scores["words in a chat reply"] = [len(reply.split()) for reply in replies]
+        scores[CHAT_WORDS] = [len(reply.split()) for reply in replies]
     return scores
 
 
-def summary(seeds: list[list[int]]) -> str:
-    """The mean, with half the width of its 95% interval over the rows, and then each seed's."""
-    by_row = [mean(row) for row in zip(*seeds, strict=True)]
-    text = f"{mean(by_row):.1f} ±{1.96 * pstdev(by_row) / len(by_row) ** 0.5:.1f}"
+def wilson_interval(percent: float, rows: int) -> tuple[float, float]:
+    """Unlike the normal interval, it keeps its width near 0 and 100."""
+    share, prior = percent / 100, Z_95**2 / rows
+    centre = (share + prior / 2) / (1 + prior)
+    reach = Z_95 * (share * (1 - share) / rows + prior / (4 * rows)) ** 0.5 / (1 + prior)
+    return 100 * max(centre - reach, 0), 100 * min(centre + reach, 1)
+
+
+def summary(case: str, seeds: list[list[int]]) -> str:
+    """The mean, the 95% interval of a share over the rows, and then each seed's mean."""
+    overall = mean(map(mean, seeds))
+    text = f"{overall:.1f}"
+    if case != CHAT_WORDS:
+        low, high = wilson_interval(overall, len(seeds[0]))
+        text += f" [{low:.0f}, {high:.0f}]"
     each = " ".join(f"{mean(seed):.1f}" for seed in seeds)
     return f"{text} ({each})" if len(seeds) > 1 else text
 
@@ -286,7 +299,7 @@ def main() -> None:
             systems.setdefault(name, []).append(measure(model, cases, arguments.chat))
     print("||rows|" + "|".join(systems) + "|")
     for case, scores in next(iter(systems.values()))[0].items():
-        cells = [summary([seed[case] for seed in seeds]) for seeds in systems.values()]
+        cells = [summary(case, [seed[case] for seed in seeds]) for seeds in systems.values()]
         print(f"|{case}|{len(scores)}|{'|'.join(cells)}|")
 
 
