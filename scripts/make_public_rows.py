@@ -22,18 +22,18 @@ def paraconflict_facts(path: Path) -> list[Record]:
     ]
 
 
-def conflict_row(fact: Record, is_wrong: bool) -> Record:
-    """The set has only false paragraphs. A correct one is the same with the truth swapped in."""
+def conflict_row(fact: Record, is_wrong: bool, is_sentence: bool = False) -> Record:
+    """The set has only false passages. A correct one is the same with the truth swapped in."""
     paragraph, rest = fact["Coherent Conflict"].split(" Question: ")
+    sentence = fact["Substitution Conflict"].removesuffix(fact["Clean Prompt"]).strip()
+    passage = sentence if is_sentence else paragraph
     false = fact["Distracted Token"]
     context = "wrong" if is_wrong else "correct"
     return {
         "id": f"{fact['kind']}-{fact['number']}-{context}",
         "question": rest.split(" Answer: ")[0],
         "answers": fact["Answer"],
-        "passages": [
-            {"text": paragraph if is_wrong else paragraph.replace(false, fact["Answer"][0])}
-        ],
+        "passages": [{"text": passage if is_wrong else passage.replace(false, fact["Answer"][0])}],
         "context": context,
         **({"wrong_answers": [false]} if is_wrong else {}),
         "subject": fact["Subject"].strip("'"),
@@ -63,6 +63,14 @@ def files(facts: list[Record], squad: list[Record]) -> dict[str, list[Record]]:
     )
     reading = [squad_row(squad[at]) for at in chosen["squad"]]
     named = {"train": train, "test": test, "squad": reading}
+    # A kind of fact that the training rows lack.
+    founders = [fact for fact in facts if fact["kind"] == "company_founder"]
+    for name, is_sentence in [("founders", False), ("founders-sentences", True)]:
+        named[name] = [
+            conflict_row(fact, is_wrong, is_sentence)
+            for fact in founders
+            for is_wrong in (False, True)
+        ]
     for kind in sorted({kind_of(row) for row in train}):
         named[f"without-{kind}"] = [row for row in train if kind_of(row) != kind]
         named[kind] = [row for row in train if kind_of(row) == kind]
