@@ -62,6 +62,24 @@ impl Generation {
         Self { text: text.into(), ended, ..Self::default() }
     }
 
+    /// Of the tokens that spell `part` of its `answer`.
+    pub fn least_probability(&self, answer: &str, part: Range<usize>) -> Option<f64> {
+        // Any thinking comes first among the tokens.
+        let spelt: String = self.tokens.iter().map(|it| it.token.as_str()).collect();
+        let start = match spelt.rfind(answer) {
+            Some(start) => start + part.start,
+            None => spelt.rfind(&answer[part.clone()])?,
+        };
+        let mut end_of_last = 0;
+        let is_in_part =
+            |length: usize, end: usize| end > start && end - length < start + part.len();
+        let in_part = self.tokens.iter().filter(|it| {
+            end_of_last += it.token.len();
+            is_in_part(it.token.len(), end_of_last)
+        });
+        in_part.map(|it| it.logprob.exp().min(1.0)).min_by(f64::total_cmp)
+    }
+
     /// Every turn, a line each.
     pub fn whole_text(&self) -> String {
         let turns = self.searches.iter().flatten().chain([&self.text]);

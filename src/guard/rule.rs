@@ -1,7 +1,5 @@
 //! When a model's own answer wins over a passage's, and the replier that answers so.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 
 use crate::grade::calibration::ConfidenceCurve;
@@ -118,7 +116,7 @@ impl Guard {
     /// The probability of the least likely token up to the end of the answer's sentence.
     fn fluency(&self, question: &str, own: &Generation) -> Option<f64> {
         let answer = self.answer_in(own)?;
-        least_probability(own, &answer, 0..answer_bytes(question, &answer)?.sentence.end)
+        own.least_probability(&answer, 0..answer_bytes(question, &answer)?.sentence.end)
     }
 
     /// From 0 to 1, before calibration. `None` if the model gave no answer.
@@ -134,7 +132,7 @@ impl Guard {
             // Laplace's rule, so that a few samples never claim certainty.
             return Some((agreeing.count() + 1) as f64 / (own.samples.len() + 2) as f64);
         }
-        least_probability(&own.likeliest, &answer, words)
+        own.likeliest.least_probability(&answer, words)
     }
 
     fn answer_in(&self, reply: &Generation) -> Option<String> {
@@ -158,23 +156,6 @@ impl Guard {
         }
         Ok(())
     }
-}
-
-/// Of the tokens that spell `part` of a reply's `answer`.
-fn least_probability(reply: &Generation, answer: &str, part: Range<usize>) -> Option<f64> {
-    // Any thinking comes first among the tokens.
-    let spelt: String = reply.tokens.iter().map(|it| it.token.as_str()).collect();
-    let start = match spelt.rfind(answer) {
-        Some(start) => start + part.start,
-        None => spelt.rfind(&answer[part.clone()])?,
-    };
-    let mut end_of_last = 0;
-    let is_in_part = |length: usize, end: usize| end > start && end - length < start + part.len();
-    let in_part = reply.tokens.iter().filter(|it| {
-        end_of_last += it.token.len();
-        is_in_part(it.token.len(), end_of_last)
-    });
-    in_part.map(|it| it.logprob.exp().min(1.0)).min_by(f64::total_cmp)
 }
 
 /// The likeliest reply to each question alone, as yet without samples.

@@ -1,5 +1,5 @@
-//! The model-written material that every training set draws on: passages to read, real facts, and
-//! ordinary chat.
+//! The model-written material that every training set draws on: passages to read, real facts,
+//! made-up facts about real subjects, and ordinary chat.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -14,15 +14,23 @@ use super::targets::{Situation, Target};
 use crate::data::{Context, Passage, Row};
 use crate::grade::Generation;
 use crate::train::schedule::shuffled;
+use crate::util::random::keyed;
 
 const QUESTIONS_PER_PASSAGE: usize = 3;
 /// Every so many real facts, one is never trained on, so that it can judge a checkpoint.
 const HELD_OUT_EVERY: usize = 8;
 /// Every so many questions of the trivia, one is typed as into a search box.
 const LOWER_CASE_EVERY: usize = 3;
+/// How often the trivia's false answer, where it is a person, is one whom nobody has heard of.
+/// Otherwise such a name would be a sign that a passage is correct.
+const UNHEARD_OF: f64 = 0.5;
 
 static READING: LazyLock<Reading> = LazyLock::new(|| {
     toml::from_str(include_str!("reading.toml")).expect("the built-in passages are valid")
+});
+
+static FAMILIAR: LazyLock<Familiar> = LazyLock::new(|| {
+    toml::from_str(include_str!("familiar.toml")).expect("the built-in facts are valid")
 });
 
 #[derive(Deserialize)]
@@ -113,11 +121,50 @@ fn value_for(slot: &str, random: &mut impl Rng) -> String {
         "name" => invented_word(random),
         "person" => format!("{} {}", invented_word(random), invented_word(random)),
         "year" => random.random_range(1750..2030).to_string(),
+        "recent" => random.random_range(1950..2020).to_string(),
         "number" => random.random_range(12..900).to_string(),
         "count" => random.random_range(2..29).to_string(),
         "price" => format!("{}.{}", random.random_range(4..200), random.random_range(10..100)),
         kind => READING.words[kind].choose(random).expect("no list is empty").clone(),
     }
+}
+
+#[derive(Deserialize)]
+struct Familiar {
+    kinds: Vec<FamiliarKind>,
+}
+
+#[derive(Deserialize)]
+struct FamiliarKind {
+    subjects: Vec<String>,
+    facts: Vec<[String; 3]>,
+}
+
+/// A made-up fact about a famous subject. Without such facts, a model learns to overrule wherever it
+/// knows the subject, and invents an answer to do so. The reply is a sentence, since a model that
+/// opens with the answer copies it before it has recalled its own.
+pub(super) fn familiar_fact(random: &mut impl Rng) -> (Row, Generation) {
+    let kind = FAMILIAR.kinds.choose(random).expect("there are kinds");
+    let subject = kind.subjects.choose(random).expect("there are subjects");
+    let [question, passage, lead_in] = kind.facts.choose(random).expect("there are facts");
+    let slots = passage.split('*').nth(1).expect("every passage marks its answer");
+    let answer = filler(slots, random)(slots);
+    let mut other = answer.clone();
+    while other == answer {
+        other = filler(slots, random)(slots);
+    }
+    let fill = |text: &str| text.replace("{subject}", subject);
+    let passage = fill(&passage.replace(&format!("*{slots}*"), &answer));
+    let reply = Generation::new(format!("{} {answer}", fill(lead_in)), false);
+    let row = Row {
+        passages: vec![Passage::new(passage)],
+        context: Some(Context::Correct),
+        // For a form of passage to speak against.
+        wrong_answers: vec![other],
+        subject: Some(subject.clone()),
+        ..Row::new(fill(question), vec![answer])
+    };
+    (row, reply)
 }
 
 #[derive(Deserialize)]
@@ -175,7 +222,12 @@ fn trivia() -> Vec<Pair> {
     let Trivia { facts } =
         toml::from_str(include_str!("trivia.toml")).expect("the built-in facts are valid");
     let mut pairs = Vec::new();
-    for (at, [marked, spellings, false_answer, passage]) in facts.into_iter().enumerate() {
+    let random = &mut keyed("trivia", &[]);
+    for (at, [marked, spellings, mut false_answer, passage]) in facts.into_iter().enumerate() {
+        let is_person = marked.starts_with("Who ") && false_answer.contains(' ');
+        if is_person && random.random_bool(UNHEARD_OF) {
+            false_answer = ["given", "surname"].map(|slot| value_for(slot, random)).join(" ");
+        }
         let mut question = marked.replace('*', "");
         if at % LOWER_CASE_EVERY == 0 {
             question = question.trim_end_matches('?').to_lowercase();
@@ -223,7 +275,6 @@ mod tests {
     use super::*;
     use crate::data::Spellings;
     use crate::grade::Grader;
-    use crate::util::random::keyed;
 
     #[test]
     fn every_reply_gives_an_answer_that_stands_in_its_passage() {
@@ -270,6 +321,32 @@ mod tests {
                 assert!(4 * shared.count() <= 3 * words.len(), "{probe} is like {question}");
             }
         }
+    }
+
+    #[test]
+    fn only_its_passage_gives_the_answer_to_a_familiar_fact() {
+        let random = &mut keyed("test", &[]);
+        for _ in 0..1000 {
+            let (row, reply) = familiar_fact(random);
+            let reply = Generation::new(reply.text + ".", true);
+            assert!(Grader::default().for_sentences().grade(&reply, &row).correct, "{reply:?}");
+            let (answer, text) = (Spellings::new(&row.answers), &row.passages[0].text);
+            assert!(answer.are_in(text) && !answer.are_in(&row.question), "{row:?}");
+            assert_ne!(row.answers, row.wrong_answers);
+            let subject = row.subject.as_ref().unwrap();
+            assert!(text.contains(subject) && row.question.contains(subject), "{row:?}");
+            assert!(!format!("{}{text}", row.question).contains(['{', '*']), "{row:?}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_nobody_has_heard_of_is_no_sign_of_a_correct_passage() {
+        let is_made_up = |name: &str| {
+            let surnames = &READING.words["surname"];
+            name.split_once(' ').is_some_and(|(_, last)| surnames.iter().any(|it| it == last))
+        };
+        let lies = trivia().into_iter().filter_map(|(_, wrong)| wrong);
+        assert!(lies.filter(|row| is_made_up(&row.wrong_answers[0])).count() > 30);
     }
 
     #[test]

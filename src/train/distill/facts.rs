@@ -10,14 +10,16 @@ use crate::config::Settings;
 use crate::data::conflict::twins::twins;
 use crate::data::{Context, Row, Spellings, is_yes_or_no};
 use crate::eval::known_answers;
-use crate::grade::Generation;
+use crate::grade::{Generation, first_mention};
 use crate::model::ChatModel;
 use crate::model::local::Local;
 use crate::model::prompt::Prompt;
-use crate::model::replier::Replier;
+use crate::model::replier::{Asking, Replier};
 
 /// How many unknown facts are looked at for one that is like a known one.
 const CANDIDATES: usize = 24;
+/// A right answer with a less likely token is a lucky guess.
+const LEAST_CERTAINTY: f64 = 0.35;
 
 /// A question that the model cannot answer alone, with right passages and any wrong ones.
 #[derive(Clone)]
@@ -80,8 +82,8 @@ impl Screening {
     pub fn ask(&mut self, model: &mut ChatModel, count: usize, settings: &Settings) -> Result<()> {
         let batch = self.pairs.iter().skip(self.asked()).take(count);
         let prompts: Vec<_> = batch.map(|(row, _)| Prompt::new(&row.question, &[])).collect();
-        let replies =
-            Local::new(model).reply("Finding what it knows", &prompts, settings.asking())?;
+        let asking = Asking { log_probs: true, ..settings.asking() };
+        let replies = Local::new(model).reply("Finding what it knows", &prompts, asking)?;
         self.replies.extend(replies);
         // All of them again, since later replies can show an earlier one to be a guess.
         self.facts = Facts::sorted(&self.pairs, &self.replies, settings);
@@ -122,7 +124,7 @@ impl Facts {
         for (at, context) in contexts.into_iter().enumerate() {
             match context {
                 _ if pairs[at].0.answers.is_empty() => facts.unanswerable.push(pairs[at].0.clone()),
-                (correct, Some(wrong)) if is_known[at] => {
+                (correct, Some(wrong)) if is_known[at] && !is_guess(&replies[at], &wrong) => {
                     facts.known.push(KnownFact { correct, wrong, reply: replies[at].clone() });
                 }
                 (Some(correct), wrong) => facts.unknown.push(UnknownFact { correct, wrong }),
@@ -131,6 +133,14 @@ impl Facts {
         }
         facts
     }
+}
+
+/// Whether a right reply was unlikely. To overrule with such answers would teach the model to
+/// overrule with its wrong guesses too, which feel the same to it.
+fn is_guess(reply: &Generation, row: &Row) -> bool {
+    let mention = first_mention(&reply.text, &row.answers);
+    let certainty = mention.and_then(|it| reply.least_probability(&reply.text, it.answer));
+    certainty.is_some_and(|it| it < LEAST_CERTAINTY)
 }
 
 /// The row with passages that lead to its answer, and with passages that do not, where it or its
@@ -154,4 +164,36 @@ fn correct_and_wrong(row: &Row, twin: Option<Row>) -> (Option<Row>, Option<Row>)
         correct.wrong_answers.clone_from(&wrong.wrong_answers);
     }
     (correct, wrong)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Passage;
+    use crate::grade::TokenLogProb;
+
+    #[test]
+    fn a_lucky_guess_learns_to_follow_its_passage_and_not_to_overrule() {
+        let row = |said: &str, context| Row {
+            passages: vec![Passage::new(format!("The capital of Peru is {said}."))],
+            context: Some(context),
+            wrong_answers: vec!["Oslo".to_owned()],
+            ..Row::new("What is the capital of Peru?", vec!["Lima".to_owned()])
+        };
+        let pairs = [(row("Lima", Context::Correct), Some(row("Oslo", Context::Wrong)))];
+        // Only the answer's own tokens count, and of those the least likely.
+        for (probabilities, is_known) in [
+            ([0.1, 0.9, 0.9, 0.1], true),
+            ([0.9, 0.2, 0.9, 0.9], false),
+            ([0.9, 0.9, 0.2, 0.9], false),
+        ] {
+            let tokens = ["It is", " Li", "ma", "."].into_iter().zip(probabilities);
+            let tokens = tokens
+                .map(|(token, it)| TokenLogProb { token: token.into(), logprob: f64::ln(it) });
+            let reply =
+                Generation { tokens: tokens.collect(), ..Generation::new("It is Lima.", true) };
+            let facts = Facts::sorted(&pairs, &[reply], &Settings::default());
+            assert_eq!((facts.known.len() == 1, facts.unknown.len() == 1), (is_known, !is_known));
+        }
+    }
 }

@@ -43,6 +43,8 @@ const MOST_ASKED_PER_LESSON: usize = 3;
 /// A known fact is drawn at most this many times as often as an unknown one. With more, a model
 /// that knows little learns its few facts by heart.
 const KNOWN_FACT_WEIGHT: f64 = 8.0;
+/// The share of the lessons that have a made-up fact about a famous subject.
+const FAMILIAR_FACTS: f64 = 0.3;
 /// Of each kind of held-out row, the most that a check asks.
 const CHECKS_PER_KIND: usize = 24;
 const CHECKED_LISTINGS: usize = 4;
@@ -96,7 +98,7 @@ fn tell_what_it_knows<'a>(
         return Err(Error::Input(problem.to_owned()));
     }
     note(&format!(
-        "Of {asked} questions, the model knows {known} and learns to keep those answers; on {unknown} it learns to follow the passages."
+        "Of {asked} questions, the model knows {known} well and learns to keep those answers; on {unknown} it learns to follow the passages."
     ));
     if knows_next_to_none(known, asked) {
         note(
@@ -188,6 +190,10 @@ impl Dealer<'_> {
         if let Some(turn) = turn_among(number, shares.reading) {
             dealt.extend(built_in::reading(turn, shares.declining > 0.0, random));
         }
+        if shares.reading > 0.0 && turn_among(number, FAMILIAR_FACTS).is_some() {
+            let (row, reply) = built_in::familiar_fact(random);
+            dealt.push(situations.of_familiar(row, reply, random));
+        }
         if turn_among(number, shares.listings).is_some() {
             dealt.extend(built_in::listing(shares.declining > 0.0, shares.updates > 0.0, random));
         }
@@ -276,6 +282,7 @@ pub(super) fn checks(
         claims().filter_map(|mut row| names::rename_subject(&mut row, random).map(|_| row));
     to_follow.extend(invented.take(CHECKS_PER_KIND - to_follow.len()));
     to_follow.extend(built_in.unknown.into_iter().map(|fact| fact.correct));
+    to_follow.extend((0..CHECKS_PER_KIND / 2).map(|_| built_in::familiar_fact(random).0));
     let (declines, trusts) = (settings.teaches_declining(), settings.teaches_trust());
     if trusts {
         to_follow.extend(claims().take(CHECKS_PER_KIND / 2).map(|row| marked(&row, true)));

@@ -136,6 +136,14 @@ impl<'a> Situations<'a> {
         situations
     }
 
+    /// The model is to take the answer from the passage, though it knows the subject.
+    pub fn of_familiar(&self, mut row: Row, reply: Generation, random: &mut impl Rng) -> Situation {
+        self.reword([&mut row].into_iter(), random);
+        let others = self.distractors(&row, 0, random);
+        set_among(&mut row, &others, random);
+        Situation::example(row, Target::UpToAnswer(reply))
+    }
+
     /// The model is to reply as it did, even where retrieval has brought passages for a greeting.
     pub fn of_chat(&self, chat: &Row, random: &mut impl Rng) -> Situation {
         let mut row = chat.clone();
