@@ -12,6 +12,8 @@ use crate::train::sft::Example;
 
 /// Long enough that chat replies are seen going on past their first sentence, and so keep their length.
 const CHAT_TOKENS: usize = 40;
+/// A sentence with more words before its answer would teach reciting the passage.
+const MOST_LEADING_WORDS: usize = 12;
 /// The first token of the answer counts 1. The passages decide that one, so the others count less.
 const WEIGHT_LATER_IN_ANSWER: f32 = 0.4;
 const WEIGHT_BEFORE_ANSWER: f32 = 0.05;
@@ -48,7 +50,7 @@ pub(super) enum Target {
     /// All of a reply that the published model gave.
     Own(Generation),
     /// Whatever the published model replies to this row, once [`ask_for`] has asked it. If the row
-    /// has true answers and the reply gives none, the fallback stands in.
+    /// has true answers and the reply gives none, or opens with one, the fallback stands in.
     ReplyTo { row: Row, fallback: Option<String> },
     /// That it does not know.
     Decline,
@@ -73,14 +75,26 @@ pub(super) fn ask_for<'a>(
             waiting.iter().map(|(row, ..)| Prompt::new(&row.question, &row.passages)).collect();
         let replies = Local::new(model).reply("Collecting its own replies", &prompts, asking)?;
         for ((row, fallback, target), reply) in waiting.into_iter().zip(replies) {
-            if row.answers.is_empty() || settings.grader().grade(&reply, &row).correct {
-                *target = Target::Own(reply);
-            } else if let Some(text) = fallback {
-                *target = Target::UpToAnswer(Generation::new(text, false));
+            let is_right = row.answers.is_empty() || settings.grader().grade(&reply, &row).correct;
+            let leads_in = |text: &String| is_bare_beside(&reply.text, text, &row.answers);
+            match fallback.filter(|text| !is_right || leads_in(text)) {
+                Some(text) => *target = Target::UpToAnswer(Generation::new(text, false)),
+                None if is_right => *target = Target::Own(reply),
+                None => {}
             }
         }
     }
     Ok(())
+}
+
+/// Whether a reply opens with its answer, where the passage's sentence briefly leads up to it. A
+/// model that learns to open with the answer copies it before it has recalled its own.
+fn is_bare_beside(reply: &str, sentence: &str, answers: &[String]) -> bool {
+    let words_before_answer = |text: &str| {
+        first_mention(text, answers).map(|it| text[..it.answer.start].split_whitespace().count())
+    };
+    words_before_answer(reply) == Some(0)
+        && words_before_answer(sentence).is_some_and(|it| (1..=MOST_LEADING_WORDS).contains(&it))
 }
 
 impl Target {
@@ -128,5 +142,21 @@ impl Target {
         let is_paraphrase = answer.is_none() && !answers.is_empty();
         let weights = (!is_paraphrase).then_some(weights);
         Ok((!tokens.is_empty()).then_some(Example { prompt, reply: tokens, weights }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_answer_gives_way_only_to_a_sentence_that_briefly_leads_up_to_it() {
+        let gives_way = |reply, sentence| is_bare_beside(reply, sentence, &["Lewis".to_owned()]);
+        let sentence = "Babbitt was written by Lewis.";
+        assert!(gives_way("Lewis.", sentence));
+        assert!(!gives_way("Its author is Lewis.", sentence));
+        assert!(!gives_way("Lewis.", "Lewis wrote Babbitt."));
+        let long = format!("In the years that followed the war, and to much acclaim, {sentence}");
+        assert!(!gives_way("Lewis.", &long));
     }
 }
