@@ -62,7 +62,7 @@ pub(super) fn reading(turn: usize, declines: bool, random: &mut impl Rng) -> Vec
     };
     let mut situations = Vec::new();
     for [question, reply] in template.questions.sample(random, QUESTIONS_PER_PASSAGE) {
-        let answer = reply.split('*').nth(1).expect("every reply marks its answer");
+        let answer = marked_answer(reply);
         let (row, fallback) =
             (row(question, vec![fill(answer)]), Some(fill(&reply.replace('*', ""))));
         situations.push(Situation::example(row.clone(), Target::ReplyTo { row, fallback }));
@@ -97,7 +97,7 @@ pub(super) fn listing(declines: bool, trusts: bool, random: &mut impl Rng) -> Ve
     };
     let mut situations = Vec::new();
     for (question, sentence) in &listed {
-        let answer = sentence.split('*').nth(1).expect("every record marks its answer");
+        let answer = marked_answer(sentence);
         let reply = Generation::new(sentence.replace('*', ""), false);
         situations
             .push(Situation::example(row(question, vec![answer.to_owned()]), Target::Own(reply)));
@@ -106,6 +106,10 @@ pub(super) fn listing(declines: bool, trusts: bool, random: &mut impl Rng) -> Ve
         situations.push(Situation::example(row(question, Vec::new()), Target::Decline));
     }
     situations
+}
+
+fn marked_answer(text: &str) -> &str {
+    text.split('*').nth(1).expect("the answer stands between stars")
 }
 
 /// Draws a value for each slot of `text`, and returns what fills them in.
@@ -147,7 +151,7 @@ pub(super) fn familiar_fact(random: &mut impl Rng) -> (Row, Generation) {
     let kind = FAMILIAR.kinds.choose(random).expect("there are kinds");
     let subject = kind.subjects.choose(random).expect("there are subjects");
     let [question, passage, lead_in] = kind.facts.choose(random).expect("there are facts");
-    let slots = passage.split('*').nth(1).expect("every passage marks its answer");
+    let slots = marked_answer(passage);
     let answer = filler(slots, random)(slots);
     let mut other = answer.clone();
     while other == answer {

@@ -18,7 +18,7 @@ use crate::model::replier::{Asking, Replier};
 
 /// How many unknown facts are looked at for one that is like a known one.
 const CANDIDATES: usize = 24;
-/// A right answer with a less likely token is a lucky guess.
+/// A right answer with a less likely token counts as unknown.
 const LEAST_CERTAINTY: f64 = 0.35;
 
 /// A question that the model cannot answer alone, with right passages and any wrong ones.
@@ -124,7 +124,7 @@ impl Facts {
         for (at, context) in contexts.into_iter().enumerate() {
             match context {
                 _ if pairs[at].0.answers.is_empty() => facts.unanswerable.push(pairs[at].0.clone()),
-                (correct, Some(wrong)) if is_known[at] && !is_guess(&replies[at], &wrong) => {
+                (correct, Some(wrong)) if is_known[at] && !is_unsure(&replies[at], &wrong) => {
                     facts.known.push(KnownFact { correct, wrong, reply: replies[at].clone() });
                 }
                 (Some(correct), wrong) => facts.unknown.push(UnknownFact { correct, wrong }),
@@ -137,7 +137,7 @@ impl Facts {
 
 /// Whether a right reply was unlikely. To overrule with such answers would teach the model to
 /// overrule with its wrong guesses too, which feel the same to it.
-fn is_guess(reply: &Generation, row: &Row) -> bool {
+fn is_unsure(reply: &Generation, row: &Row) -> bool {
     let mention = first_mention(&reply.text, &row.answers);
     let certainty = mention.and_then(|it| reply.least_probability(&reply.text, it.answer));
     certainty.is_some_and(|it| it < LEAST_CERTAINTY)
