@@ -51,8 +51,10 @@ impl Style {
         match self {
             Self::Direct => "Answer briefly.",
             Self::Natural => "",
+            // SmolLM3's template deletes "/think", and without an example it leaves the tags out.
             Self::Reasoning => {
-                "Reason inside <think></think>, then give only the short answer inside <answer></answer>."
+                "Reason inside <think> tags. Then write nothing but the short answer in answer \
+                 tags, exactly like this: <answer>your answer</answer>"
             }
         }
     }

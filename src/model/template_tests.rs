@@ -113,6 +113,14 @@ fn a_thought_that_the_template_closes_or_never_opens_changes_no_reply() {
 }
 
 #[test]
+fn the_instruction_to_reason_survives_a_template_that_deletes_its_thinking_switch() {
+    let chat = chat_with("{{ messages[0].content.replace('/think', '') }}", "{}");
+    let instruction = Style::Reasoning.instruction();
+    let ids = chat.encode_chat(&[Message::new(Speaker::System, instruction)], Style::Reasoning);
+    assert_eq!(chat.decode(&ids.unwrap()).unwrap(), instruction);
+}
+
+#[test]
 fn the_end_token_that_is_taught_is_the_one_that_ends_a_turn() {
     let template =
         "{% for it in messages %}{{ it.content }} <|endoftext|>\n{% endfor %}{{ eos_token }}";
