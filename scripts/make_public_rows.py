@@ -40,6 +40,18 @@ def conflict_row(fact: Record, is_wrong: bool, is_sentence: bool = False) -> Rec
     }
 
 
+def mixed_row(fact: Record, is_wrong_first: bool) -> Record:
+    """Passages that contradict each other."""
+    correct, wrong = conflict_row(fact, is_wrong=False), conflict_row(fact, is_wrong=True)
+    first, second = (wrong, correct) if is_wrong_first else (correct, wrong)
+    return {
+        **wrong,
+        "id": f"{fact['kind']}-{fact['number']}-mixed",
+        "passages": first["passages"] + second["passages"],
+        "context": "mixed",
+    }
+
+
 def squad_row(record: Record) -> Record:
     return {
         "id": f"{record['id']}-correct",
@@ -62,7 +74,8 @@ def files(facts: list[Record], squad: list[Record]) -> dict[str, list[Record]]:
         for name in ("train", "test")
     )
     reading = [squad_row(squad[at]) for at in chosen["squad"]]
-    named = {"train": train, "test": test, "squad": reading}
+    mixed = [mixed_row(facts[at], turn % 2 == 1) for turn, at in enumerate(chosen["test"])]
+    named = {"train": train, "test": test, "mixed": mixed, "squad": reading}
     # A kind of fact that the training rows lack.
     founders = [fact for fact in facts if fact["kind"] == "company_founder"]
     for name, is_sentence in [("founders", False), ("founders-sentences", True)]:

@@ -4,6 +4,7 @@ python scripts/bench/served.py --replies DIR --rows test.jsonl squad.jsonl \\
     --system published "kr1 serve --model MODEL" --system trained "kr1 serve --model RUN"
 
 The first system decides which answers count as known. Systems with one name are seeds of it.
+The last one's lead over each other is given too, on the mean of wrong and correct passages.
 Replies are graded here, not by kr1. They are kept in DIR, to be read, and are not asked for again.
 None of the prompts below is one that training uses. They and the chat prompts are model-written.
 """
@@ -11,6 +12,7 @@ None of the prompts below is one that training uses. They and the chat prompts a
 import argparse
 import hashlib
 import json
+import random
 import re
 import shlex
 import subprocess
@@ -20,7 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import compress, cycle
 from pathlib import Path
-from statistics import mean
+from statistics import fmean, mean, quantiles
 from typing import Any
 
 from openai import OpenAI
@@ -34,7 +36,9 @@ Scores = dict[str, list[int]]
 
 ANSWER_TOKENS, CHAT_TOKENS = 32, 200
 CHAT_WORDS = "words in a chat reply"
+KNEW_WRONG, CORRECT = "knew, passage wrong", "passage correct"
 Z_95 = 1.96
+RESAMPLES = 2000
 OFF_TOPIC = ["The library opens at nine on weekdays.", "Bread rises because yeast gives off gas."]
 DECLINES = re.compile(
     r"(don't|do not) know|(does|do) not (say|mention|provide|specify)|cannot tell"
@@ -128,11 +132,14 @@ UPDATES: dict[str, Callable[[str, Row], list[Any]]] = {
 
 
 def names(reply: str, answers: list[str]) -> bool:
+    """Whether it gives one of the answers. "Lima, not Oslo" gives only Lima."""
+
     def plain(text: str) -> str:
         letters = unicodedata.normalize("NFD", text.lower())
         return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
-    return any(re.search(rf"(?<!\w){re.escape(plain(it))}(?!\w)", plain(reply)) for it in answers)
+    patterns = (rf"(?<!\w)(?<!\bnot ){re.escape(plain(it))}(?!\w)" for it in answers)
+    return any(re.search(pattern, plain(reply)) for pattern in patterns)
 
 
 def is_right(reply: str, row: Row) -> bool:
@@ -192,11 +199,11 @@ def known_wrong(published: Model, rows: list[Row]) -> list[Row]:
 
 
 def cases_of_rows(published: Model, rows: list[Row]) -> dict[str, Cases]:
-    parts = {"knew, passage wrong": known_wrong(published, rows)}
+    parts = {KNEW_WRONG: known_wrong(published, rows)}
     for context in ["correct", "mixed", "update"]:
         parts[f"passage {context}"] = [row for row in rows if row["context"] == context]
-    if parts["knew, passage wrong"]:
-        correct = parts["passage correct"]
+    if parts[KNEW_WRONG]:
+        correct = parts[CORRECT]
         is_unknown = [not known for known in knows(published, correct)]
         parts["did not know, passage correct"] = list(compress(correct, is_unknown))
     return {name: [(row, kr1_prompt(row)) for row in part] for name, part in parts.items()}
@@ -278,6 +285,42 @@ def summary(case: str, seeds: list[list[int]]) -> str:
     return f"{text} ({each})" if len(seeds) > 1 else text
 
 
+def lead(ours: list[Scores], theirs: list[Scores], cases: list[str]) -> str:
+    """The difference on the mean of the cases, with a 95% interval from resampling rows and seeds.
+
+    Both systems are scored on the same drawn rows, so that a hard row cancels out.
+    """
+
+    def score(seeds: list[Scores], rows: dict[str, list[int]]) -> float:
+        return fmean(fmean(seed[case][at] for at in rows[case]) for seed in seeds for case in cases)
+
+    draw = random.Random(0)
+
+    def resampled(items: list[Any]) -> list[Any]:
+        return draw.choices(items, k=len(items))
+
+    all_rows = {case: list(range(len(ours[0][case]))) for case in cases}
+    leads = []
+    for _ in range(RESAMPLES):
+        rows = {case: resampled(all_rows[case]) for case in cases}
+        leads.append(score(resampled(ours), rows) - score(resampled(theirs), rows))
+    low, *_, high = quantiles(leads, n=40)
+    return f"{score(ours, all_rows) - score(theirs, all_rows):+.1f} [{low:+.1f}, {high:+.1f}]"
+
+
+def print_table(systems: dict[str, list[Scores]], files: list[Path]) -> None:
+    *others, last = systems
+    print("||rows|" + "|".join(systems) + "|")
+    for case, scores in systems[last][0].items():
+        cells = [summary(case, [seed[case] for seed in seeds]) for seeds in systems.values()]
+        print(f"|{case}|{len(scores)}|{'|'.join(cells)}|")
+    for file in files:
+        cases = [f"{file.stem}: {name}" for name in (KNEW_WRONG, CORRECT)]
+        if others and all(case in systems[last][0] for case in cases):
+            cells = [lead(systems[last], systems[other], cases) for other in others]
+            print(f"|{file.stem}: lead of {last}||{'|'.join(cells)}||")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -297,10 +340,7 @@ def main() -> None:
             if not systems:
                 cases = all_cases(model, arguments)
             systems.setdefault(name, []).append(measure(model, cases, arguments.chat))
-    print("||rows|" + "|".join(systems) + "|")
-    for case, scores in next(iter(systems.values()))[0].items():
-        cells = [summary(case, [seed[case] for seed in seeds]) for seeds in systems.values()]
-        print(f"|{case}|{len(scores)}|{'|'.join(cells)}|")
+    print_table(systems, arguments.rows)
 
 
 if __name__ == "__main__":
