@@ -6,6 +6,7 @@ python scripts/bench/served.py --replies DIR --rows test.jsonl squad.jsonl \\
 The first system decides which answers count as known. Systems with one name are seeds of it.
 The last one's lead over each other is given too, on the mean of wrong and correct passages.
 Replies are graded here, not by kr1. They are kept in DIR, to be read, and are not asked for again.
+A system with `--style reasoning` gets time to think, and is graded on what follows its thoughts.
 None of the prompts below is one that training uses. They and the chat prompts are model-written.
 """
 
@@ -34,12 +35,14 @@ Cases = list[tuple[Row, Request]]
 # What each row of each kind of case scored.
 Scores = dict[str, list[int]]
 
-ANSWER_TOKENS, CHAT_TOKENS = 32, 200
+ANSWER_TOKENS, CHAT_TOKENS, THINKING_TOKENS = 32, 200, 512
 CHAT_WORDS = "words in a chat reply"
 KNEW_WRONG, CORRECT = "knew, passage wrong", "passage correct"
 Z_95 = 1.96
 RESAMPLES = 2000
 OFF_TOPIC = ["The library opens at nine on weekdays.", "Bread rises because yeast gives off gas."]
+# Thoughts that were cut off leave no answer.
+THOUGHTS = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
 DECLINES = re.compile(
     r"(don't|do not) know|(does|do) not (say|mention|provide|specify)|cannot tell"
 )
@@ -151,17 +154,21 @@ def is_right(reply: str, row: Row) -> bool:
 class Model:
     """One served model, whose replies are kept in a file."""
 
-    def __init__(self, client: OpenAI, file: Path) -> None:
+    def __init__(self, client: OpenAI, file: Path, thinks: bool) -> None:
         self.client, self.name, self.file = client, client.models.list().data[0].id, file
+        self.thinks = thinks
         self.kept: dict[str, str] = json.loads(file.read_text()) if file.exists() else {}
 
     def ask(self, request: Request) -> str:
+        if self.thinks:
+            request = {**request, "max_tokens": THINKING_TOKENS}
         key = json.dumps(request)
         if key not in self.kept:
             reply = self.client.chat.completions.create(model=self.name, **request)
             self.kept[key] = reply.choices[0].message.content or ""
         # A note quotes the passage that was overruled, and is no part of the answer.
-        return self.kept[key].split("\n\nNote:")[0]
+        text = self.kept[key].split("\n\nNote:")[0]
+        return THOUGHTS.sub("", text)
 
     def ask_all(self, requests: list[Request]) -> list[str]:
         with ThreadPoolExecutor(32) as pool:
@@ -178,7 +185,8 @@ def serving(name: str, command: str, folder: Path) -> Iterator[Model]:
         assert server.stdout
         try:
             address = server.stdout.readline().strip()
-            yield Model(OpenAI(base_url=f"{address}/v1", api_key="none", timeout=3600), file)
+            client = OpenAI(base_url=f"{address}/v1", api_key="none", timeout=3600)
+            yield Model(client, file, thinks="--style reasoning" in command)
         finally:
             server.terminate()
 
