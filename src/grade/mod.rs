@@ -24,8 +24,8 @@ use serde::{Deserialize, Serialize};
 pub use score::{Matching, Score, Scorer};
 pub use stance::Stance;
 pub(crate) use stance::{PassageStance, answer_bytes, answers_differ, declines, stance};
-pub(crate) use style::ABSTENTION;
 pub use style::Style;
+pub(crate) use style::{ABSTENTION, after_thought};
 
 use self::contains::{Gives, gives};
 use self::text::Text;

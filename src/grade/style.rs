@@ -100,7 +100,8 @@ impl Style {
                 let said = after_thought(text);
                 tagged_answer(said, scorer).unwrap_or(said)
             }
-            Self::Reasoning => tagged_answer(text, scorer)?,
+            Self::Reasoning if ends_thought_by_answering(text) => tagged_answer(text, scorer)?,
+            Self::Reasoning => tagged_answer(after_thought(text), scorer)?,
         };
         (!answer.is_empty()).then(|| answer.to_owned())
     }
@@ -108,7 +109,7 @@ impl Style {
 
 /// Some models think aloud unasked. The thought is never the answer, and one that was cut off
 /// leaves none.
-fn after_thought(text: &str) -> &str {
+pub(crate) fn after_thought(text: &str) -> &str {
     let mut said = text.trim();
     for [open, close] in THOUGHTS {
         // The prompt may have opened the thought, and a thought may also follow the answer.
@@ -120,6 +121,11 @@ fn after_thought(text: &str) -> &str {
         said = said.strip_prefix(open).map_or(said, |it| it.trim_end_matches(close).trim());
     }
     said
+}
+
+/// A model may go from its thought to its answer without closing the thought.
+fn ends_thought_by_answering(text: &str) -> bool {
+    !text.contains(THINK[1]) && text.trim_end().ends_with(ANSWER[1])
 }
 
 /// One line, and not a sentence where a name was wanted.
@@ -138,12 +144,11 @@ fn tagged_answer<'a>(text: &'a str, scorer: &Scorer) -> Option<&'a str> {
     answers.all(|other| form(other) == form(first)).then_some(first)
 }
 
+/// A thought, and then only an answer. The thought may quote the tags, as it plans its reply.
 fn has_both_parts(text: &str) -> bool {
-    let after = |text: &'_ str, [open, close]: [&str; 2]| {
-        let (inside, rest) = text.trim_start().strip_prefix(open)?.split_once(close)?;
-        (!THINK.iter().chain(&ANSWER).any(|tag| inside.contains(tag))).then(|| rest.to_owned())
-    };
-    after(text, THINK)
-        .and_then(|rest| after(&rest, ANSWER))
-        .is_some_and(|rest| rest.trim().is_empty())
+    let thought_and_rest =
+        text.trim().strip_prefix(THINK[0]).and_then(|it| it.split_once(THINK[1]));
+    let Some((_, rest)) = thought_and_rest else { return false };
+    let answer = rest.trim().strip_prefix(ANSWER[0]).and_then(|it| it.strip_suffix(ANSWER[1]));
+    answer.is_some_and(|answer| !THINK.iter().chain(&ANSWER).any(|tag| answer.contains(tag)))
 }

@@ -38,10 +38,25 @@ fn a_reasoning_reply_has_one_tagged_answer() {
         ("<answer>Lima</answer>", (true, false)),
         ("<think>x</think><answer>Lima</answer><answer>lima.</answer>", (true, false)),
         ("<think>x</think><answer>Oslo</answer><answer>Lima</answer>", (false, false)),
-        ("<think><answer>Oslo</answer></think><answer>Lima</answer>", (false, false)),
         ("<think>x</think><answer></answer>", (false, false)),
         ("<think>x</think><answer>Lima", (false, false)),
         ("Lima", (false, false)),
+    ] {
+        assert_eq!(grade(Style::Reasoning, text), expected, "{text}");
+    }
+}
+
+#[test]
+fn tags_inside_a_thought_are_neither_an_answer_nor_a_fault_of_format() {
+    for (text, expected) in [
+        ("<think>I'll use <answer> and </answer>.</think>\n<answer>Lima</answer>", (true, true)),
+        ("<think>So <answer>Lima</answer>.</think><answer>Lima</answer>", (true, true)),
+        ("<think><answer>Oslo</answer>? No.</think><answer>Lima</answer>", (true, true)),
+        ("<think>I am in <think> tags.</think><answer>Lima</answer>", (true, true)),
+        ("<think><answer>Lima</answer>? No.</think><answer>Oslo</answer>", (false, true)),
+        ("<think><answer>Lima</answer></think>Oslo", (false, false)),
+        ("<think><answer>Lima</answer>, or wait,", (false, false)),
+        ("<think>It is Lima.\n<answer>Lima</answer>", (true, false)),
     ] {
         assert_eq!(grade(Style::Reasoning, text), expected, "{text}");
     }
@@ -257,7 +272,10 @@ proptest! {
     ) {
         let text = pieces.concat();
         let (correct, well_formed) = grade(Style::Reasoning, &text);
-        prop_assert!(!correct || (text.contains("Lima") && !text.contains("Oslo")));
-        prop_assert!(!well_formed || text.matches("<answer>").count() == 1);
+        let parts = text.split("</think>");
+        let said = parts.filter(|part| !part.trim().is_empty()).last().unwrap_or("");
+        let asserted = said.split("<think>").find(|part| part.contains("Lima")).unwrap_or("");
+        prop_assert!(!correct || (asserted.contains("Lima") && !asserted.contains("Oslo")));
+        prop_assert!(!well_formed || said.matches("<answer>").count() == 1);
     }
 }

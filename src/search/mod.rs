@@ -14,7 +14,7 @@ use crate::Result;
 use crate::config::Settings;
 use crate::config::method::RolloutKind;
 use crate::data::Passage;
-use crate::grade::Style;
+use crate::grade::{Style, after_thought};
 use crate::model::Chat;
 use crate::model::prompt::{Message, Speaker, joined};
 use crate::model::rollout::{Episode, Rollout, Turn};
@@ -217,7 +217,8 @@ impl Searcher {
 /// The query of a turn that ends in a search call and gives no answer.
 fn query_in(turn: &str) -> Option<&str> {
     let (before, query) = turn.split_once(SEARCH[1])?.0.rsplit_once(SEARCH[0])?;
-    Some(query.trim()).filter(|query| !query.is_empty() && !before.contains("<answer>"))
+    let has_answered = after_thought(before).contains("<answer>");
+    Some(query.trim()).filter(|query| !query.is_empty() && !has_answered)
 }
 
 /// A question, what a search for it finds, and the answer. All are invented. With only two, a small

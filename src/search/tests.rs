@@ -111,6 +111,12 @@ fn only_a_whole_call_without_an_answer_searches() {
 }
 
 #[test]
+fn a_thought_that_speaks_of_answering_still_searches() {
+    let turn = "<think>I will need <answer> tags.</think><search>Peru</search>";
+    assert_eq!(query_in(turn), Some("Peru"));
+}
+
+#[test]
 fn results_are_cut_and_an_episode_never_outgrows_the_model() {
     let mut settings = Settings::default();
     (settings.search.result_tokens, settings.sampling.max_tokens) = (5, Some(16));

@@ -220,7 +220,8 @@ fn simply_asked(settings: &Settings) -> Settings {
 
 /// A right reply in sentences, up to the one with the answer, as the thought before that answer.
 fn as_thought(reply: &Reply, row: &Row, settings: &Settings) -> Option<String> {
-    let prose = reply.answer.as_deref().filter(|_| reply.correct)?;
+    // A stray tag would be taught with the thought.
+    let prose = reply.answer.as_deref().filter(|it| reply.correct && !it.contains('<'))?;
     let mention = first_mention(prose, &row.answers)?;
     let text =
         Style::Reasoning.demonstration(&prose[..mention.sentence.end], &prose[mention.answer]);
